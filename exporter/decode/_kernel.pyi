@@ -1,0 +1,11 @@
+from typing import TypeAlias
+
+# Addresses of values and validity; then a dictionary's length, offsets, text and text size.
+Column: TypeAlias = tuple[int, int, int, int, int, int]
+# Row count; addresses of offsets, parents, ordinals and serials; columns.
+Level: TypeAlias = tuple[int, int, int, int, int, list[Column]]
+
+def decode(
+    nodes: bytes, levels: bytes, messages: list[tuple[bytes | memoryview, int]], count_first_from: int, /
+) -> tuple[object, list[Level], list[tuple[int, str | None, int]]]:
+    """Return the owner of all buffers, the levels, and each message's digest, error and offset."""

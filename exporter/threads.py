@@ -1,0 +1,37 @@
+"""Overlap slow calls while keeping their order and a bound on what is held."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+IO_THREADS = 32
+
+
+def look_ahead(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    weight: Callable[[Item], int] = lambda _: 0,
+    budget: int = 0,
+) -> Generator[Result, None, None]:
+    """Like `map`, with up to `threads` calls, of at most `budget` in total weight, ahead of the consumer."""
+    if threads <= 1:
+        yield from map(function, items)
+        return
+    pending: deque[tuple[Future[Result], int]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            while pending and (len(pending) >= threads or sum(w for _, w in pending) + weight(item) > budget):
+                yield pending.popleft()[0].result()
+            pending.append((pool.submit(function, item), weight(item)))
+        while pending:
+            yield pending.popleft()[0].result()
+
+
+def map_all(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+    items = list(items)
+    return list(look_ahead(function, items, min(threads, len(items))))
