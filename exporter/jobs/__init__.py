@@ -1,0 +1,1 @@
+"""Move messages from sources to a lake, or to the caller."""

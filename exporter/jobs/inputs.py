@@ -1,0 +1,59 @@
+"""Turn the caller's sources and options into folders of candidate files."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from exporter import threads
+from exporter.errors import SteplakeError, UsageError
+from exporter.jobs.summary import Summary
+from exporter.sources.discover import Folder, discover, spool_standard_input
+from exporter.sources.sniff import no_input_by_name
+from exporter.storage import Location, Options, redact
+
+Sources = Location | Iterable[Location]
+
+
+def check_run_name(run: str | None) -> None:
+    if run is not None and (not run.strip() or run.encode(errors="replace").decode() != run):
+        raise UsageError("a run's name must be Unicode text, and not empty")
+
+
+def check_positive(**numbers: int | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and number < 1:
+            raise UsageError(f"{name} must be at least 1")
+
+
+@contextmanager
+def find_folders(sources: Sources, run: str | None, options: Options | None, summary: Summary) -> Iterator[list[Folder]]:
+    """List the sources. One that cannot be listed becomes a problem in the summary."""
+    check_run_name(run)
+    locations = [os.fspath(s) for s in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    if not locations or "" in locations:
+        raise UsageError("no source was given")
+
+    def listed(location: str, find: Callable[[], list[Folder]]) -> list[Folder]:
+        try:
+            return find()
+        except UsageError:
+            raise
+        except SteplakeError as error:
+            summary.add_problem(redact(location), "failed", str(error).removeprefix(f"{redact(location)}: "))
+            return []
+
+    named = [location for location in dict.fromkeys(locations) if location != "-"]
+    found = threads.map_all(lambda at: listed(at, lambda: discover(at, run, options)), named, threads.IO_THREADS)
+    folders = [folder for some in found for folder in some]
+    for folder in folders:
+        candidates = [file for file in folder.files if file.named or not no_input_by_name(file.name)]
+        summary.count(skipped=len(folder.files) - len(candidates))
+        folder.files = candidates
+    folders = [folder for folder in folders if folder.files]
+    if "-" not in locations:
+        yield folders
+        return
+    with TemporaryDirectory() as scratch:
+        yield [*folders, spool_standard_input(run, Path(scratch))]

@@ -1,0 +1,1 @@
+"""The lake: its layout, its Parquet files, the log that commits them, and their upkeep."""

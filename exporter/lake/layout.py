@@ -1,0 +1,51 @@
+"""Where things are in a lake. docs/format.md is the specification."""
+
+import hashlib
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+FORMAT_VERSION = 1
+VERSION_FILE = "_lake.json"
+VIEWS_FILE = "views.sql"
+EMPTY_FILE = "_empty.parquet"
+LOG = "_log"
+STAGING = "_staging"
+NO_STEP = "__HIVE_DEFAULT_PARTITION__"
+
+_DATA_FILE = re.compile(
+    r"(?P<table>[a-z][a-z0-9_]*)/run_key=(?P<run>[a-z0-9-]+)"
+    rf"(?:/step_from=(?P<step>-?\d+|{NO_STEP}))?(?:/device_key=(?P<device>[a-z0-9-]+))?"
+    r"/part-(?P<number>\d{6,})-(?P<token>[0-9a-f]{12})-\d+\.parquet"
+)
+
+
+class DataPath(NamedTuple):
+    table: str
+    run_key: str
+    step_from: str | None
+    device_key: str | None
+    number: int  # of the log entry that may commit it
+    token: str  # of the attempt that wrote it
+    serial: int = 0
+
+    def __str__(self) -> str:
+        keys = {"run_key": self.run_key, "step_from": self.step_from, "device_key": self.device_key}
+        folders = "".join(f"/{name}={value}" for name, value in keys.items() if value is not None)
+        return f"{self.table}{folders}/part-{self.number:06d}-{self.token}-{self.serial}.parquet"
+
+
+def parse_data_path(path: str) -> DataPath | None:
+    """Return the parts of a data file's path, or None if the lake would never write such a path."""
+    match = _DATA_FILE.fullmatch(path)
+    if match is None:
+        return None
+    return DataPath(match["table"], match["run"], match["step"], match["device"], int(match["number"]), match["token"])
+
+
+@lru_cache(maxsize=4096)
+def path_key(name: str) -> str:
+    """Return a slug that every reader takes for text, and a hash that keeps similar names apart."""
+    slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
+    digest = hashlib.blake2b(name.encode(), digest_size=5).hexdigest()
+    return f"{slug if slug[:1].isalpha() else 'x' + slug}-{digest}"

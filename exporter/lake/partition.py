@@ -1,0 +1,68 @@
+"""Split tables by step and device."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Group = TypeVar("Group")
+
+_LONG_RUN = 256  # slices of this many rows are cheaper than a copy
+
+
+def step_groups(steps: set[int], per_partition: int | None, preceding: Sequence[int] = ()) -> list[list[int]]:
+    """Group steps in order. `preceding` are those of a partition that an earlier batch left unfilled."""
+    if per_partition and preceding and steps and preceding[-1] <= min(steps):
+        steps = steps | set(preceding)
+    ordered = sorted(steps)
+    size = per_partition or max(1, len(ordered))
+    return [ordered[start : start + size] for start in range(0, len(ordered), size)]
+
+
+def distinct_steps(tables: Mapping[str, pa.Table]) -> set[int]:
+    holders = [tables[name]["step"] for name in ("traces", "xplane_events") if name in tables]
+    return {step for column in holders for step in pc.unique(column).to_pylist() if step is not None}
+
+
+def split(
+    table: pa.Table, group_of_step: Mapping[int, Group], by_device: bool
+) -> Iterator[tuple[Group | None, str | None, pa.Table]]:
+    """Yield the rows of each group of steps and each device, ordered by step. No step gives group None."""
+    steps = table["step"].combine_chunks()
+    if steps.null_count == len(steps):
+        ordered, key = [], pa.repeat(pa.scalar(0, pa.int64()), len(steps))
+    else:
+        ordered, key = _rank(steps)
+    devices: list[str | None] = [None]
+    if by_device:
+        column = table["device"].combine_chunks()
+        devices = column.dictionary.to_pylist()
+        key = pc.add(pc.multiply(key, len(devices)), column.indices)
+    runs = pc.run_end_encode(key)
+    if len(runs.values) > max(16, len(key) // _LONG_RUN):
+        # By device first, so that each part ends up as one run of rows.
+        device = pc.subtract(key, pc.multiply(rank := pc.divide(key, len(devices)), len(devices)))
+        order = pc.sort_indices(pc.add(pc.multiply(device, len(ordered) + 1), rank))
+        table, runs = table.take(order), pc.run_end_encode(key.take(order))
+
+    ends = runs.run_ends.to_pylist()
+    parts: dict[tuple[Group | None, str | None], list[list[int]]] = defaultdict(list)
+    for value, start, end in sorted(zip(runs.values.to_pylist(), [0, *ends[:-1]], ends, strict=True)):
+        rank, device = divmod(value, len(devices))
+        ranges = parts[group_of_step[ordered[rank]] if rank < len(ordered) else None, devices[device]]
+        if ranges and ranges[-1][1] == start:
+            ranges[-1][1] = end
+        else:
+            ranges.append([start, end])
+    for (group, name), ranges in parts.items():
+        yield group, name, pa.concat_tables(table.slice(start, end - start) for start, end in ranges)
+
+
+def _rank(steps: pa.Array) -> tuple[list[int], pa.Array]:
+    """Return the distinct steps in order, and each row's place among them; NULL comes last."""
+    runs = pc.run_end_encode(steps)
+    ordered = pc.unique(runs.values).drop_null().sort()
+    ranks = pc.index_in(runs.values, ordered).fill_null(len(ordered)).cast(pa.int64())
+    return ordered.to_pylist(), pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(runs.run_ends, ranks))

@@ -1,0 +1,113 @@
+"""The few file operations that a lake needs, on paths relative to its root."""
+
+import os
+import posixpath
+import secrets
+from contextlib import suppress
+from functools import cached_property
+
+from fsspec.implementations.local import LocalFileSystem
+
+from exporter.errors import MissingFileError, StorageError
+from exporter.lake.layout import STAGING
+from exporter.storage import Storage
+from exporter.threads import map_all
+
+
+class Store:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self._on_disk = isinstance(storage.fs, LocalFileSystem)
+
+    def full_path(self, path: str) -> str:
+        return posixpath.join(self.storage.path, path)
+
+    def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
+        return self.storage.read(self.full_path(path), start, end)
+
+    def exists(self, path: str) -> bool:
+        return self.storage.file(self.full_path(path)) is not None
+
+    def sizes_under(self, folder: str) -> dict[str, int]:
+        root = self.full_path("").lstrip("/")
+        found = self.storage.files_under(self.full_path(folder).rstrip("/"))
+        return {info.path.lstrip("/").removeprefix(root): info.size for info in found}
+
+    def put(self, path: str, data: bytes, staged_as: str = "") -> None:
+        """Publish a file whole. On disk it waits under `staged_as`, by which a sweep knows its owner."""
+        self._write(path, data, staged_as, exclusive=False)
+
+    def create(self, path: str, data: bytes, staged_as: str = "") -> None:
+        """Publish a file unless it exists. Backends report a lost race in different ways, so on any
+        StorageError the caller must look at what is there."""
+        if not self.has_exclusive_create and self.exists(path):
+            raise StorageError(f"{path} exists")
+        self._write(path, data, staged_as, self.has_exclusive_create)
+
+    @cached_property
+    def has_exclusive_create(self) -> bool:
+        """Find out by creating one file twice."""
+        probe = f"{STAGING}/probe"
+        for _ in range(2):
+            try:
+                self._write(probe, b"", "", exclusive=True)
+            except StorageError:
+                if not self.exists(probe):
+                    # A store may reject the condition itself; then a plain write still works.
+                    self.put(probe, b"")
+                with suppress(StorageError):
+                    self._write(f"{probe}-{(name := secrets.token_hex(6))}", b"", "", exclusive=True)
+                    self.delete([f"{probe}-{name}"])
+                    return True
+                return False
+        return False
+
+    def delete(self, paths: list[str]) -> None:
+        map_all(self._delete, paths, self.storage.threads)
+
+    def _delete(self, path: str) -> None:
+        full = self.full_path(path)
+        with suppress(MissingFileError):
+            self.storage.call(full, lambda: self.storage.fs.rm_file(full))
+        if self._on_disk:
+            with suppress(OSError):
+                while "/" in (path := posixpath.dirname(path)):
+                    os.rmdir(self.full_path(path))
+
+    def _write(self, path: str, data: bytes, staged_as: str, exclusive: bool) -> None:
+        full, fs = self.full_path(path), self.storage.fs
+
+        def upload() -> None:
+            if not fs.async_impl:  # object stores have no folders, and would make a bucket instead
+                fs.makedirs(posixpath.dirname(full), exist_ok=True)
+            fs.pipe_file(full, data, **({"mode": "create"} if exclusive else {}))
+
+        staged = self.full_path(f"{STAGING}/{staged_as}.{secrets.token_hex(6)}.tmp")
+        self.storage.call(full, lambda: _publish(staged, full, data, exclusive) if self._on_disk else upload())
+
+
+def _publish(staged: str, path: str, data: bytes, exclusive: bool) -> None:
+    """Write outside the table folders, sync, then move in, so that no reader sees half a file."""
+    try:
+        os.makedirs(os.path.dirname(staged), exist_ok=True)
+        with open(staged, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        for attempts_left in (2, 1, 0):
+            try:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                (os.link if exclusive else os.replace)(staged, path)
+                break
+            except FileNotFoundError:  # another job has just removed the empty folder
+                if not attempts_left:
+                    raise
+        if exclusive and os.name == "posix":
+            folder = os.open(os.path.dirname(path), os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(staged)

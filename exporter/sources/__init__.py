@@ -1,0 +1,1 @@
+"""Find files, tell what they hold, and cut them into messages."""

@@ -1,0 +1,196 @@
+"""The bytes of one source file: fetched ahead, decompressed and read in order."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from exporter import limits
+from exporter.errors import DamagedInputError, IncompleteInputError
+from exporter.storage import FileInfo, Storage
+from exporter.threads import look_ahead
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+HEAD_BYTES = 64 * 1024  # what a file is recognised by
+BLOCK_BYTES = 8 * 2**20
+ANCHOR_BYTES = 32
+_BLOCKS_AHEAD = 4
+_CODECS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip, b"\x28\xb5\x2f\xfd": zstd}
+
+
+@dataclass
+class SourceFile:
+    storage: Storage
+    info: FileInfo
+    url: str
+    named: bool  # given by the user, not found in a folder
+    bytes_read: int = 0
+    _fetched: dict[int, bytes] = field(default_factory=dict)  # by offset
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    def fetch(self, start: int, size: int) -> bytes:
+        """Return a range of the file, and keep it for `open`."""
+        end = min(start + size, self.info.size)
+        have = self._held(start)
+        if start + len(have) < end:
+            self._fetched[start] = have = have + self._request(start + len(have), end)
+        return have[: max(0, end - start)]
+
+    def release(self) -> None:
+        self._fetched.clear()
+
+    def _held(self, start: int) -> bytes:
+        return max((data[start - at :] for at, data in self._fetched.items() if at <= start), key=len, default=b"")
+
+    def _request(self, start: int, end: int) -> bytes:
+        data = self.storage.read(self.info.path, start, end)
+        self.bytes_read += len(data)
+        return data
+
+    def _blocks(self, start: int) -> Generator[bytes, None, None]:
+        if held := self._held(start):
+            yield held
+        size, start = self.info.size, start + len(held)
+        starts = range(start, size, BLOCK_BYTES)
+        ahead = min(_BLOCKS_AHEAD, self.storage.threads, len(starts))
+        yield from look_ahead(lambda at: self._request(at, min(at + BLOCK_BYTES, size)), starts, ahead)
+
+    @property
+    def codec(self) -> Any:
+        return next((codec for magic, codec in _CODECS.items() if self.fetch(0, 4).startswith(magic)), None)
+
+    def head(self) -> bytes:
+        """Return the first bytes, decompressed."""
+        data = self.fetch(0, HEAD_BYTES)
+        if self.codec is None:
+            return data
+        with self.open() as cursor:
+            return cursor.read_what_there_is(HEAD_BYTES)
+
+    @contextmanager
+    def open(self, start: int = 0) -> Iterator["Cursor"]:
+        """Read from `start`, which must be 0 for a compressed file, up to the size that was listed."""
+        codec = self.codec
+        raw = _LocalRaw(self, start) if self.storage.is_local else _BlockRaw(self._blocks(start))
+        with closing(raw):
+            if codec is None:
+                yield Cursor(io.BufferedReader(raw, HEAD_BYTES), start)
+            else:
+                yield Cursor(io.BufferedReader(_Decompressed(codec, raw), HEAD_BYTES), 0)
+
+
+class _Raw(io.RawIOBase):
+    consumed = 0
+
+    def readable(self) -> bool:
+        return True
+
+
+class _LocalRaw(_Raw):
+    def __init__(self, file: SourceFile, start: int) -> None:
+        self._file, self._left = file, file.info.size - start
+        self._handle = file.storage.call(file.info.path, lambda: io.FileIO(file.info.path))
+        self._handle.seek(start)
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer)[: self._left - self.consumed]
+        count = self._file.storage.call(self._file.info.path, lambda: self._handle.readinto(view))
+        self.consumed += count
+        self._file.bytes_read += count
+        return count
+
+    def close(self) -> None:
+        if hasattr(self, "_handle"):
+            self._handle.close()
+
+
+class _BlockRaw(_Raw):
+    def __init__(self, blocks: Generator[bytes, None, None]) -> None:
+        self._blocks, self._block = blocks, memoryview(b"")
+
+    def readinto(self, buffer: Any) -> int:
+        self._block = self._block or memoryview(next(self._blocks, b""))
+        count = min(len(buffer), len(self._block))
+        buffer[:count], self._block = self._block[:count], self._block[count:]
+        self.consumed += count
+        return count
+
+    def close(self) -> None:
+        self._blocks.close()
+
+
+class _Decompressed(_Raw):
+    def __init__(self, codec: Any, raw: _Raw) -> None:
+        self._raw, self._stream = raw, codec.open(raw)
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._stream.read1(min(len(buffer), 2**20))
+        except EOFError:
+            raise IncompleteInputError(f"the compressed data is cut short after byte {self.consumed:,}") from None
+        except (gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
+            raise DamagedInputError(
+                f"the compressed data is damaged at or before byte {self._raw.consumed:,} ({error})"
+            ) from None
+        self.consumed += len(data)
+        if self.consumed > max(limits.DECOMPRESSED_FREE_BYTES, limits.DECOMPRESSION_RATIO * self._raw.consumed):
+            raise DamagedInputError(
+                f"it expands more than {limits.DECOMPRESSION_RATIO} times, which is past the limit; "
+                "if it is genuine, decompress it first"
+            )
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class Cursor:
+    """Reads in order, and knows its offset and the last bytes that it passed."""
+
+    def __init__(self, stream: "io.BufferedReader[Any]", offset: int) -> None:
+        self._stream = stream
+        self.offset = offset
+        self.recent = b""
+
+    def _passed(self, data: bytes) -> bytes:
+        self.offset += len(data)
+        self.recent = (self.recent + data[-ANCHOR_BYTES:])[-ANCHOR_BYTES:]
+        return data
+
+    def read(self, size: int) -> bytes:
+        """Return `size` bytes, or fewer at the end. Memory follows what is there, not what was asked for."""
+        if size <= BLOCK_BYTES:
+            return self._passed(self._stream.read(size))
+        collected = io.BytesIO()
+        while piece := self._stream.read(min(size - collected.tell(), BLOCK_BYTES)):
+            collected.write(piece)
+        return self._passed(collected.getvalue())
+
+    def is_at_end(self) -> bool:
+        try:
+            return not self._stream.peek(1)
+        except (IncompleteInputError, DamagedInputError):
+            return False
+
+    def read_line(self, most: int) -> bytes:
+        return self._passed(self._stream.readline(most))
+
+    def read_what_there_is(self, size: int) -> bytes:
+        """Like `read`, but a fault after the first bytes is left for the real read to report."""
+        data = b""
+        try:
+            while piece := self._stream.read1(size - len(data)):
+                data += piece
+        except (IncompleteInputError, DamagedInputError):
+            if not data:
+                raise
+        return data

@@ -1,0 +1,74 @@
+"""Cut binary containers into records."""
+
+import struct
+from collections.abc import Iterator
+
+import google_crc32c
+
+from exporter import limits, wire
+from exporter.errors import DamagedInputError, IncompleteInputError
+from exporter.sources.file import Cursor
+
+TFRECORD_HEADER = struct.Struct("<QI")
+
+Record = tuple[int, bytes]  # offset and content
+
+
+def masked_crc(data: bytes) -> int:
+    crc: int = google_crc32c.value(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def is_tfrecord(head: bytes) -> bool:
+    return len(head) >= TFRECORD_HEADER.size and TFRECORD_HEADER.unpack_from(head)[1] == masked_crc(head[:8])
+
+
+def incomplete_tail(start: int) -> IncompleteInputError:
+    return IncompleteInputError(f"the record at byte {start:,} is incomplete; the file may still be being written")
+
+
+def _read_exactly(cursor: Cursor, size: int, start: int) -> bytes:
+    if size > limits.MESSAGE_BYTES:
+        raise DamagedInputError(f"the record at byte {start:,} claims {size:,} bytes, past the limit of 2 GiB")
+    data = cursor.read(size)
+    if len(data) < size:
+        raise incomplete_tail(start)
+    return data
+
+
+def tfrecords(cursor: Cursor) -> Iterator[Record]:
+    while header := cursor.read(TFRECORD_HEADER.size):
+        start = cursor.offset - len(header)
+        if len(header) < TFRECORD_HEADER.size:
+            raise incomplete_tail(start)
+        if not is_tfrecord(header):
+            raise DamagedInputError(f"the length of the record at byte {start:,} has a bad checksum")
+        data = _read_exactly(cursor, TFRECORD_HEADER.unpack(header)[0], start)
+        if int.from_bytes(_read_exactly(cursor, 4, start), "little") != masked_crc(data):
+            raise DamagedInputError(f"the record at byte {start:,} has a bad checksum")
+        yield start, data
+
+
+def delimited(cursor: Cursor) -> Iterator[Record]:
+    """Read what Java's writeDelimitedTo writes: a varint size, then the message."""
+    while prefix := cursor.read(1):
+        start = cursor.offset - 1
+        while prefix[-1] >= 0x80:
+            if len(prefix) == 5:
+                raise DamagedInputError(f"the record at byte {start:,} has an invalid length")
+            prefix += _read_exactly(cursor, 1, start)
+        yield start, _read_exactly(cursor, wire.read_varint(prefix, 0)[0], start)
+
+
+def read_whole(cursor: Cursor, most: int) -> bytes:
+    try:
+        data = cursor.read(most + 1)
+    except IncompleteInputError as error:
+        raise DamagedInputError(str(error)) from None
+    check_size(len(data), most)
+    return data
+
+
+def check_size(size: int, most: int) -> None:
+    if size > most:
+        raise DamagedInputError(f"it is larger than the limit of {round(most / 2**30)} GiB for one message")
