@@ -1,0 +1,1 @@
+"""Load and document the views, and connect DuckDB to a lake."""

@@ -1,0 +1,109 @@
+"""Connect DuckDB to a snapshot of a lake."""
+
+import os
+import re
+import secrets
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+import duckdb
+
+from exporter import tables
+from exporter.errors import SteplakeError
+from exporter.lake.layout import NO_STEP, path_key
+from exporter.lake.root import Lake
+from exporter.lake.state import DataFile
+from exporter.sql import catalog, script
+from exporter.storage import Location, Options
+
+Steps = tuple[int, int]  # first and last
+
+
+def connect(
+    lake: Location,
+    *,
+    run: str | Iterable[str] | None = None,
+    step: int | Steps | None = None,
+    storage_options: Options | None = None,
+) -> duckdb.DuckDBPyConnection:
+    """Return a DuckDB connection with every table and view, over what is committed now.
+
+    `run` (one name or several) and `step` (one number, or the first and last of a range) narrow
+    every table, and files outside them are never opened.
+    """
+    snapshot = Snapshot(Lake(lake, storage_options), run, step)
+    snapshot.define(catalog.public_names(), with_comments=True)
+    return snapshot.db
+
+
+class Snapshot:
+    """Defines tables and views on demand, since each costs a bind and perhaps a request."""
+
+    def __init__(self, lake: Lake, run: str | Iterable[str] | None = None, step: int | Steps | None = None) -> None:
+        self._steps = (step, step) if isinstance(step, int) else step
+        runs = [run] if isinstance(run, str) else None if run is None else list(run)
+        states = lake.states(runs)
+        for name in runs or ():
+            if not states[path_key(name)].files:
+                raise lake.no_such_run(name)
+        chosen = [states[path_key(name)] for name in dict.fromkeys(runs)] if runs is not None else states.values()
+        self.runs = sorted(state.run for state in chosen if state.files)
+        self._files = [file for state in chosen for file in state.files.values() if self._may_hold_steps(file)]
+        # DuckDB spills to the working directory by default, which may be read-only.
+        spill = os.path.join(tempfile.gettempdir(), f"steplake-{secrets.token_hex(6)}")
+        self.db = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
+        self.db.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
+        self._url = self._mount(lake)
+        self._defined: set[str] = set()
+
+    def _may_hold_steps(self, file: DataFile) -> bool:
+        place = file.place
+        if self._steps is None or place.step_from is None or (place.table, place.step_from) == ("traces", NO_STEP):
+            return True
+        first, last = self._steps
+        return file.step_min is not None and file.step_max is not None and file.step_min <= last and first <= file.step_max
+
+    def _mount(self, lake: Lake) -> Callable[[str], str]:
+        if lake.store.storage.is_local and "\\" not in lake.store.storage.path:
+            root = re.sub(r"[\[*?]", r"[\g<0>]", lake.store.full_path(""))  # or it is taken for a glob
+            return lambda path: root + path
+        from exporter.sql.remote import SnapshotFileSystem
+
+        filesystem = SnapshotFileSystem(lake.store, {file.path: file.size for file in self._files})
+        self.db.register_filesystem(filesystem)
+        return filesystem.url
+
+    def define(self, names: Iterable[str], with_comments: bool = False) -> None:
+        for name in catalog.with_dependencies(names):
+            if name in self._defined:
+                continue
+            view = catalog.views().get(name)
+            statement = view.statement if view else self._table_statement(tables.table(name))
+            try:
+                self.db.execute("\n".join([statement, *(script.comments(name) if with_comments else ())]))
+            except duckdb.Error as error:
+                raise unreadable(error) from None
+            self._defined.add(name)
+
+    def _table_statement(self, table: tables.Table) -> str:
+        # Files with the same columns are scanned together, which spares opening every footer to bind.
+        groups: dict[str, list[str]] = defaultdict(list)
+        for file in sorted((f for f in self._files if f.place.table == table.name), key=_reading_order):
+            groups[file.columns].append(script.literal(self._url(file.path)))
+        scans = [script.read_parquet(f"[{', '.join(urls)}]") for urls in groups.values()]
+        condition = "true"
+        if self._steps and "step" in table.partition:
+            condition = f"step BETWEEN {int(self._steps[0])} AND {int(self._steps[1])}"
+            if table.name == "traces":
+                condition += " OR step IS NULL"  # a profile's own row
+        return script.table_statement(table, scans, condition)
+
+
+def _reading_order(file: DataFile) -> tuple[str, int, str]:
+    return file.place.run_key, file.step_min or 0, file.path
+
+
+def unreadable(error: duckdb.Error) -> SteplakeError:
+    cause = str(error).partition("\n")[0]
+    return SteplakeError(f"{cause}. If the lake was being compacted, try again; otherwise run `steplake verify`")

@@ -1,0 +1,102 @@
+"""A read-only view of a lake's committed files, through which DuckDB reads any fsspec filesystem."""
+
+import secrets
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import Any
+
+from fsspec import AbstractFileSystem
+
+from exporter.errors import StorageError
+from exporter.lake.store import Store
+
+_TAIL_BYTES = 16 * 1024  # holds the footer of most files, and the whole of small ones
+_MOST_TAILS = 8192
+_NEVER_MODIFIED = datetime(2000, 1, 1, tzinfo=UTC)  # a committed file never changes
+
+
+class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
+    """Sizes come from the log, so opening a file costs no request."""
+
+    cachable = False
+
+    def __init__(self, store: Store, sizes: dict[str, int]) -> None:
+        super().__init__()
+        self.protocol = f"steplake{secrets.token_hex(4)}"
+        self._store, self._sizes = store, sizes
+        self._tails: dict[str, Future[bytes]] = {}
+        self._lock = threading.Lock()
+
+    def url(self, path: str) -> str:
+        return f"{self.protocol}://{path}"
+
+    def _relative(self, url: str) -> str:
+        return url.rpartition("://")[2]
+
+    def info(self, path: str, **_: Any) -> dict[str, Any]:
+        if self._relative(path) not in self._sizes:
+            raise FileNotFoundError(path)
+        return {"name": path, "type": "file", "size": self._sizes[self._relative(path)]}
+
+    def glob(self, path: str, *_: Any, **__: Any) -> list[str]:
+        return [self._relative(path)]
+
+    def modified(self, path: str) -> datetime:
+        return _NEVER_MODIFIED
+
+    def open(self, path: str, mode: str = "rb", *_: Any, **__: Any) -> "_File":
+        if mode != "rb":
+            raise PermissionError("a lake is read-only through SQL")
+        return _File(self, self._relative(path), self.info(path)["size"])
+
+    def read_range(self, path: str, start: int, end: int) -> bytes:
+        tail_start = max(0, self._sizes[path] - _TAIL_BYTES)
+        if start >= tail_start and (tail := self._tail(path)):
+            return tail.result()[start - tail_start : end - tail_start]
+        return self._fetch(path, start, end)
+
+    def _fetch(self, path: str, start: int, end: int) -> bytes:
+        data = self._store.read(path, start, end)
+        if len(data) != end - start:
+            raise StorageError(f"{path} is shorter than the log says; run `steplake verify`")
+        return data
+
+    def _tail(self, path: str) -> Future[bytes] | None:
+        """DuckDB reads footers one by one. Once it asks for a table's second, fetch them all at once."""
+        with self._lock:
+            if path not in self._tails and len(self._tails) < _MOST_TAILS:
+                table = path.partition("/")[0] + "/"
+                is_scanning = any(known.startswith(table) for known in self._tails)
+                others = [p for p in self._sizes if p.startswith(table) and p not in self._tails] if is_scanning else []
+                pool = ThreadPoolExecutor(self._store.storage.threads)
+                for wanted in dict.fromkeys([path, *others[: _MOST_TAILS - len(self._tails)]]):
+                    size = self._sizes[wanted]
+                    self._tails[wanted] = pool.submit(self._fetch, wanted, max(0, size - _TAIL_BYTES), size)
+                pool.shutdown(wait=False)
+            tail = self._tails.get(path)
+        return tail if tail and tail.exception() is None else None
+
+
+class _File:
+    """DuckDB 2.0.1 seeks and reads one file from several threads, so each has its own position."""
+
+    def __init__(self, fs: SnapshotFileSystem, path: str, size: int) -> None:
+        self._fs, self._path, self.size = fs, path, size
+        self._local = threading.local()
+
+    def tell(self) -> int:
+        return getattr(self._local, "position", 0)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._local.position = offset + (0, self.tell(), self.size)[whence]
+        return self.tell()
+
+    def read(self, length: int = -1) -> bytes:
+        start = self.tell()
+        end = self.size if length < 0 else min(self.size, start + length)
+        self._local.position = max(start, end)
+        return self._fs.read_range(self._path, start, end) if start < end else b""
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,98 @@
+"""SQL that defines the tables and views, for a connection and for the lake's views.sql."""
+
+from collections.abc import Iterator
+
+from exporter import tables
+from exporter.lake.layout import EMPTY_FILE, FORMAT_VERSION
+from exporter.sql import catalog
+
+_PREAMBLE = r"""-- Every table and view of this steplake lake, for a stock DuckDB shell (1.4 or later):
+--
+--     cd LAKE && duckdb -init views.sql
+--     SET VARIABLE lake = 's3://bucket/lake';   -- or from anywhere: set this, then run this file
+--
+-- It binds the files that the log has committed at this moment. Exports rewrite this file.
+SET VARIABLE steplake_root = regexp_replace(rtrim(coalesce(getvariable('lake'), '.'), '/'), '([\[*?])', '[\1]', 'g') || '/';
+
+SET VARIABLE steplake_files = (
+    WITH log AS (
+        SELECT
+            regexp_extract(filename, '([a-z0-9-]+)[/\\][^/\\]*$', 1) AS run_key,
+            regexp_extract(filename, '(\d+)(\.checkpoint)?\.json$', 1)::BIGINT AS number,
+            ends_with(filename, '.checkpoint.json') AS is_checkpoint,
+            content
+        FROM read_text(getvariable('steplake_root') || '_log/*/*.json')
+        WHERE regexp_matches(filename, '[/\\]\d{8,}(\.checkpoint)?\.json$')
+    ),
+    current AS (
+        SELECT *, coalesce(max(number) FILTER (is_checkpoint) OVER (PARTITION BY run_key), 0) AS checkpoint
+        FROM log
+        QUALIFY CASE WHEN is_checkpoint THEN number = checkpoint ELSE number > checkpoint END
+    ),
+    gaps AS (
+        SELECT run_key FROM current GROUP BY run_key HAVING max(number - checkpoint) <> count(*) FILTER (NOT is_checkpoint)
+    ),
+    live AS (
+        SELECT unnest(json_extract_string(content, '$.add[*].path')) AS path FROM current
+        EXCEPT
+        SELECT unnest(json_extract_string(content, '$.remove[*]')) FROM current
+    )
+    SELECT CASE
+        WHEN (SELECT (content ->> 'format_version')::INTEGER FROM read_text(getvariable('steplake_root') || '_lake.json'))
+            IS DISTINCT FROM FORMAT_VERSION
+            THEN error('no lake of this format here: run this in the lake''s folder, or SET VARIABLE lake first')
+        WHEN EXISTS (FROM gaps) THEN error('the log has a gap: run this file again, then try steplake verify')
+        ELSE coalesce(list(path ORDER BY path), [])
+    END
+    FROM live
+);
+""".replace("FORMAT_VERSION", str(FORMAT_VERSION))
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def read_parquet(files: str, options: str = "") -> str:
+    # Without this a lake stored under run=7/ would have its real `run` overwritten.
+    return f"SELECT * FROM read_parquet({files}, hive_partitioning = false{options})"
+
+
+def table_statement(table: tables.Table, scans: list[str], condition: str = "true") -> str:
+    """Define a table over some scans. Columns that older files lack read as NULL."""
+    nulls = ", ".join(f'NULL::{column.sql_type} AS "{column.name}"' for column in table.columns)
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    parts = "\n    UNION ALL BY NAME\n    ".join([f"SELECT {nulls} WHERE false", *scans])
+    return f"CREATE OR REPLACE VIEW {table.name} AS SELECT {names} FROM (\n    {parts}\n) WHERE {condition};"
+
+
+def comments(name: str) -> Iterator[str]:
+    if view := catalog.views().get(name):
+        if not view.is_public:
+            return
+        about, columns = " ".join(view.headings.values()), view.columns
+        if view.is_macro:
+            yield f"COMMENT ON MACRO TABLE {name} IS {literal(about)};"
+            return
+    else:
+        about, columns = tables.table(name).row, {column.name: column.doc for column in tables.table(name).columns}
+    yield f"COMMENT ON VIEW {name} IS {literal(about)};"
+    for column, doc in columns.items():
+        yield f'COMMENT ON COLUMN {name}."{column}" IS {literal(doc)};'
+
+
+def views_script() -> str:
+    statements = [_PREAMBLE]
+    for name in catalog.with_dependencies(catalog.public_names()):
+        if name in catalog.views():
+            statements.append(catalog.views()[name].statement)
+        else:
+            statements.append(
+                f"SET VARIABLE steplake_{name} = [\n    getvariable('steplake_root') || path\n"
+                f"    FOR path IN getvariable('steplake_files') || ['{EMPTY_FILE}']\n"
+                f"    IF starts_with(path, '{name}/') OR path = '{EMPTY_FILE}'\n];"
+            )
+            scan = read_parquet(f"getvariable('steplake_{name}')", ", union_by_name = true")
+            statements.append(table_statement(tables.table(name), [scan]))
+        statements.append("\n".join(comments(name)))
+    return "\n\n".join(filter(None, statements)) + "\n"

@@ -1,0 +1,21 @@
+-- node_execs with its lane, and its times in nanoseconds whichever unit was recorded.
+CREATE OR REPLACE VIEW _executions AS
+SELECT
+    n.*,
+    lanes.lane_kind,
+    lanes.is_gpu,
+    lanes.lane,
+    CASE
+        WHEN all_start_nanos = 0 THEN _nanos(all_start_micros)
+        WHEN all_start_nanos BETWEEN 1 AND 9000000000000000000 THEN all_start_nanos
+    END AS recorded_start_ns,
+    CASE
+        WHEN all_start_nanos = 0 AND all_end_rel_micros < 100000000000000 THEN _nanos(all_end_rel_micros)
+        WHEN all_start_nanos <> 0 AND all_end_rel_nanos BETWEEN 0 AND 100000000000000000 THEN all_end_rel_nanos
+    END AS duration_ns,
+    CASE
+        WHEN all_start_nanos = 0 THEN _nanos(op_end_rel_micros) - _nanos(op_start_rel_micros)
+        WHEN least(op_start_rel_nanos, op_end_rel_nanos) >= 0 THEN op_end_rel_nanos - op_start_rel_nanos
+    END AS op_ns
+FROM node_execs AS n
+JOIN _lanes AS lanes USING (trace_id, dev_index);

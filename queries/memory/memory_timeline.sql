@@ -1,0 +1,27 @@
+-- Question: How does memory use move within a step?
+-- Row: One moment at which an allocator's use changed. Memory from before the step, such as
+--   weights, is not included.
+-- Profiles: Answered from allocator events, where the profile has them.
+-- Columns:
+--   run: The run.
+--   step: The step.
+--   trace_id: The message that the step came from.
+--   task: The process: localhost, a task such as worker:1, or a profile's host.
+--   allocator: The allocator. Devices of one task may share it.
+--   time_ns: When.
+--   change_bytes: The net change at that moment.
+--   live_bytes: Bytes allocated since the step began and not yet freed.
+CREATE OR REPLACE VIEW memory_timeline AS
+SELECT
+    run,
+    step,
+    trace_id,
+    task,
+    allocator,
+    time_ns,
+    sum(a.change_bytes)::BIGINT AS change_bytes,
+    (sum(sum(a.change_bytes)) OVER (
+        PARTITION BY run, step, trace_id, task, allocator ORDER BY time_ns ROWS UNBOUNDED PRECEDING
+    ))::BIGINT AS live_bytes
+FROM _allocations AS a
+GROUP BY run, step, trace_id, task, allocator, time_ns;

@@ -1,0 +1,132 @@
+-- Question: What would shorten the step?
+-- Row: One op on the chain of inputs that leads to the step's last op. Durations and waits add up
+--   to the chain's span.
+-- Profiles: Not answered: they do not record an op's inputs.
+-- Columns:
+--   run: The run.
+--   step: The step.
+--   trace_id: The message that the step came from.
+--   position: 1 for the first op of the chain.
+--   device: The device.
+--   op_name: The op.
+--   op_type: Its type.
+--   start_ns: When it began to hold up the chain. On a GPU, that is its first kernel.
+--   duration_ns: From then until it ended; a GPU op ends with its last kernel.
+--   wait_ns: The gap since the op before: scheduling, transfers, or other ops' kernels.
+--   source_row: Its exec_id in node_execs.
+CREATE OR REPLACE VIEW critical_path AS
+WITH RECURSIVE executed AS MATERIALIZED (
+    -- Names and labels are hashed, since this table has a row for every op.
+    SELECT
+        trace_id, source_row, role, hash(device) AS device_key, hash(op_name) AS name_key, hash(detail) AS label_key,
+        lane = 'executor' AS by_executor, start_ns, start_ns + duration_ns AS end_ns
+    FROM _step_stats_work
+    WHERE role IN ('compute', 'launch', 'call') AND start_ns + duration_ns IS NOT NULL
+),
+
+kernels AS (
+    SELECT launch.trace_id, launch.source_row, min(kernel.start_ns) AS kernel_start_ns, max(kernel.end_ns) AS kernel_end_ns
+    FROM (SELECT * FROM executed WHERE NOT by_executor) AS kernel
+    ASOF JOIN (SELECT * FROM executed WHERE role = 'launch') AS launch
+        ON launch.trace_id = kernel.trace_id AND launch.device_key = kernel.device_key
+        AND launch.name_key = kernel.name_key AND kernel.start_ns >= launch.start_ns
+    GROUP BY ALL
+),
+
+nodes AS NOT MATERIALIZED (
+    SELECT *, end_ns AS ready_ns, start_ns AS work_start_ns, end_ns AS work_end_ns
+    FROM executed
+    WHERE by_executor AND role <> 'launch'
+    UNION ALL
+    SELECT
+        executed.*,
+        -- An op without kernels, such as Reshape, is ready once the kernels launched before it are.
+        coalesce(kernel_end_ns, greatest(end_ns, max(kernel_end_ns) OVER (PARTITION BY trace_id, device_key ORDER BY start_ns))),
+        coalesce(kernel_start_ns, start_ns),
+        coalesce(kernel_end_ns, end_ns)
+    FROM executed
+    LEFT JOIN kernels USING (trace_id, source_row)
+    WHERE role = 'launch'
+),
+
+labels AS (
+    SELECT DISTINCT timeline_label FROM node_execs
+),
+
+inputs AS (
+    SELECT
+        hash(timeline_label) AS label_key,
+        regexp_replace(unnest(string_split(regexp_extract(timeline_label, ' = [\w>]+\((.+)\)', 1), ', ')), '^\^|:\d+$', '', 'g') AS name
+    FROM labels
+),
+
+-- An input from another device names a hidden receive node: x/_5 locally, x_S13 in a cluster.
+input_keys AS MATERIALIZED (
+    SELECT DISTINCT label_key, hash(name) AS exact_key, hash(regexp_replace(name, '(/_\d+|_[SG]\d+)+$', '')) AS stripped_key
+    FROM inputs
+    WHERE name <> ''
+),
+
+suffixed_nodes AS (
+    SELECT DISTINCT trace_id, name_key AS exact_key, name_key AS real_key
+    FROM executed
+    WHERE name_key IN (SELECT exact_key FROM input_keys WHERE exact_key <> stripped_key)
+),
+
+edges AS (
+    SELECT trace_id, source_row, start_ns, coalesce(real_key, stripped_key) AS input_key
+    FROM executed
+    JOIN input_keys USING (label_key)
+    LEFT JOIN suffixed_nodes USING (trace_id, exact_key)
+    WHERE by_executor
+),
+
+-- Of each input's executions, take the last to finish before the op began; of those, the last to be ready.
+links AS MATERIALIZED (
+    SELECT edges.trace_id, edges.source_row, arg_max(input.source_row, input.ready_ns::HUGEINT * 4294967296 + input.source_row) AS previous_row
+    FROM edges
+    ASOF JOIN nodes AS input
+        ON input.trace_id = edges.trace_id AND input.name_key = edges.input_key AND edges.start_ns >= input.end_ns
+    -- Ops of no length could otherwise lead back to each other.
+    WHERE input.start_ns < edges.start_ns OR input.source_row < edges.source_row
+    GROUP BY ALL
+),
+
+chain AS (
+    SELECT trace_id, arg_max(source_row, work_end_ns::HUGEINT * 4294967296 + source_row) AS source_row, 0 AS steps_back
+    FROM nodes
+    GROUP BY trace_id
+    UNION ALL
+    SELECT trace_id, previous_row, steps_back + 1
+    FROM chain
+    JOIN links USING (trace_id, source_row)
+),
+
+ordered AS (
+    SELECT
+        trace_id,
+        source_row,
+        row_number() OVER forward AS position,
+        max(work_end_ns) OVER (forward ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS reach_ns,
+        CASE WHEN position = 1 THEN start_ns ELSE greatest(work_start_ns, reach_ns) END AS from_ns,
+        work_end_ns
+    FROM chain
+    JOIN nodes USING (trace_id, source_row)
+    WINDOW forward AS (PARTITION BY trace_id ORDER BY steps_back DESC)
+)
+
+SELECT
+    run,
+    step,
+    ordered.trace_id,
+    position,
+    device,
+    op_name,
+    op_type,
+    from_ns AS start_ns,
+    greatest(0, work_end_ns - from_ns) AS duration_ns,
+    coalesce(from_ns - reach_ns, 0) AS wait_ns,
+    source_row
+FROM ordered
+JOIN node_execs AS n ON n.trace_id = ordered.trace_id AND n.exec_id = ordered.source_row
+ORDER BY run, step, ordered.trace_id, position;

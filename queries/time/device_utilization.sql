@@ -1,0 +1,15 @@
+-- Question: Who is idle?
+-- Row: One device in one step.
+-- Columns:
+--   run: The run.
+--   step: The step.
+--   trace_id: The message that the step came from.
+--   device: The device.
+--   busy_ns: Time in which at least one compute op ran; NULL for a GPU whose kernels were not
+--     recorded.
+--   wall_ns: The step's length.
+--   utilization: busy_ns over wall_ns.
+CREATE OR REPLACE VIEW device_utilization AS
+SELECT run, step, trace_id, device, compute_ns AS busy_ns, wall_ns, compute_ns / nullif(wall_ns, 0) AS utilization
+FROM step_breakdown
+ORDER BY run, step, trace_id, device;

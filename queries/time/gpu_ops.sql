@@ -1,0 +1,33 @@
+-- Question: Is a GPU op bound by its launch or by its kernels?
+-- Row: One GPU op in one step.
+-- Columns:
+--   run: The run.
+--   step: The step.
+--   trace_id: The message that the step came from.
+--   device: The device.
+--   op_name: The op.
+--   op_type: Its type.
+--   launches: How often the host launched it.
+--   launch_ns: Host time spent on that; NULL for a kernel that names no op.
+--   kernels: How many kernels it ran.
+--   kernel_ns: Their time on the GPU; NULL if none was recorded.
+--   bound_by: launch or kernel, whichever took longer; NULL unless both are known.
+--   module: The XLA module that it belongs to, if any.
+CREATE OR REPLACE VIEW gpu_ops AS
+SELECT
+    run,
+    step,
+    trace_id,
+    device,
+    op_name,
+    min(op_type) AS op_type,
+    count(*) FILTER (role = 'launch') AS launches,
+    sum(duration_ns) FILTER (role = 'launch')::BIGINT AS launch_ns,
+    count(*) FILTER (role = 'compute') AS kernels,
+    sum(duration_ns) FILTER (role = 'compute')::BIGINT AS kernel_ns,
+    CASE WHEN launch_ns > kernel_ns THEN 'launch' WHEN launch_ns <= kernel_ns THEN 'kernel' END AS bound_by,
+    module
+FROM ops
+WHERE role IN ('launch', 'compute') AND regexp_matches(device, '(^|/)GPU:\d+$')
+GROUP BY run, step, trace_id, device, op_name, module
+ORDER BY run, step, kernel_ns DESC NULLS LAST, launch_ns DESC, op_name;

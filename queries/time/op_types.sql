@@ -1,0 +1,34 @@
+-- Question: Which kinds of op cost most?
+-- Row: One op type on one device, costliest first.
+-- Columns:
+--   run: The run.
+--   device: The device.
+--   op_type: The type; NULL for kernels that name no op.
+--   median_ns: Its time in a step, as the median over the steps in which it ran. Time outside any
+--     step counts only if it ran in none.
+--   p95_ns: The 95th percentile of the same.
+--   share: Its part of all compute time in the run, over all devices.
+--   total_ns: Its time in the whole run.
+--   calls: How often it ran; for a GPU op, how many kernels.
+--   steps: In how many steps it ran.
+CREATE OR REPLACE VIEW op_types AS
+WITH per_step AS (
+    SELECT run, step, trace_id, device, op_type, count(*) AS calls, sum(duration_ns)::BIGINT AS step_ns
+    FROM ops
+    WHERE role = 'compute'
+    GROUP BY ALL
+)
+
+SELECT
+    run,
+    device,
+    op_type,
+    _step_quantile(step, step_ns, 0.5) AS median_ns,
+    _step_quantile(step, step_ns, 0.95) AS p95_ns,
+    sum(step_ns) / nullif(sum(sum(step_ns)) OVER (PARTITION BY run), 0) AS share,
+    sum(step_ns)::BIGINT AS total_ns,
+    sum(calls)::BIGINT AS calls,
+    count(step) AS steps
+FROM per_step
+GROUP BY run, device, op_type
+ORDER BY run, total_ns DESC, device, op_type;

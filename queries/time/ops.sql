@@ -1,0 +1,22 @@
+-- Question: What ran?
+-- Row: One piece of work, from step statistics and profiles alike. Nothing is listed twice.
+-- Columns:
+--   run: The run.
+--   step: The step; NULL for profile events outside any step.
+--   trace_id: The message that the step came from.
+--   device: The device.
+--   op_name: The op.
+--   op_type: Its type.
+--   role: compute (a CPU op, a GPU kernel or an XLA op), launch (a GPU op's time on the host), copy
+--     (memcpy), transfer (RecvTensor) or call (a function or loop that encloses other rows). Sum
+--     within one role.
+--   start_ns: When it began; NULL if it was recorded on another clock than the rest of its trace.
+--   duration_ns: How long it took, including any waiting inside the op.
+--   queue_ns: From ready to started; NULL where that was not recorded.
+--   module: The XLA module that it belongs to, if any.
+--   lane: The list it was taken from: the executor, a stream or a profile's line.
+--   source_row: Its exec_id in node_execs, or its event_id in xplane_events.
+CREATE OR REPLACE VIEW ops AS
+SELECT
+    run, step, trace_id, device, op_name, op_type, role, start_ns, duration_ns, queue_ns, module, lane, source_row
+FROM _work;

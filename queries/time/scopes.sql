@@ -1,0 +1,43 @@
+-- Question: Which layer costs most?
+-- Row: One name prefix on one device. A scope includes those below it, so sum within one depth.
+-- Profiles: An XLA op goes under the framework name it was compiled from, or else under its module.
+-- Columns:
+--   run: The run.
+--   device: The device.
+--   scope: A prefix of op names that ends before a slash.
+--   depth: How many parts it has.
+--   total_ns: Compute time of its ops in the whole run.
+--   backward_ns: The part of that in the backward pass: under gradients/, gradient_tape/ or JAX's
+--     transpose(jvp(.
+--   share: Its part of all compute time in the run.
+--   op_count: Distinct ops under it.
+CREATE OR REPLACE VIEW scopes AS
+WITH per_op AS (
+    SELECT
+        run,
+        device,
+        string_split(scope_name, '/') AS parts,
+        regexp_matches(scope_name, '(^|/)(gradients(_\d+)?/|gradient_tape/|transpose\(jvp\()') AS is_backward,
+        sum(duration_ns) AS op_ns,
+        sum(sum(duration_ns)) OVER (PARTITION BY run) AS run_ns
+    FROM _work
+    WHERE role = 'compute'
+    GROUP BY run, device, scope_name
+),
+
+prefixes AS (
+    SELECT *, unnest(range(1, len(parts))) AS depth FROM per_op
+)
+
+SELECT
+    run,
+    device,
+    array_to_string(parts[:depth], '/') AS scope,
+    depth,
+    sum(op_ns)::BIGINT AS total_ns,
+    sum(CASE WHEN is_backward THEN op_ns ELSE 0 END)::BIGINT AS backward_ns,
+    sum(op_ns) / nullif(max(run_ns), 0) AS share,
+    count(*) AS op_count
+FROM prefixes
+GROUP BY ALL
+ORDER BY run, total_ns DESC, scope, device;

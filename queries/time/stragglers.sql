@@ -1,0 +1,44 @@
+-- Question: Which worker is late?
+-- Row: One task in one step, for jobs with several tasks. Tasks are compared by how long they
+--   worked, since their clocks may disagree.
+-- Profiles: The hosts of a run are compared, as one job named hosts.
+-- Columns:
+--   run: The run.
+--   step: The step.
+--   trace_id: The message that the step came from.
+--   job: The job, such as worker.
+--   task: The process: localhost, a task such as worker:1, or a profile's host.
+--   busy_ns: Busy time of its busiest device.
+--   excess_ns: busy_ns less that of the job's median task (the lower middle one).
+--   slowdown: busy_ns over that of the median task.
+--   rank: 1 for the slowest task of its job in that step.
+CREATE OR REPLACE VIEW stragglers AS
+WITH tasks AS (
+    SELECT
+        run,
+        step,
+        trace_id,
+        _task(device) AS task,
+        CASE WHEN kind = 'xspace' THEN 'hosts' ELSE split_part(_task(device), ':', 1) END AS job,
+        -- Each host's profile is a trace of its own.
+        CASE WHEN kind <> 'xspace' THEN trace_id END AS peers,
+        max(busy_ns) AS busy_ns
+    FROM device_utilization
+    JOIN (SELECT trace_id, kind FROM traces) USING (trace_id)
+    GROUP BY ALL
+)
+
+SELECT
+    run,
+    step,
+    trace_id,
+    job,
+    task,
+    busy_ns,
+    busy_ns - quantile_disc(busy_ns, 0.5) OVER same_job AS excess_ns,
+    busy_ns / nullif(quantile_disc(busy_ns, 0.5) OVER same_job, 0) AS slowdown,
+    rank() OVER (same_job ORDER BY busy_ns DESC) AS rank
+FROM tasks
+WINDOW same_job AS (PARTITION BY run, step, peers, job)
+QUALIFY min(task) OVER same_job <> max(task) OVER same_job
+ORDER BY run, step, job, rank, task;

@@ -1,0 +1,31 @@
+-- Question: Which ops cost most?
+-- Row: One compute op on one device, costliest first.
+-- Columns:
+--   run: The run.
+--   device: The device.
+--   op_name: The op.
+--   op_type: Its type.
+--   median_ns: Its time in a step, as the median over the steps in which it ran. Time outside any
+--     step counts only if it ran in none.
+--   p95_ns: The 95th percentile of the same.
+--   share: Its part of all compute time in the run, over all devices.
+--   total_ns: Its time in the whole run.
+--   calls: How often it ran; for a GPU op, how many kernels.
+--   steps: In how many steps it ran.
+--   module: The XLA module that it belongs to, if any.
+CREATE OR REPLACE VIEW top_ops AS
+SELECT
+    run,
+    device,
+    op_name,
+    op_type,
+    _step_quantile(step, step_ns, 0.5) AS median_ns,
+    _step_quantile(step, step_ns, 0.95) AS p95_ns,
+    sum(step_ns) / nullif(sum(sum(step_ns)) OVER (PARTITION BY run), 0) AS share,
+    sum(step_ns)::BIGINT AS total_ns,
+    sum(calls)::BIGINT AS calls,
+    count(step) AS steps,
+    module
+FROM _op_steps
+GROUP BY run, device, op_name, op_type, module
+ORDER BY run, total_ns DESC, device, op_name, op_type, module;
