@@ -19,8 +19,7 @@ def decode(plan: Plan, messages: Sequence[bytes | memoryview]) -> Decoded:
     for level, (count, offsets, *positions, columns) in zip(plan.levels, described, strict=True):
         parents, ordinals, serials = (_numbers(owner, pa.int32(), count, address) for address in positions)
         arrays = {
-            slot.path: _column(owner, slot, count, column)
-            for slot, column in zip(level.slots, columns, strict=True)
+            slot.path: _column(owner, slot, count, column) for slot, column in zip(level.slots, columns, strict=True)
         }
         parent_rows = len(messages if level.parent is None else levels[level.parent])
         bounds = _numbers(owner, pa.int32(), parent_rows + 1, offsets)
@@ -46,6 +45,10 @@ def _column(owner: object, slot: Slot, count: int, column: "_kernel.Column") -> 
         return _numbers(owner, pa.uint8(), count, values, validity).cast(pa.bool_())
     if slot.wire not in (Wire.STRING, Wire.BYTES):
         return _numbers(owner, slot.type, count, values, validity)
-    buffers = [None, pa.foreign_buffer(offsets, (entries + 1) * 4, owner), pa.foreign_buffer(text, text_bytes, owner)]
+    buffers = [
+        None,
+        pa.foreign_buffer(offsets, (entries + 1) * 4, owner),
+        pa.foreign_buffer(text, text_bytes, owner),
+    ]
     dictionary = pa.Array.from_buffers(slot.type, entries, buffers)
     return pa.DictionaryArray.from_arrays(_numbers(owner, pa.int32(), count, values, validity), dictionary, safe=False)

@@ -24,7 +24,9 @@ class Builder:
         self._provided: dict[tuple[str, str], pa.Array] = {}
         self._ancestors: dict[tuple[str, str], pa.Array] = {}
         self.provide(
-            "", step=pa.array([m.step for m in messages], pa.int64()), trace_id=pa.array(trace_ids, pa.int64())
+            "",
+            step=pa.array([m.step for m in messages], pa.int64()),
+            trace_id=pa.array(trace_ids, pa.int64()),
         )
 
     def provide(self, path: str, **columns: pa.Array) -> None:
@@ -41,7 +43,9 @@ class Builder:
             return rows.columns[full]
         numbers = rows.columns[full].dictionary_encode()
         known = enum.values_by_number
-        return spread([known[n].name if n in known else str(n) for n in numbers.dictionary.to_pylist()], numbers.indices)
+        return spread(
+            [known[n].name if n in known else str(n) for n in numbers.dictionary.to_pylist()], numbers.indices
+        )
 
     def ancestors(self, path: str, above: str) -> pa.Array:
         """Return, for each row of a level, its row in a level above it."""

@@ -22,7 +22,10 @@ def provide(builder: Builder) -> None:
     builder.provide(DEVICES, device=pa.array(devices, pa.string()).dictionary_encode())
     _provide_ops(builder, [parse_device(raw).is_executor for raw in raw_devices])
     _provide_shapes(builder)
-    for field, on_device in (("persistent_tensor_alloc_ids", False), ("device_persistent_tensor_alloc_ids", True)):
+    for field, on_device in (
+        ("persistent_tensor_alloc_ids", False),
+        ("device_persistent_tensor_alloc_ids", True),
+    ):
         path = f"{NODES}.memory_stats.{field}"
         builder.provide(path, on_device=pa.repeat(on_device, len(builder.levels[path])))
 

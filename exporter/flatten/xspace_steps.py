@@ -67,8 +67,12 @@ class _Stats:
         if code < 0:
             return pa.nulls(count, pa.int64())
         rows = pc.indices_nonzero(pc.equal(self._names.indices, code))
-        signed, unsigned, text = (self._builder.field(EVENT_STATS, f"{k}_value").take(rows) for k in ("int64", "uint64", "str"))
-        values = pc.coalesce(signed, unsigned.view(pa.int64()), _last_numbers(text), _last_numbers(self._ref_names.take(rows)))
+        signed, unsigned, text = (
+            self._builder.field(EVENT_STATS, f"{k}_value").take(rows) for k in ("int64", "uint64", "str")
+        )
+        values = pc.coalesce(
+            signed, unsigned.view(pa.int64()), _last_numbers(text), _last_numbers(self._ref_names.take(rows))
+        )
         every_event = pc.cumulative_sum(pa.repeat(pa.scalar(1, pa.int32()), count), start=-1)
         return values.take(pc.index_in(every_event, stats.parents.take(rows)))
 
@@ -115,7 +119,9 @@ def _marker_spans(
     columns = (events["plane"], events["on_device"], start, events["duration_ps"], steps)
     device_spans: dict[int, list[_Span]] = defaultdict(list)
     host_spans: list[_Span] = []
-    for plane, on_device, begin, duration_ps, step in zip(*(c.filter(marks_step).to_pylist() for c in columns), strict=True):
+    for plane, on_device, begin, duration_ps, step in zip(
+        *(c.filter(marks_step).to_pylist() for c in columns), strict=True
+    ):
         if begin is not None and duration_ps > 0:
             end = min(begin - (-duration_ps // 1000), 2**63 - 1)
             (device_spans[plane] if on_device else host_spans).append(_Span(begin, end, step))

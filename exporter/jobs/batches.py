@@ -41,7 +41,13 @@ class BatchWriter:
     """Writes the files of one attempt."""
 
     def __init__(
-        self, attempt: Attempt, run: str, known: set[int], workers: Workers, per_partition: int | None, dry_run: bool
+        self,
+        attempt: Attempt,
+        run: str,
+        known: set[int],
+        workers: Workers,
+        per_partition: int | None,
+        dry_run: bool,
     ) -> None:
         self._attempt, self._run, self._workers, self._dry_run = attempt, run, workers, dry_run
         self._per_partition = per_partition

@@ -59,7 +59,12 @@ def export(
 
 
 def _export_folders(
-    lake: Lake, folders: list[Folder], settings: Settings, summary: Summary, count: int | None, scheduler: str | None
+    lake: Lake,
+    folders: list[Folder],
+    settings: Settings,
+    summary: Summary,
+    count: int | None,
+    scheduler: str | None,
 ) -> None:
     by_run: dict[str, list[Folder]] = defaultdict(list)
     for folder in folders:

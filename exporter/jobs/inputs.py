@@ -28,7 +28,9 @@ def check_positive(**numbers: int | None) -> None:
 
 
 @contextmanager
-def find_folders(sources: Sources, run: str | None, options: Options | None, summary: Summary) -> Iterator[list[Folder]]:
+def find_folders(
+    sources: Sources, run: str | None, options: Options | None, summary: Summary
+) -> Iterator[list[Folder]]:
     """List the sources. One that cannot be listed becomes a problem in the summary."""
     check_run_name(run)
     locations = [os.fspath(s) for s in ([sources] if isinstance(sources, str | os.PathLike) else sources)]

@@ -35,7 +35,11 @@ class StepTables:
 
 
 def read(
-    source: Sources, *, run: str | None = None, kind: str | None = None, storage_options: Options | None = None
+    source: Sources,
+    *,
+    run: str | None = None,
+    kind: str | None = None,
+    storage_options: Options | None = None,
 ) -> Iterator[StepTables]:
     """Yield Arrow tables, one set per step and device, holding only one batch of input at a time.
 

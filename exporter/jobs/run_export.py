@@ -34,7 +34,9 @@ class Settings:
 
 
 class RunExport:
-    def __init__(self, lake: Lake, state: RunState, folders: list[Folder], settings: Settings, summary: Summary) -> None:
+    def __init__(
+        self, lake: Lake, state: RunState, folders: list[Folder], settings: Settings, summary: Summary
+    ) -> None:
         self._lake, self._state, self._settings, self._summary = lake, state, settings, summary
         self._run = folders[0].run
         self._moved: dict[str, str] = {}  # a file's URL, and the one it had under another mount point
@@ -87,12 +89,14 @@ class RunExport:
         kind = self._settings.kind
         for file in list(self._files.values()):
             previous = self._previous(file)
-            if previous and file.url in self._state.sources and previous.is_current(file, kind and kind.name):
+            if previous and file.url in self._state.sources and previous.is_current(file, kind.name if kind else None):
                 self._settle(file, previous, previous, "unchanged")
 
     def _settle(self, file: SourceFile, position: Position, previous: Position | None, counted_as: str) -> None:
         del self._files[file.url]
-        self._summary.count(**{"skipped" if position.status == "skipped" else counted_as: 1}, bytes_read=file.bytes_read)
+        self._summary.count(
+            **{"skipped" if position.status == "skipped" else counted_as: 1}, bytes_read=file.bytes_read
+        )
         if position.status not in ("ok", "skipped"):
             is_known = previous and (previous.status, previous.message) == (position.status, position.message)
             self._summary.add_problem(file.url, position.status, position.message, new=not is_known)
@@ -120,7 +124,9 @@ class RunExport:
         finished: list[Reader] = []
         known = set() if settings.replace else state.traces
         with Attempt(self._lake.store, state) as attempt:
-            with BatchWriter(attempt, self._run, known, workers, settings.steps_per_partition, settings.dry_run) as writer:
+            with BatchWriter(
+                attempt, self._run, known, workers, settings.steps_per_partition, settings.dry_run
+            ) as writer:
                 for message in self._read(finished):
                     writer.add(message)
                 results = writer.finish()

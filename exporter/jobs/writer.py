@@ -83,7 +83,9 @@ class Writer:
         for _ in races(self._run):
             state = log.read_log(store, self._state)
             with Attempt(store, state) as attempt:
-                with BatchWriter(attempt, self._run, state.traces, Workers(None, 1), self._per_partition, False) as files:
+                with BatchWriter(
+                    attempt, self._run, state.traces, Workers(None, 1), self._per_partition, False
+                ) as files:
                     for message in self._messages:
                         files.add(message)
                     results = files.finish()

@@ -11,14 +11,21 @@ from exporter.lake.root import Lake
 from exporter.lake.state import DataFile, RunState
 from exporter.threads import map_all
 
-_OWN_PATHS = (layout.VERSION_FILE, layout.VIEWS_FILE, layout.EMPTY_FILE, f"{layout.LOG}/", f"{layout.STAGING}/probe")
+_OWN_PATHS = (
+    layout.VERSION_FILE,
+    layout.VIEWS_FILE,
+    layout.EMPTY_FILE,
+    f"{layout.LOG}/",
+    f"{layout.STAGING}/probe",
+)
 
 
 def status(lake: Lake) -> dict[str, Any]:
     states = sorted(lake.states().values(), key=lambda state: state.run)
     return {
         "lake": lake.label,
-        "runs": [_run_status(state) for state in states if state.traces],
+        "runs": [_run_status(state) for state in states if state.files],
+        "dropped": [state.run for state in states if state.traces and not state.files],
         "problems": [
             {"run": state.run, "source": url, "status": position.status, "message": position.message}
             for state in states
@@ -35,7 +42,6 @@ def _run_status(state: RunState) -> dict[str, Any]:
         rows[file.place.table] += file.rows
     return {
         "run": state.run,
-        "dropped": not files,
         "traces": rows["traces"],
         "first_step": min((f.step_min for f in files if f.step_min is not None), default=None),
         "last_step": max((f.step_max for f in files if f.step_max is not None), default=None),

@@ -53,7 +53,12 @@ def drop(lake: Lake, run: str) -> dict[str, Any]:
         if won:
             break
     clean_up(lake.store, state)
-    return {"run": run, "files": len(dropped), "rows": sum(f.rows for f in dropped), "warnings": lake.warnings}
+    return {
+        "run": run,
+        "files": len(dropped),
+        "rows": sum(f.rows for f in dropped),
+        "warnings": lake.warnings,
+    }
 
 
 def _merge_all(store: Store, state: RunState) -> RunState:
@@ -64,7 +69,11 @@ def _merge_all(store: Store, state: RunState) -> RunState:
             pattern = attempt.begin_writing()
             try:
                 added = [
-                    _merge(store, place._replace(number=pattern.number, token=pattern.token, serial=serial), files)
+                    _merge(
+                        store,
+                        place._replace(number=pattern.number, token=pattern.token, serial=serial),
+                        files,
+                    )
                     for serial, (place, files) in enumerate(merges)
                 ]
             except MissingFileError:

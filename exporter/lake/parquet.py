@@ -31,7 +31,9 @@ def _without_unused_text(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
 def encode(table: pa.Table) -> bytes:
     schema = table.schema
     integers = [field.name for field in schema if pa.types.is_integer(field.type)]
-    others = [f"{f.name}.list.element" if pa.types.is_list(f.type) else f.name for f in schema if f.name not in integers]
+    others = [
+        f"{f.name}.list.element" if pa.types.is_list(f.type) else f.name for f in schema if f.name not in integers
+    ]
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
@@ -58,7 +60,9 @@ def write_file(store: Store, place: DataPath, table: pa.Table) -> DataFile:
     steps = pc.min_max(table["step"]).as_py()
     store.put(str(place), data, f"{place.run_key}.{place.number}")
     columns = fingerprint(",".join(table.column_names).encode())
-    return DataFile(str(place), table.num_rows, len(data), google_crc32c.value(data), columns, steps["min"], steps["max"])
+    return DataFile(
+        str(place), table.num_rows, len(data), google_crc32c.value(data), columns, steps["min"], steps["max"]
+    )
 
 
 def empty_file() -> bytes:

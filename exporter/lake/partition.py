@@ -31,10 +31,7 @@ def split(
 ) -> Iterator[tuple[Group | None, str | None, pa.Table]]:
     """Yield the rows of each group of steps and each device, ordered by step. No step gives group None."""
     steps = table["step"].combine_chunks()
-    if steps.null_count == len(steps):
-        ordered, key = [], pa.repeat(pa.scalar(0, pa.int64()), len(steps))
-    else:
-        ordered, key = _rank(steps)
+    ordered, key = _rank(steps)
     devices: list[str | None] = [None]
     if by_device:
         column = table["device"].combine_chunks()

@@ -78,10 +78,13 @@ class Lake:
             raise self.no_such_run(run)
         return state
 
+    def run_names(self) -> list[str]:
+        return sorted(state.run for state in self.states().values() if state.files)
+
     def no_such_run(self, run: str) -> SteplakeError:
         from difflib import get_close_matches
 
-        names = sorted(state.run for state in self.states().values() if state.files)
+        names = self.run_names()
         close = get_close_matches(run, names, n=3) or names[:5]
         hint = f"did you mean {' or '.join(map(repr, close))}?" if close else "it is empty"
         return SteplakeError(f"{self.label} has no run {run!r}; {hint}")

@@ -1,0 +1,1 @@
+"""Pictures of a lake, made from the views alone."""

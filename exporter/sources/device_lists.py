@@ -68,7 +68,10 @@ def _from_tuple(match: re.Match[str]) -> bytes:
     name, device_type, limit, incarnation = match.groups()
     try:
         device = message_class("DeviceAttributes")(
-            name=name, device_type=device_type, memory_limit=int(limit), incarnation=int(incarnation or 0) % 2**64
+            name=name,
+            device_type=device_type,
+            memory_limit=int(limit),
+            incarnation=int(incarnation or 0) % 2**64,
         )
     except ValueError as error:
         raise DamagedInputError(f"line {line_at(match.string, match.start())}: {error}") from None

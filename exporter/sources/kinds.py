@@ -107,7 +107,14 @@ KINDS = {
         Kind("device_attributes", "DeviceAttributes", "device_attributes", ("DeviceAttributes",), _same),
         Kind("model", "ModelProto", "model", (FLAT_MODEL, NESTED_MODEL), _flat_model),
         Kind("xspace", "XSpace", "xspace", ("profiler.XSpace",), _same),
-        Kind("node_exec_stats", "NodeExecStats", "step_stats", ("NodeExecStats",), _step_stats_of_node, lone=True),
+        Kind(
+            "node_exec_stats",
+            "NodeExecStats",
+            "step_stats",
+            ("NodeExecStats",),
+            _step_stats_of_node,
+            lone=True,
+        ),
         Kind(
             "memory_stats",
             "MemoryStats",

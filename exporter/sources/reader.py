@@ -17,6 +17,7 @@ from exporter.sources.position import FINGERPRINT_BYTES, Position, fingerprint
 from exporter.sources.sniff import sniff
 from exporter.sources.text import decode_text, parse_text
 from exporter.threads import look_ahead
+from exporter.units import counted
 
 _STREAMS: dict[str, Callable[[Cursor], Iterator[framing.Record]]] = {
     "events": framing.tfrecords,
@@ -40,6 +41,7 @@ class Reader:
         self.previous = previous
         self.position = Position()
         self._wanted = wanted
+        self._kind_option = wanted.name if wanted else None
         self._fault: Exception | None = None
 
     def prepare(self) -> "Reader":
@@ -47,7 +49,7 @@ class Reader:
         try:
             self.position = self._resumed() or self._fresh()
             self.position.size, self.position.version = self.file.info.size, self.file.info.version
-            self.position.kind_option = self._wanted and self._wanted.name
+            self.position.kind_option = self._kind_option
             self.position.head = fingerprint(self.file.fetch(0, FINGERPRINT_BYTES))
             if not self.position.offset:
                 self.position.container, self.position.kind = sniff(self.file, self._wanted)
@@ -61,7 +63,7 @@ class Reader:
         old, file = self.previous, self.file
         if not old or not 0 < old.offset <= file.info.size or not old.begins_like(file):
             return None
-        if old.status == "failed" and old.kind_option != (self._wanted and self._wanted.name):
+        if old.status == "failed" and old.kind_option != self._kind_option:
             return None
         start = max(0, old.offset - ANCHOR_BYTES)
         before = file.fetch(start, ANCHOR_BYTES if file.storage.is_local else BLOCK_BYTES)[: old.offset - start]
@@ -90,7 +92,11 @@ class Reader:
             position.status, position.message = "failed", str(error)
         finally:
             self.file.release()
-        if position.status in ("ok", "incomplete") and not position.exported and (position.records or not position.message):
+        if (
+            position.status in ("ok", "incomplete")
+            and not position.exported
+            and (position.records or not position.message)
+        ):
             position.message = "; ".join(filter(None, [position.message, _no_timings(position)]))
             position.status = "no_timings" if position.status == "ok" else "incomplete"
 
@@ -184,18 +190,19 @@ class Reader:
             return item.step, "event"
         if (step := step_in(item.tag or "")) is not None:
             return step, "tag"
-        if self.position.step_from_name and not self.position.messages and (step := step_in(self.file.name)) is not None:
+        if (
+            self.position.step_from_name
+            and not self.position.messages
+            and (step := step_in(self.file.name)) is not None
+        ):
             return step, "file_name"
         return self.position.messages, "position"
 
 
 def _no_timings(position: Position) -> str:
-    def count(number: int, noun: str) -> str:
-        return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-    found = count(position.records, "record")
+    found = counted(position.records, "record")
     if position.container == "events":
-        found += f" found, with {count(position.messages, 'RunMetadata message')},"
+        found += f" found, with {counted(position.messages, 'RunMetadata message')},"
     else:
         found += " found"
     return f"{found} and none holds timings"

@@ -36,7 +36,11 @@ _NO_INPUT_BY_NAME = (
 )
 _PROMISING_NAME = re.compile(r"tfevents|\.xplane\.pb|^autotune_model_|run_?meta|step_?stats", re.IGNORECASE)
 _LOOK_ALIKES = {"GraphDef": "a graph (GraphDef)", "tfprof.ProfileProto": "a tfprof profile"}
-_TEXT_LOOK_ALIKES = {"traceEvents": "a Chrome timeline", "displayTimeUnit": "a Chrome timeline", "node": "a graph"}
+_TEXT_LOOK_ALIKES = {
+    "traceEvents": "a Chrome timeline",
+    "displayTimeUnit": "a Chrome timeline",
+    "node": "a graph",
+}
 # A text that opens with one of these is an input whatever follows.
 _SURE_KEYS = {"stepstats", "devstats", "costgraph", "partitiongraphs", "functiongraphs", "sessionmetadata"}
 # Otherwise it needs one of these, and nearly all its keys must be fields of the kind.

@@ -58,14 +58,18 @@ _GRAPHS_OF_A_RUN = (
 
 # What every real message of a type shows within its first fields, and no other type does.
 SIGNATURES: dict[str, Callable[[Survey], bool]] = {
-    "RunMetadata": lambda s: _has_step_stats(s, "step_stats.dev_stats.") or any(_has_graph(s, at) for at in _GRAPHS_OF_A_RUN),
+    "RunMetadata": lambda s: (
+        _has_step_stats(s, "step_stats.dev_stats.") or any(_has_graph(s, at) for at in _GRAPHS_OF_A_RUN)
+    ),
     "StepStats": lambda s: _has_step_stats(s, "dev_stats."),
     "DeviceAttributes": lambda s: s.is_device("name") and s.has("device_type"),
     FLAT_MODEL: lambda s: s.has("nodes.value.id", "nodes.value.name"),
     NESTED_MODEL: lambda s: s.has("output.id") and s.seen.get("output.name", "").isidentifier(),
-    "profiler.XSpace": lambda s: s.is_device("planes.name")
-    or s.has("planes.lines.events.metadata_id")
-    or s.has("planes.name", "planes.stat_metadata.value.name"),
+    "profiler.XSpace": lambda s: (
+        s.is_device("planes.name")
+        or s.has("planes.lines.events.metadata_id")
+        or s.has("planes.name", "planes.stat_metadata.value.name")
+    ),
     "NodeExecStats": lambda s: s.is_clean and s.has("node_name", "all_start_micros"),
     "MemoryStats": lambda s: s.is_clean and s.fitting > 0,
     FLAT_NODE: lambda s: s.is_clean and s.has("id", "name"),

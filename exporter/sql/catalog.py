@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 
 from exporter import tables
@@ -50,6 +51,20 @@ def public_views() -> list[View]:
 
 def public_names() -> list[str]:
     return [view.name for view in public_views()] + list(tables.table_names())
+
+
+def describe(name: str) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the headings and the columns' documentation of a table or a view."""
+    if view := views().get(name):
+        return view.headings, view.columns
+    table = tables.table(name)
+    return {"Row": table.row}, {column.name: column.doc for column in table.columns}
+
+
+def suggest(name: str) -> str:
+    close = get_close_matches(name.lower(), public_names(), n=3)
+    hint = f"did you mean {' or '.join(close)}?" if close else "`steplake views` lists them"
+    return f"there is no table or view named {name!r}; {hint}"
 
 
 def with_dependencies(names: Iterable[str]) -> list[str]:

@@ -48,7 +48,6 @@ class Snapshot:
             if not states[path_key(name)].files:
                 raise lake.no_such_run(name)
         chosen = [states[path_key(name)] for name in dict.fromkeys(runs)] if runs is not None else states.values()
-        self.runs = sorted(state.run for state in chosen if state.files)
         self._files = [file for state in chosen for file in state.files.values() if self._may_hold_steps(file)]
         # DuckDB spills to the working directory by default, which may be read-only.
         spill = os.path.join(tempfile.gettempdir(), f"steplake-{secrets.token_hex(6)}")
@@ -62,7 +61,9 @@ class Snapshot:
         if self._steps is None or place.step_from is None or (place.table, place.step_from) == ("traces", NO_STEP):
             return True
         first, last = self._steps
-        return file.step_min is not None and file.step_max is not None and file.step_min <= last and first <= file.step_max
+        return (
+            file.step_min is not None and file.step_max is not None and file.step_min <= last and first <= file.step_max
+        )
 
     def _mount(self, lake: Lake) -> Callable[[str], str]:
         if lake.store.storage.is_local and "\\" not in lake.store.storage.path:
@@ -85,6 +86,17 @@ class Snapshot:
             except duckdb.Error as error:
                 raise unreadable(error) from None
             self._defined.add(name)
+
+    def materialize(self, views: Iterable[str]) -> None:
+        """Compute views once; later queries, and views built on them, read the result."""
+        for name in views:
+            self.define([name])
+            try:
+                self.db.execute(
+                    f"CREATE TABLE _kept_{name} AS FROM {name}; CREATE OR REPLACE VIEW {name} AS FROM _kept_{name}"
+                )
+            except duckdb.Error as error:
+                raise unreadable(error) from None
 
     def _table_statement(self, table: tables.Table) -> str:
         # Files with the same columns are scanned together, which spares opening every footer to bind.

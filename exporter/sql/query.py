@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import Any
+from typing import IO, Any
 
 import duckdb
 
-from exporter.errors import SteplakeError, UsageError
+from exporter.errors import DamagedInputError, SteplakeError, UsageError
+from exporter.sources.text import decode_text
 from exporter.sql import catalog
 from exporter.sql.connection import Snapshot, unreadable
 
@@ -23,10 +23,11 @@ class Result:
     rows: Iterator[tuple[Any, ...]]
 
 
-def suggest(name: str) -> str:
-    close = get_close_matches(name.lower(), catalog.public_names(), n=3)
-    hint = f"did you mean {' or '.join(close)}?" if close else "`steplake views` lists them"
-    return f"there is no table or view named {name!r}; {hint}"
+def read_sql(file: IO[bytes]) -> str:
+    try:
+        return decode_text(file.read())
+    except DamagedInputError as error:
+        raise SteplakeError(f"{file.name}: {error}") from None
 
 
 def run_query(snapshot: Snapshot, sql: str) -> Result:
@@ -37,7 +38,7 @@ def run_query(snapshot: Snapshot, sql: str) -> Result:
         if name in catalog.public_names():
             sql = f"SELECT * FROM {sql}"
         elif not short[2]:
-            raise SteplakeError(suggest(short[1]))
+            raise SteplakeError(catalog.suggest(short[1]))
     if _ABOUT_THE_CATALOG.search(sql):
         snapshot.define(catalog.public_names(), with_comments=True)
     snapshot.define(re.findall(r"\w+", sql.lower()))
@@ -65,7 +66,7 @@ def _rows(cursor: duckdb.DuckDBPyConnection) -> Iterator[tuple[Any, ...]]:
 
 def _explain(error: duckdb.Error) -> SteplakeError:
     if missing := re.search(r'Table (?:Function )?with name "?(\w+)"? does not exist', str(error)):
-        return SteplakeError(suggest(missing[1]))
+        return SteplakeError(catalog.suggest(missing[1]))
     if re.search(r"part-\d+-\w+-\d+\.parquet", str(error)):
         return unreadable(error)
     return SteplakeError(str(error))

@@ -67,16 +67,14 @@ def table_statement(table: tables.Table, scans: list[str], condition: str = "tru
 
 
 def comments(name: str) -> Iterator[str]:
-    if view := catalog.views().get(name):
-        if not view.is_public:
-            return
-        about, columns = " ".join(view.headings.values()), view.columns
-        if view.is_macro:
-            yield f"COMMENT ON MACRO TABLE {name} IS {literal(about)};"
-            return
-    else:
-        about, columns = tables.table(name).row, {column.name: column.doc for column in tables.table(name).columns}
-    yield f"COMMENT ON VIEW {name} IS {literal(about)};"
+    if name not in catalog.public_names():
+        return
+    headings, columns = catalog.describe(name)
+    about = literal(" ".join(headings.values()))
+    if name in catalog.views() and catalog.views()[name].is_macro:
+        yield f"COMMENT ON MACRO TABLE {name} IS {about};"
+        return
+    yield f"COMMENT ON VIEW {name} IS {about};"
     for column, doc in columns.items():
         yield f'COMMENT ON COLUMN {name}."{column}" IS {literal(doc)};'
 

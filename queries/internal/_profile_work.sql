@@ -115,7 +115,9 @@ placed AS (
     FROM candidates
     LEFT JOIN gpu_by_correlation USING (trace_id, correlation_id)
     LEFT JOIN gpu_by_name USING (trace_id, op_name)
-    WINDOW line_order AS (PARTITION BY trace_id, plane_index, line_index ORDER BY offset_ps, duration_ps DESC, event_id)
+    WINDOW line_order AS (
+        PARTITION BY trace_id, plane_index, line_index, duration_ps > 0 ORDER BY offset_ps, duration_ps DESC, event_id
+    )
 )
 
 SELECT

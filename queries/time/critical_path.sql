@@ -24,12 +24,22 @@ WITH RECURSIVE executed AS MATERIALIZED (
     WHERE role IN ('compute', 'launch', 'call') AND start_ns + duration_ns IS NOT NULL
 ),
 
+-- A kernel belongs to the latest launch of its name. (Windows, here and below, since DuckDB's
+-- ASOF JOIN can be quadratic.)
+attributed AS (
+    SELECT
+        *,
+        last_value(CASE WHEN by_executor THEN source_row END IGNORE NULLS) OVER (
+            PARTITION BY trace_id, device_key, name_key ORDER BY start_ns, by_executor DESC ROWS UNBOUNDED PRECEDING
+        ) AS launch_row
+    FROM executed
+    WHERE role = 'launch' OR NOT by_executor
+),
+
 kernels AS (
-    SELECT launch.trace_id, launch.source_row, min(kernel.start_ns) AS kernel_start_ns, max(kernel.end_ns) AS kernel_end_ns
-    FROM (SELECT * FROM executed WHERE NOT by_executor) AS kernel
-    ASOF JOIN (SELECT * FROM executed WHERE role = 'launch') AS launch
-        ON launch.trace_id = kernel.trace_id AND launch.device_key = kernel.device_key
-        AND launch.name_key = kernel.name_key AND kernel.start_ns >= launch.start_ns
+    SELECT trace_id, launch_row AS source_row, min(start_ns) AS kernel_start_ns, max(end_ns) AS kernel_end_ns
+    FROM attributed
+    WHERE NOT by_executor
     GROUP BY ALL
 ),
 
@@ -81,14 +91,34 @@ edges AS (
     WHERE by_executor
 ),
 
--- Of each input's executions, take the last to finish before the op began; of those, the last to be ready.
+-- Of each input's executions, take the last to finish before the op began.
+moments AS (
+    SELECT trace_id, name_key, end_ns AS at_ns, NULL::INTEGER AS consumer_row, source_row, start_ns, ready_ns FROM nodes
+    UNION ALL
+    SELECT trace_id, input_key, start_ns, source_row, NULL, NULL, NULL FROM edges
+),
+
+finished AS (
+    SELECT
+        trace_id,
+        consumer_row,
+        at_ns,
+        last_value(source_row IGNORE NULLS) OVER so_far AS input_row,
+        last_value(start_ns IGNORE NULLS) OVER so_far AS input_start_ns,
+        last_value(ready_ns IGNORE NULLS) OVER so_far AS input_ready_ns
+    FROM moments
+    WINDOW so_far AS (PARTITION BY trace_id, name_key ORDER BY at_ns, consumer_row NULLS FIRST ROWS UNBOUNDED PRECEDING)
+),
+
+-- Of those, take the last to be ready.
 links AS MATERIALIZED (
-    SELECT edges.trace_id, edges.source_row, arg_max(input.source_row, input.ready_ns::HUGEINT * 4294967296 + input.source_row) AS previous_row
-    FROM edges
-    ASOF JOIN nodes AS input
-        ON input.trace_id = edges.trace_id AND input.name_key = edges.input_key AND edges.start_ns >= input.end_ns
+    SELECT
+        trace_id,
+        consumer_row AS source_row,
+        arg_max(input_row, input_ready_ns::HUGEINT * 4294967296 + input_row) AS previous_row
+    FROM finished
     -- Ops of no length could otherwise lead back to each other.
-    WHERE input.start_ns < edges.start_ns OR input.source_row < edges.source_row
+    WHERE consumer_row IS NOT NULL AND (input_start_ns < at_ns OR input_row < consumer_row)
     GROUP BY ALL
 ),
 

@@ -46,12 +46,27 @@ nested AS MATERIALIZED (
     QUALIFY change = 1
 ),
 
+-- Each event appears as a parent at its own depth, and as a child one above.
+families AS (
+    SELECT
+        trace_id,
+        is_parent,
+        offset_ps,
+        end_ps,
+        last_value(CASE WHEN is_parent THEN event_id END IGNORE NULLS) OVER so_far AS parent_id,
+        last_value(CASE WHEN is_parent THEN end_ps END IGNORE NULLS) OVER so_far AS parent_end_ps
+    FROM (
+        SELECT *, true AS is_parent FROM nested
+        UNION ALL
+        SELECT * REPLACE (depth - 1 AS depth), false FROM nested WHERE depth > 0
+    )
+    WINDOW so_far AS (PARTITION BY trace_id, plane_index, line_index, depth ORDER BY place ROWS UNBOUNDED PRECEDING)
+),
+
 children AS (
-    SELECT parent.trace_id, parent.event_id, sum(greatest(0, least(child.end_ps, parent.end_ps) - child.offset_ps)) AS child_ps
-    FROM (SELECT *, depth - 1 AS parent_depth FROM nested WHERE depth > 0) AS child
-    ASOF JOIN nested AS parent
-        ON parent.trace_id = child.trace_id AND parent.plane_index = child.plane_index
-        AND parent.line_index = child.line_index AND parent.depth = child.parent_depth AND child.place > parent.place
+    SELECT trace_id, parent_id AS event_id, sum(greatest(0, least(end_ps, parent_end_ps) - offset_ps)) AS child_ps
+    FROM families
+    WHERE NOT is_parent
     GROUP BY ALL
 )
 

@@ -1,0 +1,87 @@
+"""What the commands share: error handling, storage options and safe printing."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from exporter.errors import SteplakeError, UsageError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+HELP_FLAGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal would act on, since op and run names are anyone's text."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def warn(text: str, level: str = "warning") -> None:
+    click.echo(f"{click.style(level, fg='red' if level == 'error' else 'yellow')}: {printable(text)}", err=True)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+class Command(click.Command):
+    """Turns known errors into one message and an exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        import logging
+
+        # The storage libraries log their retries with tracebacks, and URLs that may be signed.
+        logging.getLogger().addHandler(logging.NullHandler())
+        try:
+            return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(printable(str(error)), ctx) from None
+        except BrokenPipeError:  # as after `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except (SteplakeError, OSError, MemoryError) as error:
+            first, *rest = (str(error) or "out of memory").split("\n")
+            warn(first, "error")
+            for line in rest:
+                click.echo(printable(line), err=True)
+            ctx.exit(1)
+
+
+def _parse_options(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter("write it as KEY=VALUE")  # not echoed: it may be a secret
+        options[key] = value
+        if value.lower() in ("true", "false"):
+            options[key] = value.lower() == "true"
+        elif value.isdecimal() and not re.search("key|secret|token|pass|user|project|name", key):
+            options[key] = int(value)
+        elif value.startswith("{"):
+            try:
+                options[key] = json.loads(value)
+            except ValueError:
+                raise click.BadParameter(f"the value of {key} is not valid JSON") from None
+    return options
+
+
+def fsspec_option(side: str, help: str) -> Callable[[Function], Function]:
+    return click.option(
+        f"--{side}-option",
+        f"{side}_options",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=_parse_options,
+        help=help,
+    )
+
+
+storage_option = fsspec_option("storage", "An fsspec option, such as endpoint_url=URL or anon=true. Repeatable.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

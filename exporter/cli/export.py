@@ -1,0 +1,143 @@
+"""`export-to-parquet`, which is also `steplake export`."""
+
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from exporter import units
+from exporter.cli.common import (
+    HELP_FLAGS,
+    Command,
+    fsspec_option,
+    json_option,
+    print_json,
+    printable,
+    storage_option,
+    warn,
+)
+
+_SECONDS_BETWEEN_LINES = 10
+_MOST_LISTED = 10
+
+
+@click.command("export", cls=Command, context_settings=HELP_FLAGS)
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.argument("lake")
+@click.option("--run", metavar="NAME", help="Name the top folder's run; subfolders become NAME/sub.")
+@click.option(
+    "--steps-per-partition",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Put at most N steps in a partition. By default steps share one until it is big enough.",
+)
+@click.option(
+    "--kind",
+    metavar="KIND",
+    help="What the files hold, where their content cannot tell: node_exec_stats, memory_stats, model_node, "
+    "run_metadata, step_stats, device_attributes, model or xspace.",
+)
+@click.option("--dry-run", is_flag=True, help="Read and count what is new, and write nothing.")
+@click.option("--strict", is_flag=True, help="Also fail on incomplete files and files without timings.")
+@click.option("--replace", is_flag=True, help="Export each run afresh, and swap it for the old one.")
+@json_option
+@storage_option
+@fsspec_option("source", "The same, for the sources only.")
+@fsspec_option("lake", "The same, for the lake only.")
+@click.option("--workers", type=click.IntRange(1), metavar="N", help="Batches at once. Default: one per core, up to 8.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the batches on this dask.distributed cluster.")
+@click.version_option(package_name="steplake")
+def export_command(sources: tuple[str, ...], lake: str, as_json: bool, **options: Any) -> None:
+    """Export TensorFlow step statistics, profiles, device lists and tf.data models to a lake.
+
+    SOURCE is a file, folder, glob or fsspec URL, or - for standard input. LAKE is a folder or
+    fsspec URL. Running it again adds only what is new.
+
+    \b
+    Examples:
+      export-to-parquet logs/ lake/
+      export-to-parquet 'dumps/step_*.pb' lake/ --run resnet
+      export-to-parquet s3://logs/ s3://lake/ --json
+    """
+    from exporter.jobs.export import export
+
+    with _progress() as progress:
+        summary = export(sources, lake, progress=progress, **options)
+    _print_problems(summary)
+    if as_json:
+        print_json(summary)
+    else:
+        for line in _closing_lines(summary):
+            click.echo(printable(line))
+    sys.exit(0 if summary["ok"] else 1)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import (
+            BarColumn,
+            DownloadColumn,
+            Progress,
+            TimeRemainingColumn,
+            TransferSpeedColumn,
+        )
+
+        columns = ("Exporting", BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn())
+        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("", total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+        return
+    next_line = 0.0
+
+    def print_line(done: int, total: int) -> None:
+        nonlocal next_line
+        if done and time.monotonic() >= next_line:
+            next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+            click.echo(f"Exporting: {units.size(done)} of {units.size(total)} read", err=True)
+
+    yield print_line
+
+
+def _print_problems(summary: dict[str, Any]) -> None:
+    minor = [problem for problem in summary["problems"] if problem["status"] != "failed"]
+    for problem in minor[:_MOST_LISTED]:
+        warn(f"{problem['source']}: {problem['message']}")
+    if len(minor) > _MOST_LISTED:
+        warn(f"and {len(minor) - _MOST_LISTED:,} more like these; --json lists them all")
+    for warning in summary["warnings"]:
+        warn(warning)
+    for problem in summary["problems"]:
+        if problem["status"] == "failed":
+            text = f"{problem['source']}: {problem['message']}"
+            warn(*((text, "error") if problem["new"] else (f"{text} (reported before)",)))
+
+
+def _closing_lines(summary: dict[str, Any]) -> Iterator[str]:
+    lake, runs, rows = summary["lake"], summary["runs"], summary["rows"]
+    if summary["traces"]:
+        what = f"{units.counted(summary['traces'], 'trace')} ({units.counted(sum(rows.values()), 'row')})"
+        verb = "Would export" if summary["dry_run"] else "Exported"
+        yield f"{verb} {what} to {lake} in {summary['seconds']:.1f} s"
+    else:
+        yield f"Nothing new to export to {lake}"
+    for run in runs[:_MOST_LISTED]:
+        yield f"  run      {run['run']}: {units.counted(run['traces'], 'trace')}, {units.counted(run['steps'], 'step')}"
+    if len(runs) > _MOST_LISTED:
+        yield f"           and {units.counted(len(runs) - _MOST_LISTED, 'more run')}"
+    sources = [f"{count:,} {name}" for name, count in summary["sources"].items() if count]
+    yield f"  sources  {', '.join(sources) or 'none found'}"
+    if summary["duplicates"]:
+        yield f"  repeats  {units.counted(summary['duplicates'], 'message')} already exported"
+    if summary["files_written"]:
+        yield f"  wrote    {units.size(summary['bytes_written'])} in {units.counted(summary['files_written'], 'file')}"
+    yield f"  decoder  {'C kernel' if summary['decoder'] == 'c' else 'Python twin (slow; install with a C compiler)'}"
+    if rows and not summary["dry_run"]:
+        has_ops = "node_execs" in rows or "xplane_events" in rows
+        view = "top_ops" if has_ops else "tfdata_bottlenecks" if "tfdata_nodes" in rows else "device_inventory"
+        yield f"Try: steplake query {shlex.quote(lake)} {view}"

@@ -1,0 +1,24 @@
+"""The `steplake` command."""
+
+import click
+
+from exporter.cli.common import HELP_FLAGS
+from exporter.cli.export import export_command
+from exporter.cli.pictures import report, timeline
+from exporter.cli.query import compare, query, views
+from exporter.cli.upkeep import compact, drop, status, verify
+
+
+@click.group(
+    context_settings=HELP_FLAGS,
+    commands=[export_command, query, views, status, compare, report, timeline, compact, verify, drop],
+)
+@click.version_option(package_name="steplake")
+def steplake() -> None:
+    """Query TensorFlow step statistics and profiles as a Parquet lake.
+
+    \b
+    Example:
+      steplake export logs/ lake/
+      steplake query lake/ top_ops
+    """

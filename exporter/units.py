@@ -1,0 +1,32 @@
+"""Numbers as people read them."""
+
+from datetime import UTC, datetime
+
+
+def _scaled(value: float, step: int, units: tuple[str, ...]) -> str:
+    power = 0
+    while abs(value) >= 999.5 and power < len(units) - 1:
+        value, power = value / step, power + 1
+    digits = 0 if power == 0 or abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
+    return f"{value:,.{digits}f} {units[power]}"
+
+
+def duration(nanoseconds: float) -> str:
+    return _scaled(nanoseconds, 1000, ("ns", "us", "ms", "s"))
+
+
+def size(count: float) -> str:
+    return _scaled(count, 1000, ("B", "kB", "MB", "GB", "TB"))
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction:.1%}"
+
+
+def moment(nanoseconds: int) -> str:
+    seconds, rest = divmod(nanoseconds, 10**9)
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}.{rest // 1000:06d}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
