@@ -1,5 +1,7 @@
 """`export-to-parquet`, which is also `steplake export`."""
 
+import gc
+import os
 import shlex
 import sys
 import time
@@ -20,6 +22,7 @@ from exporter.cli.common import (
     storage_option,
     warn,
 )
+from exporter.decode import decoder_name
 
 _SECONDS_BETWEEN_LINES = 10
 _MOST_LISTED = 10
@@ -63,6 +66,7 @@ def export_command(sources: tuple[str, ...], lake: str, as_json: bool, **options
       export-to-parquet 'dumps/step_*.pb' lake/ --run resnet
       export-to-parquet s3://logs/ s3://lake/ --json
     """
+    _tune_process()
     from exporter.jobs.export import export
 
     with _progress() as progress:
@@ -74,6 +78,16 @@ def export_command(sources: tuple[str, ...], lake: str, as_json: bool, **options
         for line in _closing_lines(summary):
             click.echo(printable(line))
     sys.exit(0 if summary["ok"] else 1)
+
+
+def _tune_process() -> None:
+    """Settings that only the owner of a process may choose, so the library leaves them alone."""
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # share freed memory with the kernel
+    if decoder_name() == "c":
+        from exporter.decode import _kernel
+
+        _kernel.keep_freed_memory()  # otherwise page faults take a fifth of the time
 
 
 @contextmanager

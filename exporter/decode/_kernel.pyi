@@ -9,3 +9,6 @@ def decode(
     nodes: bytes, levels: bytes, messages: list[tuple[bytes | memoryview, int]], count_first_from: int, /
 ) -> tuple[object, list[Level], list[tuple[int, str | None, int]]]:
     """Return the owner of all buffers, the levels, and each message's digest, error and offset."""
+
+def keep_freed_memory() -> None:
+    """Have glibc keep one batch's memory for the next. This affects the whole process."""

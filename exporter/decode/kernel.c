@@ -12,10 +12,15 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "the kernel is for little-endian machines; the twin serves the others"
 #endif
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 /* ---- The plan. Layouts and constants match plan.py. ---- */
 
@@ -48,6 +53,8 @@ typedef struct {
 typedef struct {
     uint32_t count, capacity; /* capacity is a power of two, and `table` is twice as long */
     uint32_t *table;          /* open addressing; 0 is free, as entry 0 is the empty string */
+    uint32_t *followers;      /* the entry that came after each one the last time */
+    uint32_t last;
     uint64_t *hashes;
     int32_t *offsets;
     uint8_t *text;
@@ -65,6 +72,8 @@ typedef struct {
     size_t rows, capacity;
     size_t first_row; /* of the current message */
     int32_t *parents, *ordinals, *serials;
+    uint32_t *present; /* which slots each row has; turned into validity bitmaps at the end */
+    uint32_t wide, medium, narrow, text, in_oneof; /* sets of slots, by what a row needs done */
     int32_t *offsets; /* where the rows of each parent row begin, as in an Arrow list */
     Column columns[MAX_SLOTS];
 } Level;
@@ -117,11 +126,17 @@ static inline uint64_t mix(uint64_t x) { return stir(stir(x)); }
 
 static uint64_t hash_text(const uint8_t *p, size_t size) {
     uint64_t hash = stir(size), word;
+    const bool is_long = size >= 8;
     for (; size >= 8; p += 8, size -= 8) {
         memcpy(&word, p, 8);
         hash = stir(hash ^ word);
     }
-    for (word = 0; size; size--) word = word << 8 | p[size - 1];
+    if (is_long && size) {
+        memcpy(&word, p + size - 8, 8);
+        word >>= 64 - 8 * size;
+    } else {
+        for (word = 0; size; size--) word = word << 8 | p[size - 1];
+    }
     return mix(hash ^ word);
 }
 
@@ -148,7 +163,8 @@ static bool is_utf8(const uint8_t *p, const uint8_t *end) {
 
 static bool grow_dictionary(Dictionary *dict) {
     size_t capacity = dict->capacity ? (size_t)dict->capacity * 2 : 16, mask = capacity * 2 - 1;
-    if (!resize(&dict->hashes, capacity * 8) || !resize(&dict->offsets, (capacity + 1) * 4))
+    if (!resize(&dict->hashes, capacity * 8) || !resize(&dict->offsets, (capacity + 1) * 4) ||
+        !resize(&dict->followers, capacity * 4))
         return false;
     free(dict->table);
     if (!(dict->table = calloc(capacity * 2, 4))) return false;
@@ -163,28 +179,25 @@ static bool grow_dictionary(Dictionary *dict) {
 
 static bool start_dictionary(Dictionary *dict) {
     if (!grow_dictionary(dict) || !resize(&dict->text, dict->text_capacity = 256)) return false;
-    dict->hashes[0] = 0;
+    dict->hashes[0] = dict->followers[0] = 0;
     dict->offsets[0] = dict->offsets[1] = 0;
     dict->count = 1;
     return true;
 }
 
-/* Finds or adds the text. Only new text is checked for UTF-8. */
-static bool intern(Decoder *d, Dictionary *dict, const uint8_t *p, size_t size, bool must_be_utf8,
-                   uint64_t *index) {
-    *index = 0;
-    if (size == 0 || d->counting) return true;
+static inline bool entry_is(const Dictionary *dict, uint32_t entry, const uint8_t *p, size_t size) {
+    const int32_t start = dict->offsets[entry];
+    return (size_t)(dict->offsets[entry + 1] - start) == size && !memcmp(dict->text + start, p, size);
+}
+
+/* Only new text is checked for UTF-8. */
+static bool find_or_add(Decoder *d, Dictionary *dict, const uint8_t *p, size_t size,
+                        bool must_be_utf8, uint32_t *index) {
     if (dict->count == dict->capacity && !grow_dictionary(dict)) return fail(d, NO_MEMORY, p);
     uint64_t hash = hash_text(p, size);
     size_t mask = (size_t)dict->capacity * 2 - 1, at = hash & mask;
-    for (uint32_t entry; (entry = dict->table[at]); at = (at + 1) & mask) {
-        int32_t start = dict->offsets[entry];
-        if (dict->hashes[entry] == hash && (size_t)(dict->offsets[entry + 1] - start) == size &&
-            memcmp(dict->text + start, p, size) == 0) {
-            *index = entry;
-            return true;
-        }
-    }
+    for (; (*index = dict->table[at]); at = (at + 1) & mask)
+        if (dict->hashes[*index] == hash && entry_is(dict, *index, p, size)) return true;
     if (must_be_utf8 && !is_utf8(p, p + size)) return fail(d, "a string is not UTF-8", p);
     size_t used = (size_t)dict->offsets[dict->count];
     if (used + size > INT32_MAX) return fail(d, "a column holds more than 2 GiB of text", p);
@@ -194,7 +207,21 @@ static bool intern(Decoder *d, Dictionary *dict, const uint8_t *p, size_t size, 
     memcpy(dict->text + used, p, size);
     dict->hashes[dict->count] = hash;
     dict->offsets[dict->count + 1] = (int32_t)(used + size);
+    dict->followers[dict->count] = 0;
     *index = dict->table[at] = dict->count++;
+    return true;
+}
+
+/* Steps repeat their strings in much the same order, so a guess spares most of the hashing. */
+static inline bool intern(Decoder *d, Dictionary *dict, const uint8_t *p, size_t size,
+                          bool must_be_utf8, uint64_t *index) {
+    *index = 0;
+    if (size == 0 || d->counting) return true;
+    uint32_t entry = dict->followers[dict->last];
+    if (!entry_is(dict, entry, p, size) && !find_or_add(d, dict, p, size, must_be_utf8, &entry))
+        return false;
+    dict->followers[dict->last] = entry;
+    *index = dict->last = entry;
     return true;
 }
 
@@ -210,16 +237,27 @@ static bool reserve_rows(Level *level, size_t capacity) {
     capacity = (capacity + 63) / 64 * 64;
     if (capacity <= level->capacity) return true;
     if (capacity > INT32_MAX || !resize(&level->parents, capacity * 4) ||
-        !resize(&level->ordinals, capacity * 4) || !resize(&level->serials, capacity * 4))
+        !resize(&level->ordinals, capacity * 4) || !resize(&level->serials, capacity * 4) ||
+        !resize(&level->present, capacity * 4))
         return false;
-    for (size_t i = 0; i < level->plan->slot_count; i++) {
-        const Slot *slot = &level->plan->slots[i];
-        Column *column = &level->columns[i];
-        if (!resize(&column->values, capacity * width_of(slot->type))) return false;
-        if (slot->guard && !resize(&column->validity, capacity / 8)) return false;
-    }
+    for (size_t i = 0; i < level->plan->slot_count; i++)
+        if (!resize(&level->columns[i].values, capacity * width_of(level->plan->slots[i].type)))
+            return false;
     level->capacity = capacity;
     return true;
+}
+
+static bool start_level(Level *level, const LevelPlan *plan) {
+    level->plan = plan;
+    for (size_t i = 0; i < plan->slot_count; i++) {
+        const Slot *slot = &plan->slots[i];
+        const size_t width = width_of(slot->type);
+        *(width == 8 ? &level->wide : width == 4 ? &level->medium : &level->narrow) |= 1u << i;
+        level->in_oneof |= (uint32_t)slot->guard & 1u << i;
+        level->text |= (uint32_t)is_text(slot->type) << i;
+        if (is_text(slot->type) && !start_dictionary(&level->columns[i].dictionary)) return false;
+    }
+    return reserve_rows(level, 64);
 }
 
 static inline void open_row(Row *row, Level *level) {
@@ -232,6 +270,10 @@ static inline void set_slot(Row *row, const Field *field, uint64_t value) {
     row->values[field->slot] = value;
     row->present = (row->present & ~field->rivals) | 1u << field->slot;
 }
+
+#define FOR_EACH_SLOT(i, slots) \
+    for (uint32_t left = (slots), i; left && (i = (uint32_t)__builtin_ctz(left), true); left &= left - 1)
+#define VALUE_OR_ZERO(i) (values[i] & -(uint64_t)(present >> (i) & 1))
 
 /* Appends the row to its level and adds its digest to `digest`. */
 static bool close_row(Decoder *d, const Row *row, size_t parent, uint64_t *digest,
@@ -247,26 +289,18 @@ static bool close_row(Decoder *d, const Row *row, size_t parent, uint64_t *diges
     level->ordinals[n] = ordinal;
     level->serials[n] = (int32_t)(n - level->first_row);
 
+    const uint32_t present = level->present[n] = row->present;
+    const uint64_t *values = row->values;
+    Column *columns = level->columns;
+    FOR_EACH_SLOT(i, level->wide) ((uint64_t *)columns[i].values)[n] = VALUE_OR_ZERO(i);
+    FOR_EACH_SLOT(i, level->medium) ((uint32_t *)columns[i].values)[n] = (uint32_t)VALUE_OR_ZERO(i);
+    FOR_EACH_SLOT(i, level->narrow) ((uint8_t *)columns[i].values)[n] = (uint8_t)VALUE_OR_ZERO(i);
+
     uint64_t sum = row->children;
-    const uint32_t present = row->present, bit = n & 7;
-    for (size_t i = 0, count = plan->slot_count; i < count; i++) {
-        const Slot *slot = &plan->slots[i];
-        Column *column = &level->columns[i];
-        const uint64_t type = slot->type, guard = slot->guard;
-        const bool is_set = present >> i & 1;
-        const uint64_t value = is_set ? row->values[i] : 0;
-        switch (width_of(type)) {
-        case 8: ((uint64_t *)column->values)[n] = value; break;
-        case 4: ((uint32_t *)column->values)[n] = (uint32_t)value; break;
-        default: ((uint8_t *)column->values)[n] = (uint8_t)value;
-        }
-        if (guard) {
-            uint8_t *byte = &column->validity[n >> 3], earlier = bit ? *byte & ((1u << bit) - 1) : 0;
-            *byte = (uint8_t)(earlier | ((present & guard) != 0) << bit);
-        }
+    FOR_EACH_SLOT(i, present) {
+        uint64_t value = level->text >> i & 1 ? columns[i].dictionary.hashes[values[i]] : values[i];
         /* A zero is the same as an absent field, except in a oneof. */
-        if (value || (is_set && guard >> i & 1))
-            sum += mix(slot->salt ^ (is_text(type) ? column->dictionary.hashes[value] : value));
+        if (value || level->in_oneof >> i & 1) sum += mix(plan->slots[i].salt ^ value);
     }
     *digest += mix(mix(sum ^ plan->salt) + (plan->is_map ? 0 : (uint64_t)ordinal));
     level->rows++;
@@ -275,12 +309,29 @@ static bool close_row(Decoder *d, const Row *row, size_t parent, uint64_t *diges
 
 /* ---- The wire format ---- */
 
+/* Timestamps take eight or nine bytes. This reads a word at a time, and needs ten bytes of room. */
+static inline const uint8_t *read_long_varint(const uint8_t *p, uint64_t *out) {
+    uint64_t word;
+    memcpy(&word, p, 8);
+    const uint64_t stops = ~word & 0x8080808080808080ULL;
+    word &= (stops ^ (stops - 1)) & 0x7F7F7F7F7F7F7F7FULL;
+    word = (word & 0x007F007F007F007FULL) | (word & 0x7F007F007F007F00ULL) >> 1;
+    word = (word & 0x00003FFF00003FFFULL) | (word & 0x3FFF00003FFF0000ULL) >> 2;
+    *out = (word & 0x000000000FFFFFFFULL) | (word & 0x0FFFFFFF00000000ULL) >> 4;
+    if (stops) return p + __builtin_ctzll(stops) / 8 + 1;
+    *out |= (uint64_t)(p[8] & 0x7F) << 56;
+    if (p[8] < 0x80) return p + 9;
+    *out |= (uint64_t)p[9] << 63;
+    return p[9] < 0x80 ? p + 10 : NULL;
+}
+
 static inline const uint8_t *read_varint(const uint8_t *p, const uint8_t *end, int most_bytes,
                                          uint64_t *out) {
     if (p < end && *p < 0x80) {
         *out = *p;
         return p + 1;
     }
+    if (most_bytes == 10 && end - p >= 10) return read_long_varint(p, out);
     if (end - p < most_bytes) most_bytes = (int)(end - p);
     uint64_t value = 0;
     for (int i = 0; i < most_bytes; i++) {
@@ -326,8 +377,8 @@ static inline uint64_t narrow(uint32_t type, uint64_t value) {
 }
 
 /* Stores a scalar in `row`, or in a row of its own if the field is repeated. */
-static inline bool store(Decoder *d, Row *row, const Field *field, uint64_t value,
-                         const uint8_t *at) {
+static ALWAYS_INLINE bool store(Decoder *d, Row *row, const Field *field, uint64_t value,
+                                const uint8_t *at) {
     if (!field->level) {
         set_slot(row, field, value);
         return true;
@@ -341,8 +392,8 @@ static inline bool store(Decoder *d, Row *row, const Field *field, uint64_t valu
 static bool parse(Decoder *d, const Node *node, Row *row, const uint8_t *p, const uint8_t *end,
                   int depth);
 
-static inline bool parse_delimited(Decoder *d, const Field *field, Row *row, const uint8_t *p,
-                                   const uint8_t *end, int depth) {
+static ALWAYS_INLINE bool parse_delimited(Decoder *d, const Field *field, Row *row,
+                                          const uint8_t *p, const uint8_t *end, int depth) {
     uint64_t value;
     if (field->type == MESSAGE) {
         const Node *node = &d->nodes[field->node];
@@ -453,6 +504,17 @@ static void decode_message(Decoder *d, Message *message, size_t index, Py_ssize_
     message->error_offset = d->error_at - (const uint8_t *)message->bytes.buf;
 }
 
+/* The steps of a run are alike, so the first tells how much room the batch needs. */
+static void reserve_like_first(Decoder *d, const Message *messages, size_t count) {
+    size_t bytes = 0;
+    for (size_t m = 0; m < count; m++) bytes += (size_t)messages[m].bytes.len;
+    const size_t by_size = bytes / ((size_t)messages[0].bytes.len + 1) + 1;
+    for (size_t i = 0; i < d->level_count; i++) {
+        const size_t rows = d->levels[i].rows * (by_size < count ? by_size : count);
+        if (rows < bytes / 8) reserve_rows(&d->levels[i], rows + rows / 8); /* only a hint */
+    }
+}
+
 static bool find_offsets(Level *level, size_t parent_rows) {
     if (!resize(&level->offsets, (parent_rows + 1) * 4)) return false;
     size_t row = 0;
@@ -463,22 +525,40 @@ static bool find_offsets(Level *level, size_t parent_rows) {
     return true;
 }
 
+/* A column without NULLs gets no bitmap, which spares Arrow and the Parquet writer some work. */
+static bool find_validity(Level *level) {
+    for (size_t i = 0; i < level->plan->slot_count; i++) {
+        const uint32_t guard = (uint32_t)level->plan->slots[i].guard;
+        size_t valid = 0;
+        if (!guard) continue;
+        while (valid < level->rows && level->present[valid] & guard) valid++;
+        if (valid == level->rows) continue;
+        uint8_t *bitmap = level->columns[i].validity = malloc(level->capacity / 8);
+        if (!bitmap) return false;
+        for (size_t n = 0; n < level->rows; n += 8) {
+            unsigned byte = 0;
+            for (size_t bit = 0; bit < 8 && n + bit < level->rows; bit++)
+                byte |= (unsigned)((level->present[n + bit] & guard) != 0) << bit;
+            bitmap[n / 8] = (uint8_t)byte;
+        }
+    }
+    return true;
+}
+
 static bool decode_all(Decoder *d, const LevelPlan *plans, Message *messages, size_t count,
                        Py_ssize_t count_first_from) {
-    for (size_t i = 0; i < d->level_count; i++) {
-        Level *level = &d->levels[i];
-        level->plan = &plans[i];
-        if (!reserve_rows(level, 64)) return false;
-        for (size_t s = 0; s < plans[i].slot_count; s++)
-            if (is_text(plans[i].slots[s].type) && !start_dictionary(&level->columns[s].dictionary))
-                return false;
-    }
+    for (size_t i = 0; i < d->level_count; i++)
+        if (!start_level(&d->levels[i], &plans[i])) return false;
     for (size_t m = 0; m < count; m++) {
         decode_message(d, &messages[m], m, count_first_from);
         if (messages[m].error == NO_MEMORY) return false;
+        if (m == 0 && count > 1) reserve_like_first(d, messages, count);
     }
-    for (size_t i = 0; i < d->level_count; i++)
-        if (!find_offsets(&d->levels[i], i ? d->levels[plans[i].parent].rows : count)) return false;
+    for (size_t i = 0; i < d->level_count; i++) {
+        Level *level = &d->levels[i];
+        if (!find_offsets(level, i ? d->levels[plans[i].parent].rows : count) || !find_validity(level))
+            return false;
+    }
     return true;
 }
 
@@ -489,11 +569,13 @@ static void free_levels(Level *levels, size_t count) {
         free(level->parents);
         free(level->ordinals);
         free(level->serials);
+        free(level->present);
         free(level->offsets);
         for (Column *column = level->columns; column < level->columns + MAX_SLOTS; column++) {
             free(column->values);
             free(column->validity);
             free(column->dictionary.table);
+            free(column->dictionary.followers);
             free(column->dictionary.hashes);
             free(column->dictionary.offsets);
             free(column->dictionary.text);
@@ -581,7 +663,17 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
+static PyObject *keep_freed_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+    mallopt(M_TOP_PAD, 64 << 20);
+#endif
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
+    {"keep_freed_memory", keep_freed_memory, METH_NOARGS, "Tune malloc; see _kernel.pyi."},
     {"decode", decode, METH_VARARGS, "Decode messages into column buffers; see _kernel.pyi."},
     {NULL, NULL, 0, NULL},
 };

@@ -17,6 +17,8 @@ from exporter.threads import map_all
 class Store:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
+        # Even a local write waits, for fsync.
+        self.write_threads = 2 if storage.is_local else storage.threads
         self._on_disk = isinstance(storage.fs, LocalFileSystem)
 
     def full_path(self, path: str) -> str:
