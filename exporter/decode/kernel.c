@@ -31,7 +31,10 @@ enum { WIRE_VARINT, WIRE_FIXED64, WIRE_LENGTH, WIRE_GROUP, WIRE_GROUP_END, WIRE_
 typedef struct {
     uint32_t type, slot, node;
     uint32_t level;  /* the level that gets a row for each element; 0 for a singular field */
-    uint32_t rivals; /* slots of the other members of its oneof */
+    uint32_t bit;    /* of its slot, in a row's `present` */
+    uint32_t keep;   /* all bits but those of the other members of its oneof */
+    uint32_t plain_tag; /* its tag, if it is a singular 64-bit varint, as most fields are */
+    uint32_t padding;
 } Field;
 
 typedef struct {
@@ -268,7 +271,7 @@ static inline void open_row(Row *row, Level *level) {
 
 static inline void set_slot(Row *row, const Field *field, uint64_t value) {
     row->values[field->slot] = value;
-    row->present = (row->present & ~field->rivals) | 1u << field->slot;
+    row->present = (row->present & field->keep) | field->bit;
 }
 
 #define FOR_EACH_SLOT(i, slots) \
@@ -327,7 +330,7 @@ static inline const uint8_t *read_long_varint(const uint8_t *p, uint64_t *out) {
 
 static inline const uint8_t *read_varint(const uint8_t *p, const uint8_t *end, int most_bytes,
                                          uint64_t *out) {
-    if (p < end && *p < 0x80) {
+    if (__builtin_expect(p < end && *p < 0x80, 1)) {
         *out = *p;
         return p + 1;
     }
@@ -345,6 +348,11 @@ static inline const uint8_t *read_varint(const uint8_t *p, const uint8_t *end, i
 }
 
 static inline const uint8_t *read_tag(const uint8_t *p, const uint8_t *end, uint64_t *tag) {
+    if (p < end && (*tag = *p) >= 8 && *tag < 0x80) return p + 1;
+    if (end - p >= 2 && *p >= 0x80 && p[1] > 0 && p[1] < 0x80) {
+        *tag = (uint64_t)(*p & 0x7F) | (uint64_t)p[1] << 7;
+        return p + 2;
+    }
     p = read_varint(p, end, 5, tag);
     return p && *tag >= 8 && *tag <= UINT32_MAX ? p : NULL;
 }
@@ -428,6 +436,11 @@ static bool parse(Decoder *d, const Node *node, Row *row, const uint8_t *p, cons
         uint64_t tag, value;
         if (!(p = read_tag(p, end, &tag))) return fail(d, BAD_TAG, at);
         const Field *field = &node->fields[tag >> 3 < MAX_FIELDS ? tag >> 3 : 0];
+        if (__builtin_expect(tag == field->plain_tag, 1)) {
+            if (!(p = read_varint(p, end, 10, &value))) return fail(d, BAD_NUMBER, at);
+            set_slot(row, field, value);
+            continue;
+        }
         const uint32_t wire = tag & 7, type = field->type;
         if (wire == WIRE_VARINT && type >= INT64 && type <= BOOL) {
             if (!(p = read_varint(p, end, 10, &value))) return fail(d, BAD_NUMBER, at);

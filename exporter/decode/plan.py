@@ -130,12 +130,14 @@ class Plan:
     @cached_property
     def packed_nodes(self) -> bytes:
         """The kernel's array of Node."""
-        layout = struct.Struct("5I")
+        layout = struct.Struct("7I4x")
         packed = bytearray(len(self.nodes) * MAX_FIELDS * layout.size)
         for index, node in enumerate(self.nodes):
             for f in node:
                 offset = (index * MAX_FIELDS + f.number) * layout.size
-                layout.pack_into(packed, offset, f.wire, f.slot, f.node, f.level, f.rivals)
+                plain_tag = f.number << 3 if f.wire is Wire.INT64 and not f.level else 0
+                bit, keep = 1 << f.slot, ~f.rivals & 0xFFFFFFFF
+                layout.pack_into(packed, offset, f.wire, f.slot, f.node, f.level, bit, keep, plain_tag)
         return bytes(packed)
 
     @cached_property

@@ -1,0 +1,60 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = -m pip install --quiet --disable-pip-version-check
+SOURCES = pyproject.toml exporter/decode/kernel.c
+
+.PHONY: demo test lint test-tensorflow benchmark fuzz docs protos
+
+demo: $(VENV)/demo.stamp
+	rm -rf out/demo
+	$(BIN)/export-to-parquet examples/logs out/demo/lake
+	$(BIN)/steplake query out/demo/lake top_ops --run cnn --limit 10
+	$(BIN)/steplake report out/demo/lake --run cnn_regressed --against cnn -o out/demo/report.html
+
+test: $(VENV)/test.stamp
+	$(BIN)/python -m pytest --ignore tests/with_tensorflow $(ARGS)
+
+lint: $(VENV)/test.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The checks against TensorFlow, JAX and xprof, in an environment of their own.
+test-tensorflow: $(VENV)-tensorflow/stamp
+	$(VENV)-tensorflow/bin/python -m pytest tests/with_tensorflow $(ARGS)
+
+benchmark: $(VENV)/benchmark.stamp $(VENV)-tensorflow/stamp
+	$(BIN)/python -m tests.benchmarks.run out/benchmark --tensorflow-python $(VENV)-tensorflow/bin/python $(ARGS)
+
+# Needs gcc with its sanitizer libraries.
+fuzz: $(VENV)/test.stamp
+	PYTHON=$(BIN)/python tests/fuzz/sanitized.sh $(or $(SECONDS),900)
+
+docs: $(VENV)/test.stamp
+	$(BIN)/python -m tests.support.pages
+
+protos: $(VENV)/test.stamp
+	cd protos && $(abspath $(BIN))/python -m grpc_tools.protoc -I. --descriptor_set_out=descriptors.binpb --include_imports *.proto
+
+%/bin/pip:
+	$(PYTHON) -m venv $*
+	$*/bin/python $(INSTALL) --upgrade 'pip>=25.1'
+
+$(VENV)/demo.stamp: $(SOURCES) | $(VENV)/bin/pip
+	$(BIN)/python $(INSTALL) -e '.[report]'
+	touch $@
+
+$(VENV)/test.stamp: $(SOURCES) | $(VENV)/bin/pip
+	$(BIN)/python $(INSTALL) -e '.[s3,gcs,dask,report]' --group test --group lint
+	touch $@
+
+$(VENV)/benchmark.stamp: $(VENV)/test.stamp
+	$(BIN)/python $(INSTALL) --group benchmark
+	touch $@
+
+$(VENV)-tensorflow/stamp: $(SOURCES) | $(VENV)-tensorflow/bin/pip
+	$(VENV)-tensorflow/bin/python $(INSTALL) -e . --group tensorflow
+	touch $@
+
+.PRECIOUS: %/bin/pip

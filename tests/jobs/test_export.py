@@ -1,0 +1,140 @@
+"""Incremental exports, and the ways in which sources change under them."""
+
+import errno
+import gzip
+import os
+
+import pytest
+
+import exporter
+from exporter.jobs import batches, run_export
+from exporter.sources.reader import Reader
+from tests.support import data
+from tests.support.lakes import cli, globbed, rows, steps_in
+
+
+def test_a_second_run_adds_nothing_and_a_grown_file_only_its_new_steps(logs, lake):
+    events = [data.event(step, blob) for step, blob in data.cnn_steps().items()]
+    path = data.write(logs / data.EVENTS, b"".join(events[:6]) + events[6][:100])
+    assert exporter.export(logs, lake)["traces"] == 6
+    files = {file: file.stat().st_mtime_ns for file in lake.rglob("*")}
+    again = exporter.export(logs, lake)
+    assert (again["traces"], again["bytes_read"], again["problems"][0]["status"]) == (0, 0, "incomplete")
+    assert {file: file.stat().st_mtime_ns for file in lake.rglob("*")} == files
+    path.write_bytes(b"".join(events))
+    grown = exporter.export(logs, lake)
+    assert (grown["traces"], grown["duplicates"], grown["problems"]) == (2, 0, [])
+    assert grown["bytes_read"] < len(events[6] + events[7]) + 400
+
+
+@pytest.mark.parametrize("rewritten", [[1], [1, 7, 8], [7, 1, 2, 3, 8], [1, 2, 3, 7], []])
+def test_a_rewritten_source_doubles_nothing(rewritten, logs, lake):
+    path = data.write(logs / data.EVENTS, data.small_events([1, 2, 3, 4]))
+    exporter.export(logs, lake)
+    path.write_bytes(data.small_events(rewritten))
+    os.utime(path, (1, 1))
+    assert exporter.export(logs, lake)["ok"]
+    assert steps_in(lake) == sorted({1, 2, 3, 4, *rewritten})
+
+
+def test_a_compressed_stream_that_grows_keeps_its_first_step(logs, lake):
+    for count in (1, 2):
+        data.write(logs / "trace_50.gz", gzip.compress(data.tfrecord(*map(data.small_step, range(count)))))
+        exporter.export(logs, lake)
+    assert steps_in(lake) == [1, 50]
+
+
+@pytest.mark.parametrize("change", [os.unlink, lambda path: data.write(path, data.small_step(1000))])
+def test_a_source_that_changes_during_the_run_is_left_for_the_next(change, logs, lake, monkeypatch):
+    first, _ = (data.write(logs / f"step_{step}.pb", data.small_step(step)) for step in (1, 2))
+    prepare = Reader.prepare
+    monkeypatch.setattr(
+        Reader, "prepare", lambda self: (self.file.name == first.name and change(first), prepare(self))[1]
+    )
+    summary = exporter.export(logs, lake)
+    assert (summary["ok"], steps_in(lake)) == (True, [2])
+    assert "left for the next" in summary["warnings"][0]
+
+
+def test_a_broken_source_fails_once_and_stays_listed(logs, lake):
+    corrupt = data.event(2, data.small_step(2).replace(b"op2", b"op\xff"))
+    for status, last in ((1, 3), (0, 3), (0, 4)):
+        path = data.write(logs / data.EVENTS, data.small_events([1]) + corrupt + data.small_events(range(3, last + 1)))
+        assert "not UTF-8" in cli("export", logs, lake, status=status).stderr
+        assert f"failed: {path}" in cli("status", lake).stdout
+    path.write_bytes(data.small_events([1, 2, 3, 4]))
+    cli("export", logs, lake)
+    assert "failed" not in cli("status", lake).stdout
+    assert steps_in(lake) == [1, 2, 3, 4]
+
+
+def test_replace_swaps_all_or_nothing(logs, lake):
+    path = data.write(logs / data.EVENTS, data.small_events([1, 2]))
+    exporter.export(logs, lake)
+    for broken in (data.small_events([5]) + b"\xff" * 40, b""):
+        path.write_bytes(broken)
+        assert not exporter.export(logs, lake, replace=True)["ok"]
+    path.write_bytes(data.small_events([2, 3]))
+    assert not exporter.export([logs, logs / "missing"], lake, replace=True)["ok"]
+    assert steps_in(lake) == [1, 2]
+    assert exporter.export(logs, lake, replace=True)["ok"]
+    assert steps_in(lake) == [row["step"] for row in globbed(lake, "node_execs")] == [2, 3]
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_repeats_across_batches_and_commits_are_kept_once(workers, logs, lake, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(run_export, "COMMIT_BYTES", 1000)
+    data.write(logs / data.EVENTS, data.small_events([*range(1, 8), *range(1, 30), 5]))
+    summary = exporter.export(logs, lake, workers=workers)
+    assert (summary["traces"], summary["duplicates"]) == (29, 8)
+    assert steps_in(lake) == sorted(row["step"] for row in globbed(lake, "node_execs")) == list(range(1, 30))
+    assert len(list(lake.glob("_log/*/*.json"))) > 1
+
+
+def test_one_step_number_may_hold_several_traces(logs, lake):
+    data.write(logs / data.EVENTS, data.event(5, data.small_step(1)) + data.event(5, data.small_step(2)))
+    exporter.export(logs, lake)
+    assert rows(lake, "SELECT step, wall_ns FROM step_summary") == [(5, 5000), (5, 5000)]
+
+
+def test_a_dry_run_counts_and_writes_nothing(lake):
+    dry = exporter.export(data.EXAMPLES, lake, dry_run=True)
+    assert not lake.exists()
+    assert dry["rows"] == exporter.export(data.EXAMPLES, lake)["rows"]
+
+
+@pytest.mark.parametrize("writes_until_full", range(9))
+def test_a_full_disk_loses_nothing_committed(writes_until_full, logs, lake, monkeypatch):
+    path = data.write(logs / data.EVENTS, data.small_events([1]))
+    exporter.export(logs, lake)
+    path.write_bytes(data.small_events([1, 2]))
+    room = iter(range(writes_until_full))
+
+    def fsync(_):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        assert "No space left" in cli("export", logs, lake, status=1).stderr
+    assert steps_in(lake) == [1]
+    cli("export", logs, lake)
+    assert steps_in(lake) == sorted(row["step"] for row in globbed(lake, "node_execs")) == [1, 2]
+    assert "0 missing, 0 damaged, 0 stray" in cli("verify", lake).stdout
+
+
+def test_read_yields_each_step_and_device_without_reading_ahead(logs, monkeypatch):
+    parts = list(exporter.read(data.EXAMPLES / "cnn"))
+    assert [(p.step, p.device) for p in parts] == [(s, d) for s in range(10, 90, 10) for d in (None, "CPU:0", "CPU:1")]
+    assert sum(len(part.tables.get("node_execs", ())) for part in parts) == data.expected("cnn")["totals"]["nodes"]
+
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
+    data.write(logs / "step_1.pb", data.small_step(1))
+    data.write(logs / "step_2.pb", data.small_step(2))
+    last = data.write(logs / "step_3.pb", data.small_step(3))
+    stream = exporter.read(logs)
+    assert next(stream).step == 1
+    last.unlink()
+    with pytest.raises(exporter.SteplakeError, match=r"step_3\.pb"):
+        list(stream)

@@ -1,0 +1,167 @@
+"""Exactly once, through thousands of schedules of kills, overlaps, faults and changing sources."""
+
+import os
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import exporter
+from exporter import threads
+from exporter.jobs import batches, run_export
+from exporter.lake import compact, log
+from exporter.lake.layout import path_key
+from exporter.lake.root import Lake
+from exporter.lake.state import RunState
+from tests.lake.simulation import Killed, World
+from tests.support import data
+
+SCHEDULES = int(os.environ.get("STEPLAKE_SCHEDULES", 2000))
+LAKE, SOURCE = "sim://lake", f"logs/{data.EVENTS}"
+TABLES = ("traces", "device_stats", "node_execs")
+
+
+@pytest.fixture(autouse=True)
+def one_thread_and_small_commits(monkeypatch):
+    monkeypatch.setattr(threads, "IO_THREADS", 1)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1300)
+    monkeypatch.setattr(run_export, "COMMIT_BYTES", 250)
+    monkeypatch.setattr("exporter.sql.script.views_script", str)
+
+
+def export(**options):
+    return exporter.export("sim://logs", LAKE, workers=1, **options)
+
+
+JOBS = {
+    "export": export,
+    "replace": lambda: export(replace=True),
+    "compact": lambda: compact.compact(Lake(LAKE)),
+    "drop": lambda: compact.drop(Lake(LAKE), "logs"),
+}
+
+
+def steps(world, paths):
+    """The steps in some data files, which must be the same in every table."""
+    found = {table: [] for table in TABLES}
+    for path in paths:
+        table = pq.ParquetFile(pa.BufferReader(world.files[f"lake/{path}"][0])).read(["step"], use_threads=False)
+        found[path.partition("/")[0]] += table["step"].to_pylist()
+    assert sorted(found["traces"]) == sorted(found["device_stats"]) == sorted(found["node_execs"])
+    return sorted(found["traces"])
+
+
+def committed(world):
+    """What the views read: the files of the log's state."""
+    return steps(world, log.read_log(Lake(LAKE).store, RunState(path_key("logs"))).files)
+
+
+def by_glob(world):
+    return steps(world, [path.removeprefix("lake/") for path in world.files if "/run_key=" in path])
+
+
+class Sources:
+    def __init__(self, world):
+        self.world, self.written, self.in_file = world, 0, []
+        self.grow()
+
+    def grow(self):
+        added = range(self.written + 1, self.written + self.world.dice.randint(2, 4))
+        self.in_file, self.written = [*self.in_file, *added], added[-1]
+        tail = data.small_events([self.written + 1])[: self.world.dice.choice([0, 0, 5, 30])]
+        self.world.put(SOURCE, data.small_events(self.in_file) + tail)
+
+    def duplicate(self):
+        step = self.world.dice.randint(1, self.written)
+        self.world.put(f"logs/step_{step}.pb", data.small_step(step))
+
+    def rewrite(self):
+        self.in_file = self.in_file[1:]
+        self.grow()
+
+    def vanish(self):
+        self.in_file = []
+        self.world.files.pop(SOURCE, None)
+
+    def present(self):
+        copies = {int(path[10:-3]) for path in self.world.files if path.startswith("logs/step_")}
+        return set(self.in_file) | copies
+
+
+def run_schedule(seed):
+    world = World(seed)
+    dice, sources = world.dice, Sources(world)
+    Lake(LAKE, must_exist=False).prepare_for_writing()
+    world.fault_rate = dice.choice([0, 0.01, 0.04])
+    waiting = dice.choices(["export"] * 5 + ["compact"] * 3 + ["replace", "drop"], k=dice.randint(3, 6))
+    dropping, replacing = "drop" in waiting, "replace" in waiting
+    running, seen = [], set()
+    while waiting or running:
+        if waiting and (not running or dice.random() < 0.3):
+            running.append(world.start(JOBS[waiting.pop()], dice.choice([dice.randrange(70), 10**6])))
+        if waiting and dice.random() < 0.3:
+            dice.choice([sources.grow] * 4 + [sources.duplicate, sources.rewrite, sources.vanish])()
+        job = dice.choice(running)
+        world.advance(job, dice.choice([1, 3, 8, 20, 200]))
+        if job.done:
+            running.remove(job)
+            if job.error and not isinstance(job.error, Killed | exporter.SteplakeError):
+                raise job.error
+            now = committed(world)
+            assert len(now) == len(set(now)), "a step is doubled"
+            assert dropping or replacing or seen <= set(now), "a committed step is lost"
+            seen = set(now)
+    export()
+    final = committed(world)
+    assert len(final) == len(set(final))
+    assert seen <= set(final)
+    assert dropping or sources.present() <= set(final)
+    assert compact.compact(Lake(LAKE))["ok"]
+    assert committed(world) == by_glob(world) == final
+    if seed % 100 == 0:
+        assert [s for (s,) in exporter.connect(LAKE).sql("SELECT step FROM ops ORDER BY 1").fetchall()] == final
+
+
+@pytest.mark.parametrize("first", range(0, SCHEDULES, 250))
+def test_no_row_is_lost_or_doubled(first):
+    for seed in range(first, min(first + 250, SCHEDULES)):
+        try:
+            run_schedule(seed)
+        except BaseException as error:
+            error.add_note(f"seed {seed}")
+            raise
+
+
+@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("source_vanishes", [False, True])
+def test_after_one_kill_the_next_export_alone_makes_globs_exact(name, source_vanishes):
+    for operations in range(10**6):
+        world = World(0)
+        sources = Sources(world)
+        for _ in range(2):
+            export()
+            sources.grow()
+        job = world.start(JOBS[name], operations)
+        world.advance(job, 10**6)
+        if source_vanishes:
+            sources.vanish()
+        export()
+        assert by_glob(world) == committed(world), operations
+        if not job.error:
+            assert operations > 10
+            return
+
+
+def test_a_reader_is_not_fooled_by_an_entry_below_a_checkpoint():
+    """A stalled job recreates a folded entry, between a reader's listing and its reading."""
+    world = World(0)
+    sources = Sources(world)
+    export()
+    store, key = Lake(LAKE).store, path_key("logs")
+    sources.grow()
+    export()
+    stale_listing = log.list_logs(store, key)[key]
+    entries = {path: file for path, file in world.files.items() if "/_log/" in path}
+    compact.compact(Lake(LAKE))
+    world.files.update(entries)
+    assert steps(world, log.read_log(store, RunState(key), stale_listing).files) == sources.in_file

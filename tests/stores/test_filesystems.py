@@ -1,0 +1,154 @@
+"""Every command on every kind of store."""
+
+import json
+import secrets
+import sys
+
+import fsspec
+import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+
+import exporter
+from tests.support import data, stores
+from tests.support.lakes import cli, rows, steps_in
+
+
+@pytest.fixture(params=["memory", "dir", "moto", "gcs", "seaweedfs"])
+def place(request, tmp_path):
+    """A fresh folder's URL, with its options."""
+    name = secrets.token_hex(4)
+    if request.param in ("memory", "dir"):
+        return f"memory://{name}" if request.param == "memory" else f"dir::file://{tmp_path}", {}
+    port = request.getfixturevalue(f"{request.param}_port")
+    if request.param == "gcs":
+        return f"gs://{stores.BUCKET}/{name}", stores.gcs_options(port)
+    return f"s3://{stores.BUCKET}/{name}", stores.s3_options(port)
+
+
+def flags(options, side="storage"):
+    return [f"--{side}-option={key}={value}" for key, value in options.items()]
+
+
+def test_export_rerun_query_compact_verify_and_drop(place, tmp_path):
+    url, options = place
+    lake = f"{url}/lake"
+
+    def run(*arguments):
+        return json.loads(cli(*arguments, *flags(options)).stdout)
+
+    for last, new in ((2, 2), (2, 0), (5, 3)):
+        if new:
+            source = f"{url}/logs/train/{data.EVENTS}"
+            data.write(tmp_path / "logs/train" / data.EVENTS, data.small_events(range(1, last + 1)))
+            if not url.startswith("dir::"):
+                fs, path = fsspec.url_to_fs(source, **options)
+                fs.pipe_file(path, data.small_events(range(1, last + 1)))
+        summary = run("export", f"{url}/logs", lake, "--json")
+        assert (summary["traces"], summary["duplicates"], bool(summary["bytes_read"])) == (new, 0, bool(new))
+        assert any("single writer" in warning for warning in summary["warnings"]) == (url.startswith("gs:") and new > 0)
+    assert run("compact", lake, "--json")["files_after"] == 3
+    assert run("verify", lake, "--json") == {"ok": True, "files": 3, "missing": [], "damaged": [], "stray": []}
+    assert run("query", lake, "SELECT run, sum(calls) AS n FROM top_ops GROUP BY 1", "--format=json") == [
+        {"run": "train", "n": 5}
+    ]
+    assert run("status", lake, "--json")["runs"][0]["last_step"] == 5
+    assert len(run("timeline", lake, "--step=2", "-o", "-")["traceEvents"]) == 3
+    assert run("drop", lake, "--run=train", "--json")["rows"] == 15
+    assert steps_in(lake, options) == []
+
+
+def test_source_and_lake_take_their_own_options(moto_port, gcs_port):
+    s3, gcs = stores.s3_options(moto_port), stores.gcs_options(gcs_port)
+    fsspec.filesystem("gs", **gcs).pipe_file(f"{stores.BUCKET}/two/step_4.pb", data.small_step(4))
+    cli(
+        "export",
+        f"gs://{stores.BUCKET}/two/*.pb",
+        f"s3://{stores.BUCKET}/two",
+        *flags(gcs, "source"),
+        *flags(s3, "lake"),
+    )
+    assert rows(f"s3://{stores.BUCKET}/two", "SELECT source FROM traces", s3) == [
+        (f"gs://{stores.BUCKET}/two/step_4.pb",)
+    ]
+
+
+def test_a_commit_to_gcs_carries_a_precondition(gcs_port, monkeypatch):
+    # The emulator ignores preconditions, so the probe's answer is given for it.
+    monkeypatch.setattr("exporter.lake.store.Store.has_exclusive_create", True)
+    with stores.Proxy(gcs_port) as proxy:
+        exporter.export(
+            data.DATA / "cases", f"gs://{stores.BUCKET}/conditional", lake_options=stores.gcs_options(proxy.port)
+        )
+    conditional = [path for method, path, *_ in proxy.requests if "ifGenerationMatch=0" in path]
+    assert len(conditional) == 1
+    assert b"00000001.json" in proxy.bodies[conditional[0]]
+
+
+def test_a_missing_bucket_or_permission_is_one_line(seaweedfs_port, logs, lake):
+    good = stores.s3_options(seaweedfs_port)
+    wrong = good | {"secret": "a-wrong-secret"}
+    for arguments, cause in (
+        (["export", "s3://absent/logs", lake, *flags(good)], "bucket"),
+        (["query", "s3://absent/lake", "ops", *flags(good)], "not a lake"),
+        (["export", f"s3://{stores.BUCKET}/x", lake, *flags(wrong)], "permission"),
+        (["export", logs, f"s3://{stores.BUCKET}/x", *flags(wrong)], "permission"),
+    ):
+        (line,) = cli(*arguments, status=1).stderr.splitlines()
+        assert cause in line
+        assert "a-wrong-secret" not in line
+
+
+def test_a_missing_lake_bucket_is_not_created(moto_port, logs):
+    assert (
+        "no such bucket"
+        in cli("export", logs, "s3://absent/lake", *flags(stores.s3_options(moto_port)), status=1).stderr
+    )
+
+
+def test_a_missing_extra_is_named(logs, monkeypatch):
+    monkeypatch.setitem(sys.modules, "s3fs", None)
+    monkeypatch.setattr(sys.modules["fsspec.registry"], "registry", {})
+    assert "`s3` extra" in cli("status", "s3://bucket/lake", *flags(stores.s3_options(1)), status=1).stderr
+
+
+class Vault(MemoryFileSystem):
+    """Keeps a password in its paths, and quotes its token in errors."""
+
+    protocol = "vault"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("vault://"))
+
+    def unstrip_protocol(self, name):
+        return f"vault://{name.lstrip('/')}"
+
+    def cat_file(self, path, start=None, end=None):
+        if path.endswith("2.pb"):
+            raise PermissionError(f"{self.storage_options['token']} may not read vault:/{path}")
+        return super().cat_file(path, start, end)
+
+
+def test_credentials_reach_neither_messages_nor_the_lake(lake):
+    fsspec.register_implementation("vault", Vault, clobber=True)
+    for step in (1, 2):
+        Vault().pipe_file(f"/me:hunter2@host/step_{step}.pb", data.small_step(step))
+    result = cli("export", "vault://me:hunter2@host", lake, "--source-option=token=sesame", "--json", status=1)
+    assert rows(lake, "SELECT run, source FROM traces") == [("host", "vault://host/step_1.pb")]
+    everything = result.output + "".join(path.read_text() for path in lake.glob("_log/*/*"))
+    assert "may not read" in everything
+    assert "hunter2" not in everything
+    assert "sesame" not in everything
+
+
+def test_threaded_queries_through_fsspec_equal_the_local_answer(lake):
+    nodes = [data.node(f"op{i % 997}", i, i % 89) for i in range(50_000)]
+    for target in (lake, "memory://threaded"):
+        with exporter.Writer(target, "run") as writer:
+            for step in range(8):
+                writer.add(data.stats(nodes), step)
+    sql = "SELECT step, sum(hash(node_name, all_start_micros, all_end_rel_micros, exec_id)) FROM node_execs GROUP BY 1 ORDER BY 1"
+    db = exporter.connect("memory://threaded").execute("SET threads = 8; SET enable_external_file_cache = false")
+    wanted = rows(lake, sql)
+    for _ in range(40):
+        assert db.sql(sql).fetchall() == wanted

@@ -1,0 +1,63 @@
+"""What a job costs, counted in requests."""
+
+import threading
+
+import fsspec
+from fsspec.implementations.memory import MemoryFileSystem
+
+import exporter
+from tests.support import data, stores
+from tests.support.lakes import cli
+
+
+def test_nothing_new_costs_the_same_after_10_commits_and_1000(moto_port, tmp_path):
+    direct = fsspec.filesystem("s3", **stores.s3_options(moto_port))
+    costs = []
+    for commits in (10, 1000):
+        # The history is made in memory, where commits are quick, and then copied to S3.
+        history, root = f"memory://history{commits}", f"{stores.BUCKET}/history{commits}"
+        with exporter.Writer(history, "logs", flush_seconds=0) as writer:
+            for step in range(commits):
+                writer.add(data.small_step(step), step)
+        cli("compact", history)
+        memory = fsspec.filesystem("memory")
+        direct.pipe({f"{root}/lake/{path.split('/', 2)[2]}": memory.cat_file(path) for path in memory.find(history)})
+        direct.pipe_file(f"{root}/logs/{data.EVENTS}", data.small_events([5000]))
+        with stores.Proxy(moto_port) as proxy:
+            for new in (1, 0):
+                proxy.requests.clear()
+                summary = exporter.export(
+                    f"s3://{root}/logs", f"s3://{root}/lake", run="logs", storage_options=stores.s3_options(proxy.port)
+                )
+                assert summary["traces"] == new
+        assert not [
+            path
+            for method, path, *_ in proxy.requests
+            if method not in ("GET", "HEAD") or "tfevents" in path or ".parquet" in path
+        ]
+        costs.append(len(proxy.requests))
+    assert costs[0] == costs[1] <= 15
+
+
+class Gathering(MemoryFileSystem):
+    """Answers a read only once ten are waiting, so reading file by file would never finish."""
+
+    protocol = "gathering"
+    barrier = threading.Barrier(10, timeout=30)
+    reads = 0
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("gathering://"))
+
+    def cat_file(self, path, start=None, end=None):
+        Gathering.reads += 1
+        self.barrier.wait()
+        return super().cat_file(path, start, end)
+
+
+def test_small_files_are_fetched_at_once_and_with_one_request_each(lake):
+    fsspec.register_implementation("gathering", Gathering, clobber=True)
+    for step in range(200):
+        Gathering().pipe_file(f"/many/step_{step}.pb", data.small_step(step))
+    assert exporter.export("gathering://many", lake)["traces"] == Gathering.reads == 200

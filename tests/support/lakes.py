@@ -1,0 +1,52 @@
+"""Read lakes and run commands in tests."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from click.testing import CliRunner
+
+import exporter
+from exporter.cli.main import steplake
+from exporter.lake.root import Lake
+from exporter.sql.connection import Snapshot
+from exporter.sql.query import run_query
+
+ORIGIN = ("run", "step", "trace_id", "step_origin", "tag", "wall_time", "source", "source_offset")
+
+
+def rows(lake, sql, options=None):
+    return list(run_query(lake if isinstance(lake, Snapshot) else Snapshot(Lake(lake, options)), sql).rows)
+
+
+def steps_in(lake, options=None):
+    return [step for (step,) in rows(lake, "SELECT step FROM node_execs ORDER BY step", options)]
+
+
+def globbed(lake, table):
+    """A table as a plain glob sees it, without the log."""
+    files = sorted((Path(lake) / table).rglob("*.parquet"))
+    return pa.concat_tables(pq.ParquetFile(file).read() for file in files).to_pylist() if files else []
+
+
+def content(source, leave_out=ORIGIN, **options):
+    """Every row that a source gives, apart from where it came from."""
+    found = {}
+    for part in exporter.read(source, **options):
+        for name, table in part.tables.items():
+            found.setdefault(name, []).extend(
+                table.select([c for c in table.column_names if c not in leave_out]).to_pylist()
+            )
+    return found
+
+
+def cli(*arguments, status=0, **options):
+    result = CliRunner().invoke(steplake, [str(a) for a in arguments], catch_exceptions=False, **options)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def script(name):
+    return shutil.which(name, path=str(Path(sys.executable).parent))
