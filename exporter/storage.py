@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, TypeVar
 
 import fsspec
@@ -35,8 +36,8 @@ class FileInfo:
 
 def redact(text: str) -> str:
     """Remove user names, passwords and signed query strings from the URLs in a text."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"(https?://[^\s?]*)\?\S*=\S*", r"\1", text)
+    text = re.sub(r"(?<=://)(?:[^/\s]*|[^/:\s]+:(?!\d*/|:)[^@\s]*)@", "", text)  # a secret may hold slashes
+    return re.sub(r"(https?://[^\s?]*)\?\S*|(://[^\s?]*)\?\w+=\S*", r"\1\2", text)
 
 
 def _secrets(options: Options) -> Iterator[str]:
@@ -51,8 +52,8 @@ class Storage:
     """The filesystem of one location, and the path in it."""
 
     def __init__(self, location: Location, options: Options | None = None) -> None:
-        self._arguments = url, options = os.fspath(location), dict(options or {})
-        self._secrets = [*_secrets(options), *re.findall(r"://[^/:\s]*:([^/\s]{4,})@", url)]
+        url, options = os.fspath(location), dict(options or {})
+        self._secrets = [*_secrets(options), *re.findall(r"://[^/:\s]*:([^@\s]{4,})@", url)]
         self.label = redact(url)
         try:
             self.fs, self.path = fsspec.core.url_to_fs(url, **options)
@@ -66,6 +67,11 @@ class Storage:
             self.fs, self.path = self.fs.fs, self.fs._join(self.path)
         self.path = self.path.rstrip("/") or self.path
         self.is_local = type(self.fs) is LocalFileSystem
+        self._arguments = self.path if self.is_local else url, options  # a worker has another working folder
+        # zip://train::a.zip and zip://train::b.zip are different places.
+        inner, *outer = url.split("::")
+        is_archive = "://" in inner and not inner.startswith("dir:")
+        self._container = "".join(f"{redact(part)}::" for part in reversed(outer)) if is_archive else ""
         protocols = [self.fs.protocol] if isinstance(self.fs.protocol, str) else self.fs.protocol
         one_connection = not _ONE_CONNECTION.isdisjoint(protocols)
         self.threads = 1 if self.is_local or one_connection else threads.IO_THREADS
@@ -76,7 +82,7 @@ class Storage:
 
     def url(self, path: str) -> str:
         """Return the path as it is shown and stored."""
-        url = path if self.is_local else redact(self.fs.unstrip_protocol(path))
+        url = path if self.is_local else self._container + redact(self.fs.unstrip_protocol(path))
         return url.encode(errors="backslashreplace").decode()
 
     def call(self, path: str, action: Callable[[], Result]) -> Result:
@@ -130,8 +136,10 @@ class Storage:
 
 
 def _file_info(path: str, info: Mapping[str, Any]) -> FileInfo:
-    version = next((info[key] for key in _VERSION_KEYS if info.get(key)), "")
-    return FileInfo(path, int(info["size"] or 0), str(version))
+    if info["size"] is None:
+        raise StorageError(f"{redact(path)}: the server does not give its size; download it first")
+    version = next((info[key] for key in _VERSION_KEYS if info.get(key) is not None), "")
+    return FileInfo(path, int(info["size"]), str(version.timestamp() if isinstance(version, datetime) else version))
 
 
 def _walk(folder: str, above: frozenset[str]) -> Iterator[FileInfo]:
@@ -149,3 +157,5 @@ def _walk(folder: str, above: frozenset[str]) -> Iterator[FileInfo]:
                 yield FileInfo(entry.path, entry.stat().st_size, str(entry.stat().st_mtime))
         except FileNotFoundError:
             continue  # deleted since it was listed
+        except OSError:
+            yield FileInfo(entry.path, 1, "unreadable")  # reading it will say why, and the rest goes on

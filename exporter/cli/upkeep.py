@@ -25,16 +25,13 @@ def status(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
     from exporter.lake.root import Lake
 
     found = audit.status(Lake(lake, storage_options))
-    if as_json:
-        print_json(found)
-        return
-    columns = ["run", "traces", "first_step", "last_step", "rows", "files", "bytes", "log_entries"]
-    runs = [run | {"rows": sum(run["rows"].values())} for run in found["runs"]]
-    output.print_table(columns, [[run[column] for column in columns] for run in runs])
+    if not as_json:
+        columns = ["run", "traces", "first_step", "last_step", "rows", "files", "bytes", "log_entries"]
+        runs = [run | {"rows": sum(run["rows"].values())} for run in found["runs"]]
+        output.print_table(columns, [[run[column] for column in columns] for run in runs])
     lines = [f"dropped: {run}" for run in found["dropped"]]
     lines += [f"{p['status'].replace('_', ' ')}: {p['source']}: {p['message']}" for p in found["problems"]]
-    if lines:
-        click.echo("\n" + "\n".join(map(printable, lines)))
+    _finish(found, as_json, *lines)
 
 
 @click.command(cls=Command)
@@ -111,6 +108,6 @@ def _finish(result: dict[str, Any], as_json: bool, *lines: str) -> None:
             warn(text, level)
     if as_json:
         print_json(result)
-    else:
+    elif lines:
         click.echo("\n".join(map(printable, lines)))
     sys.exit(0 if result.get("ok", True) else 1)

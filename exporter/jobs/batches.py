@@ -6,6 +6,7 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 from types import TracebackType
 
+from exporter.errors import SteplakeError
 from exporter.jobs.task import Task, TaskResult, run_task
 from exporter.jobs.workers import Workers
 from exporter.lake.commit import Attempt
@@ -94,6 +95,8 @@ class BatchWriter:
         if repeated := self._added.intersection(result.trace_ids):
             self._attempt.store.delete([file.path for file in result.files])
             result = self._workers.submit(run_task, replace(task, known=self._known | repeated)).result()
+        if self._workers.are_remote and result.files and not self._attempt.store.exists(result.files[0].path):
+            raise SteplakeError("the Dask workers do not share the lake's filesystem; nothing was committed")
         self._pending.popleft()
         self._added.update(result.trace_ids)
         self._results.append(result)

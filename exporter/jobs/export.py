@@ -50,7 +50,7 @@ def export(
     summary = Summary(progress)
     target = Lake(lake, shared | dict(lake_options or {}), must_exist=False)
     with find_folders(sources, run, shared | dict(source_options or {}), summary) as folders:
-        if replace and (summary.has_failed or not folders):
+        if replace and (summary.has_failed or not any(folder.files for folder in folders)):
             summary.add_problem(target.label, "failed", "nothing was replaced, since a source is missing or empty")
         else:
             _export_folders(target, folders, settings, summary, workers, scheduler)
@@ -68,15 +68,22 @@ def _export_folders(
 ) -> None:
     by_run: dict[str, list[Folder]] = defaultdict(list)
     for folder in folders:
-        by_run[folder.run].append(folder)
+        if folder.files:
+            by_run[folder.run].append(folder)
     if not lake.exists and not settings.dry_run and not summary.has_failed:
         lake.prepare_for_writing()
-    states = lake.states(by_run)
-    exports = [RunExport(lake, states.pop(path_key(run)), found, settings, summary) for run, found in by_run.items()]
+    states = lake.states(by_run, on_damage=lambda message: summary.add_problem(lake.label, "failed", message))
+    exports = [
+        RunExport(lake, state, found, settings, summary)
+        for run, found in by_run.items()
+        if (state := states.pop(path_key(run), None))
+    ]
     if busy := [export for export in exports if export.has_work]:
-        threads = max(lake.store.storage.threads, *(folder.files[0].storage.threads for folder in folders))
+        threads = max(lake.store.storage.threads, *(found[0].files[0].storage.threads for found in by_run.values()))
         with start_workers(count, scheduler) as workers:
             map_all(lambda export: export.run(workers), busy, min(_RUNS_AT_ONCE, threads))
-    if not settings.dry_run:
-        for state in states.values():  # runs whose sources have gone, but where a dead job left files
+    roots = tuple(f"{folder.url}/" for folder in folders)
+    for state in states.values():
+        # Tidy runs whose sources have gone. Those fed from elsewhere may have a live job, so leave them.
+        if not settings.dry_run and (not state.head or any(f"{url}/".startswith(roots) for url in state.folders)):
             clean_up(lake.store, state)

@@ -53,7 +53,10 @@ def find_folders(
         candidates = [file for file in folder.files if file.named or not no_input_by_name(file.name)]
         summary.count(skipped=len(folder.files) - len(candidates))
         folder.files = candidates
-    folders = [folder for folder in folders if folder.files]
+    places: dict[str, str] = {}
+    for file in (file for folder in folders for file in folder.files):
+        if places.setdefault(file.url, file.info.path) != file.info.path:
+            raise UsageError(f"{file.url}: two sources differ only in a part of the URL that is not stored")
     if "-" not in locations:
         yield folders
         return

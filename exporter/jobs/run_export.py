@@ -40,13 +40,10 @@ class RunExport:
         self._lake, self._state, self._settings, self._summary = lake, state, settings, summary
         self._run = folders[0].run
         self._moved: dict[str, str] = {}  # a file's URL, and the one it had under another mount point
-        self._folders: list[str] = []
-        self._files: dict[str, SourceFile] = {}  # those still to be dealt with
+        self._folders: list[Folder] = []
         self._failed = False
-        for folder in folders:
-            if self._continues_run(folder):
-                self._folders.append(folder.url)
-                self._files |= {file.url: file for file in folder.files if file.named or file.url not in self._files}
+        self._files = {file.url: file for folder in folders for file in folder.files}  # still to be dealt with
+        self._check_folders(folders)
         self._drop_unchanged()
         summary.count(total=sum(file.info.size - self._resume_offset(file) for file in self._files.values()))
 
@@ -54,10 +51,19 @@ class RunExport:
     def has_work(self) -> bool:
         return bool(self._files or self._state.markers)
 
+    def _check_folders(self, folders: list[Folder]) -> None:
+        self._folders = []
+        for folder in folders:
+            if self._continues_run(folder):
+                self._folders.append(folder)
+            else:
+                refused = {file.url for file in folder.files}
+                self._files = {url: file for url, file in self._files.items() if url not in refused}
+
     def _continues_run(self, folder: Folder) -> bool:
         """Refuse a second folder under one name, so that a/train and b/train never merge silently."""
         state = self._state
-        taken = [*(state.folders if state.traces else ()), *self._folders]
+        taken = [*(state.folders if state.traces else ()), *(accepted.url for accepted in self._folders)]
         if folder.url in taken or not taken:
             return True
         known = {url.rpartition("/")[2]: url for url, position in state.sources.items() if position.status != "skipped"}
@@ -110,6 +116,7 @@ class RunExport:
         while self._files:
             if not self._round(workers):
                 next(lost)
+                self._check_folders(self._folders)  # the winner may have claimed the name
             self._drop_unchanged()
         if not self._settings.dry_run:
             clean_up(self._lake.store, self._state)
@@ -133,7 +140,7 @@ class RunExport:
             _note_refusals(finished, results)
             if settings.replace and not self._may_replace(finished, results):
                 results = []
-            elif finished and not settings.dry_run:
+            elif (finished or results) and not settings.dry_run:
                 won = attempt.commit(self._entry(finished, results))
                 self._state = attempt.state
                 if not won:
@@ -183,6 +190,10 @@ class RunExport:
             self._fail(file.url, str(error).removeprefix(f"{file.url}: "))
 
     def _may_replace(self, finished: list[Reader], results: "list[TaskResult]") -> bool:
+        for reader in finished:
+            before = self._state.sources.get(reader.file.url)
+            if before and before.exported and reader.position.status == "skipped":
+                reader.position.status = "failed"
         failed = self._failed or any(reader.position.status == "failed" for reader in finished)
         if not failed and any(result.trace_ids for result in results):
             return True
@@ -192,7 +203,7 @@ class RunExport:
         return False
 
     def _entry(self, finished: list[Reader], results: "list[TaskResult]") -> Entry:
-        entry = Entry(self._run, reset=self._settings.replace, folders=self._folders)
+        entry = Entry(self._run, reset=self._settings.replace, folders=[folder.url for folder in self._folders])
         entry.remove = list(self._state.files) if entry.reset else []
         entry.add = [file for result in results for file in result.files]
         entry.traces = [trace_id for result in results for trace_id in result.trace_ids]

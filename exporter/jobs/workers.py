@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -19,7 +19,8 @@ _MOST_DEFAULT_WORKERS = 8  # one reader cannot feed more
 class Workers:
     """Runs tasks, and blocks the submitter while enough are waiting, which bounds memory."""
 
-    def __init__(self, executor: Executor | None, count: int) -> None:
+    def __init__(self, executor: Executor | None, count: int, are_remote: bool = False) -> None:
+        self.are_remote = are_remote
         self._executor = executor
         self.capacity = count + 1
         self._slots = threading.Semaphore(self.capacity)
@@ -54,7 +55,7 @@ def start_workers(count: int | None, scheduler: str | None) -> Iterator[Workers]
 @contextmanager
 def _dask(address: str, count: int | None) -> Iterator[Workers]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise SteplakeError("--scheduler needs steplake's `dask` extra: pip install '.[dask]'") from None
     import warnings
@@ -66,4 +67,7 @@ def _dask(address: str, count: int | None) -> Iterator[Workers]:
         raise SteplakeError(redact(f"no Dask scheduler with workers at {address}: {error}")) from None
     with client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # tasks carry their messages
-        yield Workers(client.get_executor(pure=False), count or sum(client.nthreads().values()))
+        try:
+            yield Workers(client.get_executor(pure=False), count or sum(client.nthreads().values()), are_remote=True)
+        except (KilledWorker, CancelledError, ImportError) as error:
+            raise SteplakeError(f"the Dask cluster did not finish a task: {type(error).__name__}: {error}") from None

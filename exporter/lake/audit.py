@@ -21,8 +21,11 @@ _OWN_PATHS = (
 
 
 def status(lake: Lake) -> dict[str, Any]:
-    states = sorted(lake.states().values(), key=lambda state: state.run)
+    errors: list[str] = []
+    states = sorted(lake.states(on_damage=errors.append).values(), key=lambda state: state.run)
     return {
+        "ok": not errors,
+        "errors": errors,
         "lake": lake.label,
         "runs": [_run_status(state) for state in states if state.files],
         "dropped": [state.run for state in states if state.traces and not state.files],

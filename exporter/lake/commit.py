@@ -95,7 +95,7 @@ def sweep(store: Store, state: RunState) -> int:
     staged = []
     for path in store.sizes_under(STAGING):
         key, number, *_ = [*path.removeprefix(f"{STAGING}/").split("."), ""]
-        if key == state.key and number.isdecimal() and int(number) <= state.head and path.endswith(".tmp"):
+        if key in (state.key, "_lake") and number.isdecimal() and int(number) <= state.head and path.endswith(".tmp"):
             staged.append(path)
     store.delete(garbage + staged)
     return len(garbage)

@@ -23,10 +23,10 @@ Merge = tuple[DataPath, list[DataFile]]  # where to, and from what
 
 
 def compact(lake: Lake, run: str | None = None) -> dict[str, Any]:
-    states = [lake.state(run)] if run else list(lake.states().values())
+    errors: list[str] = []
+    states = [lake.state(run)] if run else list(lake.states(on_damage=errors.append).values())
     lake.prepare_for_writing()
     totals = Counter(files_before=0, files_after=0, garbage_deleted=0, log_entries_folded=0)
-    errors = []
     for state in states:
         totals["files_before"] += len(state.files)
         try:

@@ -11,6 +11,7 @@ VIEWS_FILE = "views.sql"
 EMPTY_FILE = "_empty.parquet"
 LOG = "_log"
 STAGING = "_staging"
+SHARED_OWNER = "_lake.0"  # staged files are named RUN_KEY.NUMBER; these belong to no run
 NO_STEP = "__HIVE_DEFAULT_PARTITION__"
 
 _DATA_FILE = re.compile(

@@ -77,7 +77,10 @@ def read_log(store: Store, known: RunState, listing: Listing | None = None) -> R
         if listing.checkpoint <= state.checkpoint:
             return state
         problem = "it keeps changing"
-    raise DamagedLogError(f"the log of {key} cannot be read: {problem}")
+    raise DamagedLogError(
+        f"the log of {key} cannot be read: {problem}. Restore it from a copy, or delete every folder "
+        f"named {key} or run_key={key} and export the run again"
+    )
 
 
 def _replay(store: Store, known: RunState, listing: Listing) -> RunState:

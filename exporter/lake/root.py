@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from exporter.errors import MissingFileError, SteplakeError, StorageError, UsageError
 from exporter.lake import layout, log
@@ -13,6 +14,7 @@ from exporter.storage import Location, Options, Storage
 from exporter.threads import map_all
 
 SINGLE_WRITER = "this store has no exclusive create, so it needs a single writer: let no two jobs on this lake overlap"
+_LOOKS_LIKE_INPUT = re.compile(r"tfevents|\.(pb|pbtxt|tfrecord)$")
 
 
 class Lake:
@@ -50,6 +52,8 @@ class Lake:
         with self._lock:
             if self._prepared:
                 return
+            if not self.exists and any(map(_LOOKS_LIKE_INPUT.search, self.store.sizes_under(""))):
+                raise UsageError(f"{self.label} holds traces, so it cannot become a lake; the lake goes last")
             try:
                 if not self.store.has_exclusive_create:
                     self.warnings.append(SINGLE_WRITER)
@@ -61,15 +65,28 @@ class Lake:
             self.store.put(layout.VIEWS_FILE, views_script().encode())
             self.exists = self._prepared = True
 
-    def states(self, runs: Iterable[str] | None = None) -> dict[str, RunState]:
-        """Return states by run key: of all runs, or of these and any that a dead job left untidy."""
+    def states(
+        self, runs: Iterable[str] | None = None, on_damage: Callable[[str], None] | None = None
+    ) -> dict[str, RunState]:
+        """Return states by run key: of all runs, or of these and any that a dead job left untidy.
+
+        A damaged log is an error, unless `on_damage` is given to take the message.
+        """
         listings = log.list_logs(self.store)
         keys = set(listings)
         if runs is not None:
             keys = {key for key in keys if listings[key].markers} | set(map(layout.path_key, runs))
-        known = [(RunState(key), listings[key]) for key in sorted(keys)]
-        states = map_all(lambda pair: log.read_log(self.store, *pair), known, self.store.storage.threads)
-        return {state.key: state for state in states}
+
+        def read(key: str) -> RunState | None:
+            try:
+                return log.read_log(self.store, RunState(key), listings[key])
+            except log.DamagedLogError as error:
+                if on_damage is None:
+                    raise
+                on_damage(str(error))
+                return None
+
+        return {state.key: state for state in map_all(read, sorted(keys), self.store.storage.threads) if state}
 
     def state(self, run: str) -> RunState:
         """Return the state of a run that holds data."""

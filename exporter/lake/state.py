@@ -38,7 +38,7 @@ class Entry:
     add: list[DataFile] = field(default_factory=list)
     remove: list[str] = field(default_factory=list)
     traces: list[int] = field(default_factory=list)
-    sources: dict[str, Position | None] = field(default_factory=dict)  # None forgets one
+    sources: dict[str, Position] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
     reset: bool = False  # first forget all sources, folders and traces
 
@@ -57,7 +57,7 @@ class Entry:
             add=[_record(DataFile, file) for file in raw["add"]],
             remove=raw["remove"],
             traces=raw["traces"],
-            sources={url: found and _record(Position, found) for url, found in raw["sources"].items()},
+            sources={url: _record(Position, found) for url, found in raw["sources"].items()},
             folders=raw["folders"],
             reset=raw["reset"],
         )
@@ -104,11 +104,7 @@ class RunState:
             self.files[file.path] = file
         self.traces.update(entry.traces)
         self.folders += [url for url in entry.folders if url not in self.folders]
-        for url, position in entry.sources.items():
-            if position is None:
-                self.sources.pop(url, None)
-            else:
-                self.sources[url] = position
+        self.sources.update(entry.sources)
 
     def as_checkpoint(self) -> Entry:
         return Entry(

@@ -4,12 +4,11 @@ import os
 import posixpath
 import secrets
 from contextlib import suppress
-from functools import cached_property
 
 from fsspec.implementations.local import LocalFileSystem
 
 from exporter.errors import MissingFileError, StorageError
-from exporter.lake.layout import STAGING
+from exporter.lake.layout import SHARED_OWNER, STAGING
 from exporter.storage import Storage
 from exporter.threads import map_all
 
@@ -19,6 +18,7 @@ class Store:
         self.storage = storage
         # Even a local write waits, for fsync.
         self.write_threads = 2 if storage.is_local else storage.threads
+        self._is_exclusive: bool | None = None
         self._on_disk = isinstance(storage.fs, LocalFileSystem)
 
     def full_path(self, path: str) -> str:
@@ -35,30 +35,35 @@ class Store:
         found = self.storage.files_under(self.full_path(folder).rstrip("/"))
         return {info.path.lstrip("/").removeprefix(root): info.size for info in found}
 
-    def put(self, path: str, data: bytes, staged_as: str = "") -> None:
+    def put(self, path: str, data: bytes, staged_as: str = SHARED_OWNER) -> None:
         """Publish a file whole. On disk it waits under `staged_as`, by which a sweep knows its owner."""
         self._write(path, data, staged_as, exclusive=False)
 
-    def create(self, path: str, data: bytes, staged_as: str = "") -> None:
+    def create(self, path: str, data: bytes, staged_as: str = SHARED_OWNER) -> None:
         """Publish a file unless it exists. Backends report a lost race in different ways, so on any
         StorageError the caller must look at what is there."""
         if not self.has_exclusive_create and self.exists(path):
             raise StorageError(f"{path} exists")
         self._write(path, data, staged_as, self.has_exclusive_create)
 
-    @cached_property
+    @property
     def has_exclusive_create(self) -> bool:
-        """Find out by creating one file twice."""
+        if self._is_exclusive is None:
+            self._is_exclusive = self._probe()
+        return self._is_exclusive
+
+    def _probe(self) -> bool:
+        """Create one file twice. The second time must fail, and not because every such request does."""
         probe = f"{STAGING}/probe"
         for _ in range(2):
             try:
-                self._write(probe, b"", "", exclusive=True)
+                self._write(probe, b"", SHARED_OWNER, exclusive=True)
             except StorageError:
                 if not self.exists(probe):
                     # A store may reject the condition itself; then a plain write still works.
                     self.put(probe, b"")
                 with suppress(StorageError):
-                    self._write(f"{probe}-{(name := secrets.token_hex(6))}", b"", "", exclusive=True)
+                    self._write(f"{probe}-{(name := secrets.token_hex(6))}", b"", SHARED_OWNER, exclusive=True)
                     self.delete([f"{probe}-{name}"])
                     return True
                 return False
@@ -73,7 +78,7 @@ class Store:
             self.storage.call(full, lambda: self.storage.fs.rm_file(full))
         if self._on_disk:
             with suppress(OSError):
-                while "/" in (path := posixpath.dirname(path)):
+                while "/" in (path := posixpath.dirname(path)) and not path.startswith("_"):
                     os.rmdir(self.full_path(path))
 
     def _write(self, path: str, data: bytes, staged_as: str, exclusive: bool) -> None:
@@ -91,17 +96,17 @@ class Store:
 def _publish(staged: str, path: str, data: bytes, exclusive: bool) -> None:
     """Write outside the table folders, sync, then move in, so that no reader sees half a file."""
     try:
-        os.makedirs(os.path.dirname(staged), exist_ok=True)
-        with open(staged, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
         for attempts_left in (2, 1, 0):
+            os.makedirs(os.path.dirname(staged), exist_ok=True)
+            with open(staged, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
             try:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 (os.link if exclusive else os.replace)(staged, path)
                 break
-            except FileNotFoundError:  # another job has just removed the empty folder
+            except FileNotFoundError:  # another job has just swept the staged file, or the empty folder
                 if not attempts_left:
                     raise
         if exclusive and os.name == "posix":

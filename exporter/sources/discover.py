@@ -33,7 +33,7 @@ def discover(source: Location, run: str | None, options: Options | None) -> list
     root, found, named = _list(storage)
     root = _PROFILE_FOLDER.sub("", root)
     top = run or storage.url(root).rpartition("/")[2] or "run"
-    folders: dict[str, Folder] = {}
+    folders = {root: Folder(top, storage.url(root))}
     for info in sorted(_outside_lakes(found, storage), key=lambda info: _natural_order(info.path)):
         path = _PROFILE_FOLDER.sub("", posixpath.dirname(info.path))
         if path not in folders:
@@ -68,6 +68,8 @@ def _list(storage: Storage) -> tuple[str, list[FileInfo], bool]:
         return path, found, False
     if wildcard := re.search(r"[*?[]", path):
         root = posixpath.dirname(path[: wildcard.start()])
+        if re.search(r"[^/]\*\*|\*\*[^/]", path):
+            raise UsageError(f"{storage.label}: ** must be a whole part of the path, as in logs/**/*.pb")
         patterns = [re.compile(glob_translate(p)) for p in (path, f"{path}/**")]
         if found := [f for f in storage.files_under(root) if any(p.match(f.path) for p in patterns)]:
             return root, found, False

@@ -59,7 +59,7 @@ def _to_root(value: Any, kind: Kind) -> bytes | memoryview:
     if not isinstance(value, dict):
         raise DamagedInputError(f"a JSON object was expected for {kind.title}")
     value = {key: item for key, item in value.items() if key not in _DROPPED}
-    failures = (json_format.ParseError, ValueError, TypeError, OverflowError)
+    failures = (json_format.ParseError, ValueError, TypeError, OverflowError, SystemError)
     try:
         return to_root(kind, lambda message: json_format.ParseDict(value, message), failures)
     except failures as error:
@@ -68,6 +68,7 @@ def _to_root(value: Any, kind: Kind) -> bytes | memoryview:
 
 def documents(text: str, kind: Kind) -> Iterator[bytes | memoryview]:
     """Yield each message of a text that holds one JSON value or several, or an array of them."""
+    _check_density(text.count("{") + text.count("["), len(text))
     at = 0
     while (space := _SPACE.match(text, at)) and space.end() < len(text):
         value, at = _parse(text, space.end())
@@ -75,7 +76,13 @@ def documents(text: str, kind: Kind) -> Iterator[bytes | memoryview]:
             yield _to_root(item, kind)
 
 
+def _check_density(objects: int, size: int) -> None:
+    if objects > limits.ROWS_FREE + size // limits.BYTES_PER_JSON_OBJECT:
+        raise DamagedInputError(f"it holds {objects:,} JSON objects, past the limit for {size:,} bytes")
+
+
 def is_line_of_json(line: bytes) -> bool:
+    _check_density(line.count(b"{") + line.count(b"["), len(line))
     try:
         return line.endswith(b"\n") and isinstance(json.loads(line.decode("utf-8-sig")), dict | str)
     except (ValueError, RecursionError):

@@ -102,23 +102,28 @@ class Reader:
 
     def _is_json_lines(self) -> bool:
         with self.file.open() as cursor, suppress(IncompleteInputError):
-            return json_text.is_line_of_json(cursor.read_line(limits.TEXT_BYTES))
+            line = cursor.read_line(limits.TEXT_BYTES)
+            is_first_being_written = ".jsonl" in self.file.name and line[:1] == b"{" and not line.endswith(b"\n")
+            return is_first_being_written or json_text.is_line_of_json(line)
         return False
 
     def _stream(self) -> Iterator[list[Message]]:
         position, compressed = self.position, self.file.codec is not None
+        was_longer = self.previous and self.previous.records > 1  # its first step must not change
         if compressed and position.container in ("delimited", "json_lines"):
             self._check_compression()
         with self.file.open(max(0, position.offset - ANCHOR_BYTES)) as cursor:
             cursor.read(position.offset - cursor.offset)
             for start, record in _STREAMS[position.container](cursor):
-                if position.records == 0 and position.container != "events":
+                if position.records == 0 and position.container != "events" and not was_longer:
                     position.step_from_name |= cursor.is_at_end()
                 try:
                     found = self._to_messages(self._unpack(record), start)
                 except (DamagedInputError, DecodeError, wire.WireError) as error:
                     raise DamagedInputError(f"record {position.records + 1:,}, at byte {start:,}: {error}") from None
                 position.records += 1
+                if position.records > limits.RECORDS_FREE + cursor.offset // limits.BYTES_PER_ROW:
+                    raise DamagedInputError(f"by byte {start:,} it holds more empty records than the limit allows")
                 if not compressed:
                     position.offset, position.anchor = cursor.offset, fingerprint(cursor.recent)
                 if found:

@@ -34,7 +34,9 @@ _NO_INPUT_BY_NAME = (
     (r"\.(py|pyc|sh|md|ipynb|html|csv|tsv|png|jpe?g|npy|npz|pkl|parquet|sql|ya?ml|toml)$", "of another type"),
     (r"^\.|\.(tmp|partial|gstmp|crdownload)$|\.tempstate\d+$", "a hidden or temporary file"),
 )
-_PROMISING_NAME = re.compile(r"tfevents|\.xplane\.pb|^autotune_model_|run_?meta|step_?stats", re.IGNORECASE)
+_PROMISING_NAME = re.compile(
+    r"tfevents|\.xplane\.pb|^autotune_model_|run_?meta|step_?stats|^step[_-]?\d+\.pb$", re.IGNORECASE
+)
 _LOOK_ALIKES = {"GraphDef": "a graph (GraphDef)", "tfprof.ProfileProto": "a tfprof profile"}
 _TEXT_LOOK_ALIKES = {
     "traceEvents": "a Chrome timeline",
@@ -58,6 +60,8 @@ _JSON_KEY = re.compile(r'[{,]\s*"([^"\d-][^"]*)"\s*:')
 
 def no_input_by_name(name: str) -> str | None:
     """Say what a file is, if its name alone shows that it is no input."""
+    if name.startswith("events.out.tfevents.") and not name.endswith((".tmp", ".gstmp")):
+        return None  # it ends with a host name, which may look like any extension
     return next((what for pattern, what in _NO_INPUT_BY_NAME if re.search(pattern, name)), None)
 
 
@@ -69,6 +73,8 @@ def sniff(file: SourceFile, wanted: Kind | None) -> Layout:
     is_whole = len(head) < HEAD_BYTES
     if "tfevents" in file.name and len(head) < framing.TFRECORD_HEADER.size:
         return EVENTS
+    if ".tfrecord" in file.name and 0 < len(head) < framing.TFRECORD_HEADER.size:
+        return Layout("tfrecord", "run_metadata")  # incomplete, and sniffed again when it has grown
     if not head:
         if file.named or _PROMISING_NAME.search(file.name):
             return Layout("binary", "run_metadata")  # what an untraced step serializes to

@@ -17,7 +17,7 @@ OLD_FIELD_NAMES = {
 UNEXPORTED = ("cost_graph", "partition_graphs", "function_graphs", "session_metadata")
 
 STRING_OR_COMMENT = r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|#.*"""
-_TOKEN = re.compile(rf"{STRING_OR_COMMENT}|[{{}}<>]|\b(?:{'|'.join((*OLD_FIELD_NAMES, *UNEXPORTED))})\b")
+_TOKEN = re.compile(rf"{STRING_OR_COMMENT}|[{{}}<>\[\]]|\b(?:{'|'.join((*OLD_FIELD_NAMES, *UNEXPORTED))})\b")
 
 
 def encoding_of(data: bytes) -> str:
@@ -41,11 +41,11 @@ def _modernise(text: str) -> Iterator[str]:
     dropping = False
     for token in _TOKEN.finditer(text):
         word = token[0]
-        if word in "{<":
+        if word in "{<[":
             depth += 1
             if depth > limits.NESTING:
                 raise DamagedInputError(f"line {line_at(text, token.start())}: nested more than {limits.NESTING} deep")
-        elif word in "}>":
+        elif word in "}>]":
             depth -= 1
             if dropping and depth == 0:
                 yield "\n" * text.count("\n", copied, token.end())

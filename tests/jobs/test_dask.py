@@ -1,3 +1,4 @@
+import pytest
 from distributed import Client, LocalCluster
 
 import exporter
@@ -12,7 +13,10 @@ def test_two_worker_processes_give_the_rows_of_a_local_export(tmp_path, monkeypa
     exporter.export(sources, tmp_path / "local")
     local_only = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **local_only) as cluster, Client(cluster) as client:
-        assert exporter.export(sources, tmp_path / "dask", scheduler=cluster.scheduler_address)["ok"]
+        monkeypatch.chdir(tmp_path)  # which the workers do not follow
+        assert exporter.export(sources, "dask", scheduler=cluster.scheduler_address)["ok"]
+        with pytest.raises(exporter.SteplakeError, match="do not share"):
+            exporter.export(data.EXAMPLES, "memory://unshared", scheduler=cluster.scheduler_address)
         executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(executed.values()) >= 8
     for folder in (tmp_path / "local").glob("[a-z]*/"):

@@ -3,11 +3,14 @@
 import errno
 import gzip
 import os
+import zipfile
 
+import fsspec
 import pytest
 
 import exporter
 from exporter.jobs import batches, run_export
+from exporter.lake.commit import Attempt
 from exporter.sources.reader import Reader
 from tests.support import data
 from tests.support.lakes import cli, globbed, rows, steps_in
@@ -138,3 +141,68 @@ def test_read_yields_each_step_and_device_without_reading_ahead(logs, monkeypatc
     last.unlink()
     with pytest.raises(exporter.SteplakeError, match=r"step_3\.pb"):
         list(stream)
+
+
+def test_replace_keeps_the_run_if_a_source_is_no_longer_recognised(logs, lake):
+    for step in (1, 2):
+        path = data.write(logs / f"trace{step}", data.small_step(step))
+    exporter.export(logs, lake)
+    path.write_bytes(bytes(50))
+    assert not exporter.export(logs, lake, replace=True)["ok"]
+    assert steps_in(lake) == [1, 2]
+
+
+def test_a_stream_cut_to_one_record_does_not_take_a_step_from_its_name(logs, lake):
+    for count in (3, 1):
+        exporter.export(data.write(logs / "worker7.tfrecord", data.tfrecord(*map(data.small_step, range(count)))), lake)
+    assert steps_in(lake) == [0, 1, 2]
+
+
+def test_odd_files_do_not_hide_the_others(logs, lake):
+    os.utime(data.write(logs / "step_1.pb", data.small_step(1)), (0, 0))
+    data.write(logs / "events.out.tfevents.1.gpu.example.pt", data.small_events([2]))
+    (logs / "loop").symlink_to("loop")
+    (problem,) = exporter.export(logs, lake)["problems"]
+    assert (problem["source"], steps_in(lake)) == (str(logs / "loop"), [1, 2])
+
+
+def test_a_large_single_message_is_read_from_memory(lake):
+    big = data.stats([data.node(f"op{i}", i, 1) for i in range(5000)])
+    fsspec.filesystem("memory").pipe_file("/large/step_1.pb", big.SerializeToString())
+    assert exporter.export("memory://large", lake)["rows"]["node_execs"] == 5000
+
+
+def test_archives_with_the_same_inner_path_are_different_folders(tmp_path, lake):
+    for step in (1, 2):
+        with zipfile.ZipFile(tmp_path / f"{step}.zip", "w") as archive:
+            archive.writestr("train/trace.pb", data.small_step(step))
+    summary = exporter.export([f"zip://train::{tmp_path}/{step}.zip" for step in (1, 2)], lake)
+    assert summary["traces"] == 1
+    assert "already comes from" in summary["problems"][0]["message"]
+
+
+def overlap_once(monkeypatch, other_job):
+    """Run another job just before the next commit."""
+    commit = Attempt.commit
+
+    def late_commit(attempt, entry):
+        monkeypatch.setattr(Attempt, "commit", commit)
+        other_job()
+        return commit(attempt, entry)
+
+    monkeypatch.setattr(Attempt, "commit", late_commit)
+
+
+def test_overlapping_jobs_do_not_merge_two_folders(tmp_path, lake, monkeypatch):
+    first, second = (data.write(tmp_path / f"{n}/train" / data.EVENTS, data.small_events([n])).parent for n in (1, 2))
+    overlap_once(monkeypatch, lambda: exporter.export(first, lake))
+    assert not exporter.export(second, lake)["ok"]
+    assert steps_in(lake) == [1]
+
+
+def test_an_export_leaves_a_live_job_on_another_run_alone(tmp_path, lake, monkeypatch):
+    mine, other = (data.write(tmp_path / name / data.EVENTS, data.small_events([1])) for name in ("mine", "other"))
+    exporter.export([mine, other], lake)
+    overlap_once(monkeypatch, lambda: exporter.export(other, lake))
+    exporter.export(mine, lake, replace=True)
+    assert len(list(lake.glob("_log/mine-*/*"))) == 2

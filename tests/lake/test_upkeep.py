@@ -92,6 +92,9 @@ def test_a_damaged_log_is_an_error_and_costs_no_file(damage, grown, logs):
     for command in (["query", grown, "ops"], ["compact", grown], ["export", logs, grown], ["verify", grown]):
         assert "00000003.json" in cli(*command, status=1).output
     assert len(globbed(grown, "node_execs")) == 6
+    data.write(logs / "healthy/step_1.pb", data.small_step(1))
+    assert exporter.export(logs, grown)["traces"] == 1
+    assert [run["run"] for run in report("status", grown, status=1)["runs"]] == ["healthy"]
 
 
 def test_a_snapshot_gives_its_answer_or_an_error(grown, logs):

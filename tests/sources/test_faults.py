@@ -90,6 +90,8 @@ def test_records_without_checksums_are_not_trusted_past_a_bad_gzip_checksum(logs
         ("a.json", '{"devStats": [\n{"device": }]}', "line 2, column 12"),
         ("a.json", '{"devStats": [{"nodeStat": []}]}', "nodeStat"),
         ("a.json", '{"devStats": [], "devStats": []}', "same key twice"),
+        ("a.json", '{"stepStats": {"\\ud800": 1}}', ""),
+        ("step_1.pb", bytes(500), "--kind"),
     ],
 )
 def test_a_promised_input_that_fails_is_an_error_even_in_a_folder(name, saved, cause, logs, lake):
@@ -191,7 +193,9 @@ BOMBS = {
     "rows, the limit": lambda: gzip.compress(wire.wrap(1, wire.wrap(1, b"/cpu:0") + b"\x12\x00" * 30_000_000), 1),
     "limit of 2 GiB": lambda: data.delimited(RECORDS[0]) + wire.varint(2**32) + b"x",
     "line 1: nested more than": lambda: b"output { id: 1 autotune: true " + b"inputs {" * 100_000,
-    "nested more than 100": lambda: b'{"devStats":' + b"[" * 1_000_000,
+    "nested more than 100": lambda: b'{"devStats":' + b"[" * 100_000,
+    "JSON objects": lambda: b'{"devStats":[' + b"{}," * 20_000_000 + b"{}]}",
+    "empty records": lambda: data.delimited(RECORDS[0]) + bytes(20_000_000),
     "nested too deeply": lambda: nested_model(2000),
 }
 

@@ -115,7 +115,7 @@ def test_old_field_names(saved, logs):
 
 
 def test_graphs_in_a_text_are_passed_over(logs):
-    graphs = 'partition_graphs { node { name: "}" attr { key: "{" } } }\ncost_graph: < x: 1 >\n'
+    graphs = 'partition_graphs { node { name: "}" attr { key: "{" } } }\ncost_graph: < x: 1 >\nfunction_graphs: []\n'
     assert content(data.write(logs / "a", graphs + text(RUNS[0]) + graphs)) == content(
         data.write(logs / "b", binary(RUNS[0]))
     )

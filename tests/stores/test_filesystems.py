@@ -9,6 +9,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import exporter
+from exporter.storage import redact
 from tests.support import data, stores
 from tests.support.lakes import cli, rows, steps_in
 
@@ -152,3 +153,16 @@ def test_threaded_queries_through_fsspec_equal_the_local_answer(lake):
     wanted = rows(lake, sql)
     for _ in range(40):
         assert db.sql(sql).fetchall() == wanted
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("s3://id:abc/def@logs/a", "s3://logs/a"),
+        ("http://host:80/a@b?token", "http://host:80/a@b"),
+        ("abfs://c/x?sig=1", "abfs://c/x"),
+        ("s3://logs/me@home/step_?.pb", "s3://logs/me@home/step_?.pb"),
+    ],
+)
+def test_redaction(url, shown):
+    assert redact(url) == shown

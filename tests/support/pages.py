@@ -1,0 +1,100 @@
+"""The files that are generated from the product. `make docs` runs this module to rewrite them."""
+
+import inspect
+import json
+import re
+import shlex
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import click
+
+import exporter
+from exporter import tables
+from exporter.cli.main import steplake
+from exporter.sql import catalog
+from tests.support.data import ROOT
+from tests.support.lakes import cli
+
+
+def _table(header, rows):
+    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def views_page():
+    views = sorted(catalog.public_views(), key=lambda view: view.topic != "time")
+    index = _table(["View", "Question"], [[f"[{v.name}](#{v.name})", v.headings["Question"]] for v in views])
+    parts = ["# Views", "Generated from the headers in `queries/` by `make docs`.", index]
+    for view in views:
+        parts += [f"## {view.name}", *(f"**{key}:** {text}" for key, text in view.headings.items())]
+        parts.append(_table(["Column", "Meaning"], [[f"`{name}`", doc] for name, doc in view.columns.items()]))
+    return "\n\n".join(parts) + "\n"
+
+
+def tables_page():
+    parts = ["# Tables", "Generated from `schemas/` by `make docs`. A type with `?` may be NULL, as where a message is absent. Enums are stored by name, or as their number if unknown."]
+    for table in tables.all_tables():
+        parts += [f"## {table.name}", f"{table.row} Partitioned by {', '.join(['run', *table.partition])}."]
+        columns = [[f"`{c.name}`", f"`{c.type}{'?' * c.nullable}`", c.doc] for c in table.columns]
+        parts.append(_table(["Column", "Type", "Meaning"], columns))
+    return "\n\n".join(parts) + "\n"
+
+
+def commands_page():
+    parts = ["# Commands", "Generated from `--help` by `make docs`. `export-to-parquet` is `steplake export`."]
+    for name, command in steplake.commands.items():
+        text = command.get_help(click.Context(command, info_name=f"steplake {name}", terminal_width=100))
+        parts += [f"## steplake {name}", f"```\n{text}\n```"]
+    return "\n\n".join(parts) + "\n"
+
+
+def run_line(line, status=0):
+    program, *arguments = shlex.split(line, comments=True)
+    return cli(*(["export"] if program == "export-to-parquet" else []), *arguments, status=status).stdout
+
+
+def link_checkout(folder):
+    for name in ("examples", "tests"):
+        (Path(folder) / name).symlink_to(ROOT / name)
+
+
+def cookbook_page():
+    page = (ROOT / "docs/cookbook.md").read_text()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        link_checkout(folder)
+        for line in re.findall(r"(?m)^export-to-parquet .*", page):
+            run_line(line)
+        return re.sub(r"(?m)^\$ (.*)\n[^`]*", lambda match: f"$ {match[1]}\n{run_line(match[1])}", page)
+
+
+def surface():
+    """One line for each thing that a user's program may rely on."""
+    callables = {name: getattr(exporter, name) for name in exporter.__all__ if name != "SteplakeError"}
+    callables |= {f"Writer.{name}": getattr(exporter.Writer, name) for name in ("add", "flush", "close")}
+    lines = [f"exporter.{name}" for name in exporter.__all__]
+    for name, function in callables.items():
+        for position, p in enumerate(inspect.signature(function).parameters.values()):
+            default = "" if p.default is p.empty else f"={p.default!r}"
+            lines.append(f"exporter.{name}({'*' if p.kind is p.KEYWORD_ONLY else position}, {p.name}{default})")
+    lines += [f"steplake {name} {flag}" for name, c in steplake.commands.items() for p in c.params for flag in p.opts]
+    with tempfile.TemporaryDirectory() as lake:
+        exporter.Writer(lake, "empty")
+        db = exporter.connect(lake)
+        for name in catalog.public_names():
+            relation = db.sql(f"FROM {name}" + "('a', 'b')" * (name == "regressions"))
+            lines += [f"{name}.{column} {kind}" for column, kind in zip(relation.columns, relation.types, strict=True)]
+    return json.dumps(lines, indent=0) + "\n"
+
+
+GENERATED = {
+    "docs/views.md": views_page,
+    "docs/tables.md": tables_page,
+    "docs/commands.md": commands_page,
+    "docs/cookbook.md": cookbook_page,
+    "tests/data/surface.json": surface,
+}
+
+if __name__ == "__main__":
+    for path, generate in GENERATED.items():
+        (ROOT / path).write_text(generate())
