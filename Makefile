@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-INSTALL = -m pip install --quiet --disable-pip-version-check
+INSTALL = -m pip install --quiet --quiet --disable-pip-version-check
 SOURCES = pyproject.toml exporter/decode/kernel.c
 
 .PHONY: demo test lint test-tensorflow benchmark fuzz docs protos

@@ -64,7 +64,9 @@ class Storage:
         except Exception as error:
             raise StorageError(f"{self.label}: {self._describe(error)}") from None
         while self.fs.protocol == "dir":
-            self.fs, self.path = self.fs.fs, self.fs._join(self.path)
+            # dir::URL names its root twice; dir://sub::URL names a path below it.
+            is_root = self.path.strip("/") == self.fs.path.strip("/")
+            self.fs, self.path = self.fs.fs, self.fs.path if is_root else self.fs._join(self.path)
         self.path = self.path.rstrip("/") or self.path
         self.is_local = type(self.fs) is LocalFileSystem
         self._arguments = self.path if self.is_local else url, options  # a worker has another working folder

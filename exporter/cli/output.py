@@ -9,6 +9,7 @@ import shutil
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -20,7 +21,7 @@ from exporter.cli.common import printable
 
 Rows = Iterable[Sequence[Any]]
 
-_NARROWEST_TEXT = 24
+_NARROWEST_TEXT = 32
 _EPOCH_SIZED = 10**17
 
 
@@ -31,6 +32,7 @@ def _readable(column: str, value: Any) -> str:
         return printable(_text(value))
     if not math.isfinite(value):
         return str(value)
+    column = re.sub(r"^(?:max|min|sum|avg|median)\((\w+)\)$", r"\1", column)
     if column.endswith("_ns"):
         is_moment = re.search(r"(start|time|timestamp)_ns$", column) and _EPOCH_SIZED < value < 2**63
         return units.moment(int(value)) if is_moment else units.duration(float(value))
@@ -52,27 +54,60 @@ def _shortened(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width // 3]}…{text[width // 3 + 1 - width :]}"
 
 
-def print_table(columns: Sequence[str], rows: Rows, limit: int = 0) -> None:
+@dataclass
+class _Column:
+    cells: list[str]  # the heading first
+    is_text: bool
+    width: int
+
+    def cell(self, row: int) -> str:
+        text = _shortened(self.cells[row], self.width)
+        padding = " " * (self.width - _width(text))
+        return text + padding if self.is_text else padding + text
+
+
+def _fit(columns: list[_Column], room: int) -> list[_Column]:
+    """Narrow a table for a terminal: drop what says least, shorten text, then drop from the right."""
+
+    def excess() -> int:
+        return sum(column.width + 2 for column in columns) - 2 - room
+
+    for column in list(columns):
+        name, values = column.cells[0], set(column.cells[1:])
+        says_little = name == "trace_id" or values == {"NULL"} or (name == "run" and len(values) == 1)
+        if says_little and excess() > 0 and len(columns) > 1:
+            columns = [other for other in columns if other is not column]
+    while excess() > 0:
+        widest = max(columns, key=lambda column: column.width * column.is_text)
+        if widest.is_text and widest.width > _NARROWEST_TEXT:
+            widest.width -= 1
+        elif len(columns) > 1:
+            columns = columns[:-1]
+        else:
+            break
+    return columns
+
+
+def print_table(names: Sequence[str], rows: Rows, limit: int = 0) -> int:
+    """Print at most `limit` rows, or all if it is 0, and return how many that was."""
     rows = iter(rows)
     shown = list(islice(rows, limit or None))
-    is_text = [any(isinstance(row[i], str | list) for row in shown) for i in range(len(columns))]
-    lines = [[printable(c) for c in columns], *([*map(_readable, columns, row)] for row in shown)]
-    widths = [max(map(_width, cells)) for cells in zip(*lines, strict=True)]
-    if sys.stdout.isatty():
-        while sum(widths) + 2 * len(widths) > shutil.get_terminal_size().columns + 2:
-            widest = max(range(len(widths)), key=lambda i: widths[i] * is_text[i])
-            if widths[widest] <= _NARROWEST_TEXT or not is_text[widest]:
-                break
-            widths[widest] -= 1
-    for number, line in enumerate(lines):
-        cells = [_shortened(cell, width) for cell, width in zip(line, widths, strict=True)]
-        pads = [" " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True)]
-        text = "  ".join(c + p if left else p + c for c, p, left in zip(cells, pads, is_text, strict=True))
-        click.secho(text.rstrip(), bold=number == 0)
+    columns = []
+    for index, name in enumerate(names):
+        cells = [printable(name), *(_readable(name, row[index]) for row in shown)]
+        columns.append(
+            _Column(cells, any(isinstance(row[index], str | list) for row in shown), max(map(_width, cells)))
+        )
+    fitted = _fit(columns, shutil.get_terminal_size().columns) if sys.stdout.isatty() else columns
+    for row in range(len(shown) + 1):
+        click.secho("  ".join(column.cell(row) for column in fitted).rstrip(), bold=row == 0 or None)
     if not shown:
         click.echo("(no rows)", err=True)
     elif next(rows, None) is not None:
         click.echo(f"(the first {units.counted(limit, 'row')}; --limit 0 shows all)", err=True)
+    if shown and (hidden := [column.cells[0] for column in columns if column not in fitted]):
+        click.echo(f"(no room for {', '.join(hidden)}; widen the terminal, or pipe to less -S)", err=True)
+    return len(shown)
 
 
 def _plain(value: Any) -> Any:

@@ -22,7 +22,10 @@ def _parse_steps(_: click.Context, __: click.Parameter, text: str | None) -> tup
         return None
     if not (match := re.fullmatch(r"(-?\d{1,18})(?:(?:\.\.|[-:])(-?\d{1,18}))?", text)):
         raise click.BadParameter("give a step such as 100, or a range such as 100..200")
-    return int(match[1]), int(match[2] or match[1])
+    first, last = int(match[1]), int(match[2] or match[1])
+    if first > last:
+        raise click.BadParameter("the first step comes after the last")
+    return first, last
 
 
 @click.command(cls=Command)
@@ -74,10 +77,20 @@ def query(
     text = read_sql(file) if file else sql or ""
     result = run_query(Snapshot(Lake(lake, storage_options), runs or None, step), text)
     if form == "table":
-        output.print_table(result.columns, result.rows, _TABLE_ROWS if limit is None else limit)
+        if not output.print_table(result.columns, result.rows, _TABLE_ROWS if limit is None else limit):
+            _explain_no_rows(text, step)
     else:
         write = output.print_csv if form == "csv" else output.print_json_rows
         write(result.columns, islice(result.rows, limit or None))
+
+
+def _explain_no_rows(sql: str, step: tuple[int, int] | None) -> None:
+    from exporter.sql import catalog
+
+    if step:
+        click.echo("`steplake query LAKE step_summary` lists the steps that were traced.", err=True)
+    if (view := catalog.views().get(sql.strip())) and "Profiles" in view.headings:
+        click.echo(f"For profiles: {view.headings['Profiles']}", err=True)
 
 
 @click.command(cls=Command)
@@ -175,9 +188,10 @@ def _print_comparison(result: dict[str, Any]) -> None:
             "base_bytes",
             "candidate_bytes",
         ]
-        rows = [
-            [*(op[c] for c in columns), ", ".join(word for word in ("slower", "hungrier") if op[word])]
-            for op in result["regressions"]
-        ]
+        rows = [[*(op[c] for c in columns), _finding(op)] for op in result["regressions"]]
         click.echo()
         output.print_table([*columns, "finding"], rows)
+
+
+def _finding(op: dict[str, Any]) -> str:
+    return "new" if op["status"] == "added" else ", ".join(word for word in ("slower", "hungrier") if op[word])

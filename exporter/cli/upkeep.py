@@ -53,7 +53,8 @@ def compact(lake: str, run: str | None, as_json: bool, storage_options: dict[str
     _finish(
         done,
         as_json,
-        f"Compacted {units.counted(done['runs'], 'run')} from {done['files_before']:,} files to {done['files_after']:,}; "
+        f"Compacted {units.counted(done['runs'], 'run')} "
+        f"from {done['files_before']:,} files to {done['files_after']:,}; "
         f"log entries folded: {done['log_entries_folded']:,}; leftover files deleted: {done['garbage_deleted']:,}",
     )
 

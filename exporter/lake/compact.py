@@ -130,4 +130,7 @@ def _merge(store: Store, place: DataPath, files: list[DataFile]) -> DataFile:
         return pq.ParquetFile(pa.BufferReader(data), read_dictionary=text).read(use_threads=False)
 
     table = pa.concat_tables(map_all(load, files, store.storage.threads), promote_options="default")
+    # A column that older files lack has become nullable.
+    fields = [field.with_nullable(field.nullable or table[field.name].null_count > 0) for field in table.schema]
+    table = pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
     return write_file(store, place, table.sort_by("step"))

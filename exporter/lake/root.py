@@ -102,6 +102,6 @@ class Lake:
         from difflib import get_close_matches
 
         names = self.run_names()
-        close = get_close_matches(run, names, n=3) or names[:5]
+        close = [name for name in names if name.startswith(f"{run}/")][:3] or get_close_matches(run, names) or names[:3]
         hint = f"did you mean {' or '.join(map(repr, close))}?" if close else "it is empty"
         return SteplakeError(f"{self.label} has no run {run!r}; {hint}")

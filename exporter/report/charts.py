@@ -68,13 +68,13 @@ def bars(labels: Sequence[str], series: Sequence[Series], axis: Axis, stacked: b
     """Horizontal bars with each label on a line of its own above, which keeps long names legible."""
     series = [s for s in series if any(s.values)] or series[:1]
     rows = list(range(len(labels)))
-    thickness = 0.36 if stacked else 0.22
+    thickness = 0.32 if stacked else 0.19
     data = [
         {
             "type": "bar",
             "orientation": "h",
             "name": text(s.name),
-            "y": [row + (0 if stacked else index * thickness) for row in rows],
+            "y": [row + (0 if stacked else (index - 0.35) * thickness) for row in rows],
             "x": axis.scale(s.values),
             "customdata": list(s.values),
             "width": thickness,
@@ -87,10 +87,13 @@ def bars(labels: Sequence[str], series: Sequence[Series], axis: Axis, stacked: b
         }
         for index, s in enumerate(series)
     ]
-    figures = [
-        " · ".join(axis.show(s.values[row] or 0) for s in series if s.color != GREY or not stacked) for row in rows
-    ]
-    height = 38 if stacked else 48
+    # Stacked parts are labelled with their sum; pairs with both values.
+    if stacked:
+        totals = [sum(s.values[row] or 0 for s in series if s.name != "idle") for row in rows]
+        figures = [axis.show(total) + " busy" * any(s.name == "idle" for s in series) for total in totals]
+    else:
+        figures = [" → ".join(axis.show(s.values[row] or 0) for s in series) for row in rows]
+    height = 42 if stacked else 54
     return {
         "data": data,
         # Placed by report.js, which knows how much of a name fits.
@@ -127,9 +130,9 @@ def points(
 
 def lines(data: list[dict[str, Any]], x_axis: dict[str, Any], y_axis: Axis) -> Figure:
     layout = {
-        "height": 300,
+        "height": 320,
         "showlegend": len(data) > 1,
-        "xaxis": {"showgrid": False, **x_axis},
-        "yaxis": y_axis.layout(),
+        "xaxis": {"showgrid": False, "ticks": "outside", **x_axis},
+        "yaxis": y_axis.layout(ticklabelstandoff=6),
     }
     return {"data": data, "layout": layout}

@@ -23,19 +23,17 @@ class Finding:
 
 Draft = tuple[float, str, str, *tuple[str, ...]] | None
 
+_WAITING_TYPES = ("Dataset", "IteratorGetNext", "IteratorGetNextAsOptional", "QueueDequeueV2", "_Send", "_Recv")
+
 
 def _dominant_op(row: Row) -> Draft:
     share = row["share"] or 0
-    sentence = (
-        f"{{0}} on {{1}} takes {percent(share)} of all compute time, {duration(row['median_ns'])} in a typical step."
-    )
-    return (
-        share,
-        "One op dominates" if share >= 0.3 else "Costliest op",
-        sentence,
-        row["op_name"],
-        row["device"],
-    )
+    time = f"{duration(row['median_ns'])} in a typical step" if row["steps"] else f"{duration(row['total_ns'])} in all"
+    sentence = f"{{0}} on {{1}} takes {percent(share)} of all compute time, {time}."
+    if row["op_type"] in _WAITING_TYPES:
+        sentence += " An op of this type mostly waits for its input."
+    title = "One op dominates" if share >= 0.3 else "Costliest op"
+    return share, title, sentence, row["op_name"], row["device"]
 
 
 def _idle_device(row: Row) -> Draft:
@@ -76,9 +74,7 @@ def _input_stage(row: Row) -> Draft:
 
 
 def _no_kernels(row: Row) -> Draft:
-    sentence = (
-        "The trace has launches on {0} but no kernels, so GPU time is unknown and is left out of every figure here."
-    )
+    sentence = "The trace has launches on {0} but no kernels, so GPU time is unknown and no figure here includes it."
     return 1.5, "No GPU kernels were recorded", sentence, row["device"]
 
 
@@ -90,7 +86,11 @@ def _slow_step(row: Row) -> Draft:
 _CHECKS: list[tuple[Callable[[Row], Draft], str]] = [
     (
         _dominant_op,
-        "SELECT * FROM top_ops WHERE {run} AND median_ns IS NOT NULL ORDER BY total_ns DESC LIMIT 1",
+        """
+        SELECT * FROM top_ops
+        WHERE {run} AND median_ns IS NOT NULL
+          AND NOT EXISTS (FROM step_summary WHERE {run} AND launch_ns > 0 AND kernel_ns IS NULL)
+        ORDER BY steps = 0, total_ns DESC LIMIT 1""",
     ),
     (
         _idle_device,
@@ -100,7 +100,8 @@ _CHECKS: list[tuple[Callable[[Row], Draft], str]] = [
         WHERE {run} AND utilization IS NOT NULL
           -- Beside an accelerator an idle CPU is no fault, nor is an idle parameter server.
           AND NOT starts_with(device, 'ps:')
-          AND (device NOT LIKE '%CPU:%' OR NOT EXISTS (FROM device_utilization WHERE {run} AND device NOT LIKE '%CPU:%'))
+          AND (device NOT LIKE '%CPU:%'
+               OR NOT EXISTS (FROM device_utilization WHERE {run} AND device NOT LIKE '%CPU:%'))
         GROUP BY device ORDER BY 2, 1 LIMIT 1""",
     ),
     (
@@ -121,7 +122,8 @@ _CHECKS: list[tuple[Callable[[Row], Draft], str]] = [
         FROM memory_growth
         WHERE {run} AND trend_fit >= 0.8 AND trend_bytes_per_step > 0
         GROUP BY ALL
-        HAVING count(*) >= 5 AND trend_bytes_per_step * (max(step) - min(step)) > 0.01 * max(coalesce(in_use_bytes, left_bytes))
+        HAVING count(*) >= 5
+           AND trend_bytes_per_step * (max(step) - min(step)) > 0.01 * max(coalesce(in_use_bytes, left_bytes))
         ORDER BY trend_bytes_per_step DESC LIMIT 1""",
     ),
     (

@@ -9,7 +9,7 @@ from exporter.lake.root import Lake
 from exporter.report.findings import Finding, findings
 from exporter.report.run_views import RunViews, only_run
 from exporter.report.sections import Section, comparison_section, sections
-from exporter.sql.compare import Thresholds, compare
+from exporter.sql.compare import STEP_COUNT, Thresholds, compare
 from exporter.sql.connection import Snapshot
 from exporter.sql.query import fetch
 from exporter.sql.script import literal
@@ -82,8 +82,9 @@ def _article(index: int, views: RunViews, against: str | None) -> str:
 
 def _headline(views: RunViews) -> str:
     (row,) = views.rows(
-        """SELECT count(step) AS steps, median(wall_ns) AS median_ns, max(wall_ns) AS slowest_ns, max(peak_bytes) AS peak_bytes
-        FROM step_summary WHERE {run}"""
+        f"""SELECT {STEP_COUNT} AS steps,
+            median(wall_ns) AS median_ns, max(wall_ns) AS slowest_ns, max(peak_bytes) AS peak_bytes
+        FROM step_summary WHERE {{run}}"""
     )
     figures = {
         "Traced steps": row["steps"] and f"{row['steps']:,}",
@@ -91,15 +92,15 @@ def _headline(views: RunViews) -> str:
         "Slowest step": row["steps"] > 1 and row["slowest_ns"] and duration(row["slowest_ns"]),
         "Peak allocated in a step": row["peak_bytes"] and size(row["peak_bytes"]),
     }
-    return (
-        f"<dl>{''.join(f'<div><dt>{name}</dt><dd>{value}</dd></div>' for name, value in figures.items() if value)}</dl>"
-    )
+    items = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items() if value)
+    return f"<dl>{items}</dl>"
 
 
 def _finding(finding: Finding) -> str:
     sentence = escape(finding.sentence).format(*(f"<code>{escape(str(name))}</code>" for name in finding.names))
+    rank = "major" if finding.weight >= 0.5 else "minor"
     return (
-        f'<li class="{"major" if finding.weight >= 0.5 else "minor"}"><strong>{escape(finding.title)}.</strong> {sentence}'
+        f'<li class="{rank}"><strong>{escape(finding.title)}.</strong> {sentence}'
         f"<details><summary>Query</summary><pre>{escape(finding.sql)}</pre></details></li>"
     )
 
@@ -107,6 +108,7 @@ def _finding(finding: Finding) -> str:
 def _section(section: Section) -> str:
     figure = json.dumps(section.figure, separators=(",", ":")).replace("<", "\\u003c")
     return (
-        f'<section class="{section.key}"><h2>{escape(section.title)}</h2><p class="caption">{escape(section.caption)}</p>'
+        f'<section class="{section.key}"><h2>{escape(section.title)}</h2>'
+        f'<p class="caption">{escape(section.caption)}</p>'
         f'<div class="chart"></div><script type="application/json">{figure}</script></section>\n'
     )

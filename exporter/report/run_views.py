@@ -48,5 +48,5 @@ def only_run(names: list[str]) -> str:
     if not names:
         raise SteplakeError("the lake holds no run")
     if len(names) > 1:
-        raise UsageError(f"the lake has several runs; choose with --run: {', '.join(names[:10])}")
+        raise UsageError(f"the lake has {len(names)} runs, such as {names[0]!r}; choose one with --run")
     return names[0]

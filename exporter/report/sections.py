@@ -31,7 +31,7 @@ def sections(views: RunViews) -> Iterator[Section]:
         step = views.at_step(slowest["step"])
         where = f"trace_id = {slowest['trace_id']} AND {same_step(slowest['step'])}"
         name = "the profile" if slowest["step"] is None else f"step {slowest['step']}"
-        yield from _critical_path(step, where, name)
+        yield from _critical_path(step, where, name, slowest["wall_ns"])
         yield from _memory(step, where, name)
     yield from _pipeline(views)
 
@@ -108,13 +108,20 @@ def _devices(views: RunViews) -> Iterator[Section]:
 
 
 def _top_ops(views: RunViews) -> Iterator[Section]:
-    if rows := views.rows(f"SELECT * FROM top_ops WHERE {{run}} ORDER BY median_ns DESC, op_name LIMIT {_MOST_BARS}"):
+    if rows := views.rows(
+        f"SELECT * FROM top_ops WHERE {{run}} ORDER BY steps = 0, median_ns DESC, op_name LIMIT {_MOST_BARS}"
+    ):
         figure = bars(
             _op_labels(rows),
             [Series("median", _column(rows, "median_ns"))],
             time_axis(_largest(rows, "median_ns")),
         )
-        yield Section("ops", "Top ops", "Median compute time in a step.", figure)
+        yield Section(
+            "ops",
+            "Top ops",
+            "Median compute time in a step." if rows[0]["steps"] else "Compute time in the whole profile.",
+            figure,
+        )
 
 
 def _scopes(views: RunViews) -> Iterator[Section]:
@@ -124,14 +131,14 @@ def _scopes(views: RunViews) -> Iterator[Section]:
     )
     if rows:
         series = [
-            Series("forward", _column(rows, "forward_ns")),
+            Series("forward and other", _column(rows, "forward_ns")),
             Series("backward", _column(rows, "backward_ns"), ORANGE),
         ]
         figure = bars(_column(rows, "scope"), series, time_axis(_largest(rows, "forward_ns", "backward_ns")))
         yield Section("scopes", "Top scopes", "Compute time in the whole run. A scope includes those below it.", figure)
 
 
-def _critical_path(views: RunViews, where: str, step_name: str) -> Iterator[Section]:
+def _critical_path(views: RunViews, where: str, step_name: str, wall_ns: int) -> Iterator[Section]:
     rows = views.rows(
         f"""SELECT * FROM (
             SELECT *, count(*) OVER () AS length, sum(duration_ns) OVER () AS busy_ns, sum(wait_ns) OVER () AS waited_ns
@@ -142,8 +149,11 @@ def _critical_path(views: RunViews, where: str, step_name: str) -> Iterator[Sect
         first = rows[0]
         caption = (
             f"The slowest step is {step_name}. Its chain of {counted(first['length'], 'op')} runs for "
-            f"{duration(first['busy_ns'])} and waits for {duration(first['waited_ns'])}."
+            f"{duration(first['busy_ns'])} and waits for {duration(first['waited_ns'])}, of the step's "
+            f"{duration(wall_ns)}."
         )
+        if 2 * first["busy_ns"] < wall_ns:
+            caption += " So most of the step lies outside this chain; go by the top ops instead."
         caption += f" These are its {len(rows)} longest links, in order." if len(rows) < first["length"] else ""
         labels = [f"{row['position']}. {label}" for row, label in zip(rows, _op_labels(rows), strict=True)]
         series = [
@@ -166,7 +176,10 @@ def _memory(views: RunViews, where: str, step_name: str) -> Iterator[Section]:
     curves = [
         views.rows(
             f"""SELECT time_ns, live_bytes
-            FROM (SELECT *, ntile({_MOST_POINTS // 2}) OVER (ORDER BY time_ns) AS bucket FROM memory_timeline WHERE {pick} AND time_ns IS NOT NULL)
+            FROM (
+                SELECT *, ntile({_MOST_POINTS // 2}) OVER (ORDER BY time_ns) AS bucket
+                FROM memory_timeline WHERE {pick} AND time_ns IS NOT NULL
+            )
             QUALIFY row_number() OVER (PARTITION BY bucket ORDER BY live_bytes DESC, time_ns) = 1
                 OR time_ns = max(time_ns) OVER (PARTITION BY bucket)
             ORDER BY time_ns"""
@@ -183,7 +196,9 @@ def _memory(views: RunViews, where: str, step_name: str) -> Iterator[Section]:
         style = {"mode": "lines" if len(curve) > 1 else "markers", "line": {"shape": "hv", "color": color}}
         tips = [f"at {duration(time)}" for time in times]
         data.append(charts.points(name, x_axis.scale(times), _column(curve, "live_bytes"), y_axis, tips, **style))
-    caption = f"Memory allocated within {step_name}, from its first allocation on. Earlier memory, such as weights, is not included."
+    caption = f"Memory allocated within {step_name}, without earlier memory such as weights."
+    if any("GPU" in name for name in names):
+        caption += " The host allocates GPU memory as it launches ops, which may be long before they run."
     yield Section("memory", "Memory", caption, charts.lines(data, x_axis.layout(), y_axis))
 
     if rows := views.rows(
@@ -214,7 +229,7 @@ def _pipeline(views: RunViews) -> Iterator[Section]:
             for row in rows
         ]
         series = Series("cost", _column(rows, "cost_ns"), [RED if row["rank"] == 1 else BLUE for row in rows])
-        caption = f"Each node's own time per element of output at step {rows[0]['step']}, from the consumer down to the sources."
+        caption = f"Each node's own time per element of output at step {rows[0]['step']}, consumer first."
         yield Section(
             "pipeline",
             "Input pipeline",

@@ -15,6 +15,8 @@ Row = dict[str, Any]
 
 # The standard error of a median is about this times the interquartile range over the root of n.
 _MEDIAN_ERROR = 0.93
+# Over step_summary, where each host of a profile has a row for the same step.
+STEP_COUNT = "count(DISTINCT (step, CASE WHEN host IS NULL THEN trace_id END)) FILTER (step IS NOT NULL)"
 
 
 @dataclass(frozen=True)
@@ -46,18 +48,22 @@ def compare(snapshot: Snapshot, base: str, candidate: str, limits: Thresholds) -
             f"Too few steps to tell a change from noise: {before['steps']} and {after['steps']}, "
             f"where {limits.min_steps} of each are needed."
         )
+        if not before["steps"] or not after["steps"]:
+            message += " A profile needs step markers; see docs/recording.md."
     elif blamed := _blame(ops, timed, before["median_ns"] or 0, limits):
         result["regressions"] = blamed
         verdict, message = "regression", f"{units.counted(len(blamed), 'op')} regressed beyond the noise."
     else:
         verdict, message = _judge_step(result, limits)
+    if 2 * sum(op["base_ns"] for op in timed) < sum(op["base_ns"] or 0 for op in ops):
+        message += " Most of the base run's time is in ops that the candidate lacks; is it the same model?"
     return {"verdict": verdict, "message": message, **result}
 
 
 def _steps(snapshot: Snapshot, run: str) -> Row:
     (row,) = fetch(
         snapshot,
-        f"""SELECT count(step) AS steps, median(wall_ns)::BIGINT AS median_ns,
+        f"""SELECT {STEP_COUNT} AS steps, median(wall_ns)::BIGINT AS median_ns,
             (quantile_cont(wall_ns, 0.75) - quantile_cont(wall_ns, 0.25))::BIGINT AS spread_ns
         FROM step_summary WHERE run = {literal(run)}""",
     )

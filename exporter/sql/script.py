@@ -12,7 +12,9 @@ _PREAMBLE = r"""-- Every table and view of this steplake lake, for a stock DuckD
 --     SET VARIABLE lake = 's3://bucket/lake';   -- or from anywhere: set this, then run this file
 --
 -- It binds the files that the log has committed at this moment. Exports rewrite this file.
-SET VARIABLE steplake_root = regexp_replace(rtrim(coalesce(getvariable('lake'), '.'), '/'), '([\[*?])', '[\1]', 'g') || '/';
+SET parquet_metadata_cache = true;
+SET VARIABLE steplake_root =
+    regexp_replace(rtrim(coalesce(getvariable('lake'), '.'), '/'), '([\[*?])', '[\1]', 'g') || '/';
 
 SET VARIABLE steplake_files = (
     WITH log AS (
@@ -30,7 +32,8 @@ SET VARIABLE steplake_files = (
         QUALIFY CASE WHEN is_checkpoint THEN number = checkpoint ELSE number > checkpoint END
     ),
     gaps AS (
-        SELECT run_key FROM current GROUP BY run_key HAVING max(number - checkpoint) <> count(*) FILTER (NOT is_checkpoint)
+        SELECT run_key FROM current GROUP BY run_key
+        HAVING max(number - checkpoint) <> count(*) FILTER (NOT is_checkpoint)
     ),
     live AS (
         SELECT unnest(json_extract_string(content, '$.add[*].path')) AS path FROM current
@@ -38,8 +41,10 @@ SET VARIABLE steplake_files = (
         SELECT unnest(json_extract_string(content, '$.remove[*]')) FROM current
     )
     SELECT CASE
-        WHEN (SELECT (content ->> 'format_version')::INTEGER FROM read_text(getvariable('steplake_root') || '_lake.json'))
-            IS DISTINCT FROM FORMAT_VERSION
+        WHEN (
+            SELECT (content ->> 'format_version')::INTEGER
+            FROM read_text(getvariable('steplake_root') || '_lake.json')
+        ) IS DISTINCT FROM FORMAT_VERSION
             THEN error('no lake of this format here: run this in the lake''s folder, or SET VARIABLE lake first')
         WHEN EXISTS (FROM gaps) THEN error('the log has a gap: run this file again, then try steplake verify')
         ELSE coalesce(list(path ORDER BY path), [])

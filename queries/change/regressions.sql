@@ -36,6 +36,7 @@ per_step AS (
         step,
         trace_id,
         CASE WHEN kind = 'xspace' THEN regexp_extract(device, '[^/]*$') ELSE device END AS unit,
+        CASE WHEN kind <> 'xspace' THEN trace_id END AS repeat,  -- a profile's hosts share their steps
         op_name,
         module,
         min(op_type) AS op_type,
@@ -53,7 +54,7 @@ per_run AS (
         op_name,
         module,
         min(op_type) AS op_type,
-        count(step) AS steps,
+        count(DISTINCT (step, repeat)) FILTER (step IS NOT NULL) AS steps,
         _step_quantile(step, ns, 0.5) AS median_ns,
         _step_quantile(step, ns, 0.75) - _step_quantile(step, ns, 0.25) AS spread_ns,
         _step_quantile(step, bytes, 0.5) AS median_bytes,

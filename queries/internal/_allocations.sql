@@ -5,6 +5,7 @@ WITH paired AS (
     SELECT
         *,
         lag(op_name) OVER same_address AS allocated_by,
+        lag(size_bytes) OVER same_address AS allocated_bytes,  -- a TPU's frees give no size
         lag(is_allocation) OVER same_address AS follows_allocation
     FROM _allocator_events
     WINDOW same_address AS (PARTITION BY run, step, trace_id, allocator, address ORDER BY time_ns, event_id)
@@ -24,7 +25,7 @@ UNION ALL
 
 SELECT
     run, step, trace_id, task, allocator, time_ns,
-    CASE WHEN is_allocation THEN size_bytes ELSE -size_bytes END, NULL,
+    CASE WHEN is_allocation THEN size_bytes ELSE -allocated_bytes END, NULL,
     CASE WHEN is_allocation THEN op_name ELSE allocated_by END
 FROM paired
 WHERE is_allocation OR follows_allocation;

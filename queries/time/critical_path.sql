@@ -1,6 +1,8 @@
 -- Question: What would shorten the step?
 -- Row: One op on the chain of inputs that leads to the step's last op. Durations and waits add up
 --   to the chain's span.
+-- Note: Only recorded inputs are followed. The chain ends early at an input that has no row, and on a
+--   GPU a long wait is time behind other ops' kernels. Compare its span with wall_ns.
 -- Profiles: Not answered: they do not record an op's inputs.
 -- Columns:
 --   run: The run.
@@ -10,7 +12,8 @@
 --   device: The device.
 --   op_name: The op.
 --   op_type: Its type.
---   start_ns: When it began to hold up the chain. On a GPU, that is its first kernel.
+--   start_ns: When it began to hold up the chain. On a GPU that is its first kernel, or at
+--     position 1 its launch.
 --   duration_ns: From then until it ended; a GPU op ends with its last kernel.
 --   wait_ns: The gap since the op before: scheduling, transfers, or other ops' kernels.
 --   source_row: Its exec_id in node_execs.
@@ -125,6 +128,7 @@ links AS MATERIALIZED (
 chain AS (
     SELECT trace_id, arg_max(source_row, work_end_ns::HUGEINT * 4294967296 + source_row) AS source_row, 0 AS steps_back
     FROM nodes
+    WHERE role <> 'call'
     GROUP BY trace_id
     UNION ALL
     SELECT trace_id, previous_row, steps_back + 1

@@ -7,10 +7,11 @@
 --   device: The device.
 --   wall_ns: The step's length.
 --   compute_ns: Time in which at least one compute op ran; NULL for a GPU whose kernels were not
---     recorded.
+--     recorded, or not on the step's clock.
 --   copy_ns: Time in copies that compute did not hide.
 --   transfer_ns: Time in transfers that neither compute nor copies hid.
---   idle_ns: The rest, in which nothing was recorded on the device.
+--   idle_ns: The rest, in which nothing was recorded on the device. Where compute_ns is NULL, it
+--     includes the unknown kernel time.
 CREATE OR REPLACE VIEW step_breakdown AS
 WITH windows AS MATERIALIZED (
     SELECT * FROM _device_steps

@@ -14,6 +14,7 @@
 --   peak_bytes: The highest peak_bytes of any one allocator in peak_memory.
 --   wall_vs_median: wall_ns over the run's median.
 --   start_ns: When the step began.
+--   host: A profile's host, each of which has a row for the step; NULL for step statistics.
 CREATE OR REPLACE VIEW step_summary AS
 WITH steps AS (
     SELECT
@@ -46,7 +47,9 @@ SELECT
     op_count,
     peak_bytes,
     wall_ns / nullif(median(wall_ns) OVER (PARTITION BY run), 0) AS wall_vs_median,
-    start_ns
+    start_ns,
+    host
 FROM steps
+LEFT JOIN (SELECT trace_id, host FROM xplane_spaces) USING (trace_id)
 LEFT JOIN peaks ON peaks.trace_id = steps.trace_id AND peaks.step IS NOT DISTINCT FROM steps.step
 ORDER BY run, steps.step, start_ns, steps.trace_id;

@@ -60,7 +60,7 @@ SELECT * FROM received
 UNION ALL
 
 SELECT
-    run, step, trace_id, device, op_name,
+    run, step, trace_id, device, regexp_replace(op_name, '^edge_\d+_', ''),
     CASE WHEN raw_name ILIKE '%memset%' THEN 'Memset' WHEN direction <> '' THEN direction[1] || 'to' || direction[-1] END,
     CASE WHEN direction[1] = 'H' THEN host WHEN direction <> '' THEN device END,
     -- A device-to-device copy may go to a peer that the row does not name.

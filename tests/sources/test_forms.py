@@ -106,7 +106,8 @@ def test_standard_input(lake):
     "saved",
     [
         'dev_stats { node_stats { node_name: "host_temp_memory_size" memory_stats { host_temp_memory_size: 3 } } }',
-        '{"devStats": [{"nodeStats": [{"nodeName": "host_temp_memory_size", "memoryStats": {"hostTempMemorySize": 3}}]}]}',
+        '{"devStats": [{"nodeStats": [{"nodeName": "host_temp_memory_size", '
+        '"memoryStats": {"hostTempMemorySize": 3}}]}]}',
     ],
 )
 def test_old_field_names(saved, logs):

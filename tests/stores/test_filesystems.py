@@ -148,7 +148,8 @@ def test_threaded_queries_through_fsspec_equal_the_local_answer(lake):
         with exporter.Writer(target, "run") as writer:
             for step in range(8):
                 writer.add(data.stats(nodes), step)
-    sql = "SELECT step, sum(hash(node_name, all_start_micros, all_end_rel_micros, exec_id)) FROM node_execs GROUP BY 1 ORDER BY 1"
+    sql = "SELECT step, sum(hash(node_name, all_start_micros, all_end_rel_micros, exec_id)) FROM node_execs"
+    sql += " GROUP BY 1 ORDER BY 1"
     db = exporter.connect("memory://threaded").execute("SET threads = 8; SET enable_external_file_cache = false")
     wanted = rows(lake, sql)
     for _ in range(40):

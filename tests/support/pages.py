@@ -33,7 +33,11 @@ def views_page():
 
 
 def tables_page():
-    parts = ["# Tables", "Generated from `schemas/` by `make docs`. A type with `?` may be NULL, as where a message is absent. Enums are stored by name, or as their number if unknown."]
+    parts = [
+        "# Tables",
+        "Generated from `schemas/` by `make docs`. A type with `?` may be NULL, as where a message is absent. "
+        "Enums are stored by name, or as their number if unknown.",
+    ]
     for table in tables.all_tables():
         parts += [f"## {table.name}", f"{table.row} Partitioned by {', '.join(['run', *table.partition])}."]
         columns = [[f"`{c.name}`", f"`{c.type}{'?' * c.nullable}`", c.doc] for c in table.columns]
@@ -44,7 +48,9 @@ def tables_page():
 def commands_page():
     parts = ["# Commands", "Generated from `--help` by `make docs`. `export-to-parquet` is `steplake export`."]
     for name, command in steplake.commands.items():
-        text = command.get_help(click.Context(command, info_name=f"steplake {name}", terminal_width=100))
+        text = command.get_help(
+            click.Context(command, info_name=f"steplake {name}", terminal_width=100, help_option_names=["-h", "--help"])
+        )
         parts += [f"## steplake {name}", f"```\n{text}\n```"]
     return "\n\n".join(parts) + "\n"
 

@@ -1,0 +1,65 @@
+"""Record the benchmark's inputs, and derive the others from them. Each is made once."""
+
+import gzip
+import shutil
+import subprocess
+
+from tests.benchmarks.baselines import traces
+from tests.support import data
+
+
+def _once(folder, make):
+    if not folder.exists():
+        partial = folder.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        make(partial)
+        partial.rename(folder)
+    return folder
+
+
+class Inputs:
+    def __init__(self, folder, tensorflow_python):
+        def record(what):
+            script = data.ROOT / "tests/record/deep_model.py"
+            return _once(folder / what, lambda out: subprocess.run([tensorflow_python, script, what, out], check=True))
+
+        self.events = next(record("session").glob("events.*"))
+        self.profile = next(record("profile").rglob("*.xplane.pb"))
+        self.files = _once(folder / "files", self._split)
+        self.ten_times = _once(folder / "ten_times", self._repeat)
+        self.four_gpus = _once(folder / "four_gpus", _four_gpus)
+        self.small_files = _once(folder / "small_files", _small_files)
+        self.gzipped_bytes = (_once(folder / "gzipped", self._gzip) / "events.gz").stat().st_size
+
+    def _split(self, out):
+        for step, payload in traces(self.events):
+            (out / f"step_{step}.pb").write_bytes(payload)
+
+    def _repeat(self, out):
+        with (out / data.EVENTS).open("wb") as file:
+            for repeat in range(10):
+                file.writelines(data.event(200 * repeat + step, payload) for step, payload in traces(self.events))
+
+    def _gzip(self, out):
+        with self.events.open("rb") as source, gzip.open(out / "events.gz", "wb", 6) as target:
+            shutil.copyfileobj(source, target)
+
+
+def _four_gpus(out):
+    """10,000 steps of a made-up trace, each with 26 raw devices and 90 rows."""
+    used = {"memory": data.memory((0, 256), (9, -256), allocator="GPU_0_bfc"), "output": [{"slot": 0}]}
+    devices = {data.CPU: [data.node("add", 50, 5, **used)] * 5, "/host:CPU": [data.node("add:Add", 50, 5)] * 5}
+    for gpu in range(4):
+        devices[data.GPU[:-1] + str(gpu)] = [data.node(f"mm{i}", i, 1, **used) for i in range(4)]
+        kernels = [data.node(f"mm{i}:MatMul", 10 * i, 9, op=None) for i in range(8)]
+        devices[f"/device:GPU:{gpu}/stream:all"] = kernels
+        devices |= {f"/device:GPU:{gpu}/stream:{n}": kernels[2 * n : 2 * n + 2] for n in range(4)}
+    payload = data.RunMetadata(step_stats=data.stats(devices)).SerializeToString()
+    (out / data.EVENTS).write_bytes(b"".join(data.event(step, payload) for step in range(10_000)))
+
+
+def _small_files(out):
+    payload = data.cnn_steps()[10]
+    for step in range(1000):
+        (out / f"step_{step}.pb").write_bytes(payload)

@@ -1,0 +1,200 @@
+"""Measure every performance target beside its baseline, and print the table of docs/performance.md."""
+
+import argparse
+import compileall
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import fsspec
+
+import exporter
+from exporter.sql import catalog
+from tests.benchmarks import baselines
+from tests.benchmarks.inputs import Inputs
+from tests.benchmarks.measure import race
+from tests.support import stores
+from tests.support.lakes import cli, script
+
+EXPORT = script("export-to-parquet")
+AFTER_IMPORTS = (
+    "import sys, time, os\n{}\nstart = time.perf_counter()\n{}\nprint('seconds', time.perf_counter() - start)"
+)
+
+
+def row(work, target, measured, met=None):
+    print(f"| {work} | {target} | {measured} | { {None: '', True: 'met', False: '**missed**'}[met] } |", flush=True)
+
+
+def exports(inputs, scratch, rounds):
+    def baseline(name):
+        return [sys.executable, baselines.__file__, name, inputs.events, "OUT"]
+
+    commands = {
+        "events": [EXPORT, inputs.events, "OUT"],
+        "ptars": baseline("ptars"),
+        "parse": baseline("parse"),
+        "files": [EXPORT, inputs.files, "OUT"],
+        "per step": [EXPORT, inputs.events, "OUT", "--steps-per-partition=1"],
+    }
+    ours, ptars, floor, files, per_step = race(commands, scratch, rounds).values()
+    slow = {
+        "hand": baseline("hand"),
+        "ten": [EXPORT, inputs.ten_times, "OUT"],
+        "gpus": [EXPORT, inputs.four_gpus, "OUT"],
+    }
+    hand, ten, gpus = race(slow, scratch, max(1, rounds // 3)).values()
+
+    row(
+        "1.2 million nodes, event file to lake",
+        "Under 600 MB",
+        f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB",
+        ours.megabytes < 600,
+    )
+    for name, other, goal in (("the ptars pipeline", ptars, 3), ("the hand-written loop", hand, 20)):
+        ratio = other.seconds / ours.seconds
+        row(f"Against {name}", f"{goal} times as fast", f"{ratio:.1f} times ({other.seconds:.2f} s)", ratio >= goal)
+    row("The floor: only parsing it with protobuf, on one core", "", f"{floor.seconds:.2f} s")
+    share = ours.output_bytes / inputs.gzipped_bytes
+    row(
+        "Size on disk",
+        "Under half of the gzipped input",
+        f"{share:.0%} ({ours.output_bytes / 1e6:.1f} MB)",
+        share < 0.5,
+    )
+    ratio = files.seconds / ours.seconds
+    row("The same steps as 200 files", "At most 1.3 times the time", f"{ratio:.2f} times", ratio <= 1.3)
+    ratio = per_step.seconds / ptars.seconds
+    row(
+        "With `--steps-per-partition 1`",
+        "No slower than ptars",
+        f"{ratio:.2f} times its time ({per_step.seconds:.2f} s)",
+        ratio <= 1,
+    )
+    ratio, growth = ten.seconds / ours.seconds, ten.megabytes / ours.megabytes
+    row(
+        "Ten times the steps",
+        "At most 11 times the time and 1.25 times the memory, under 500 MB",
+        f"{ratio:.1f} and {growth:.2f} times, {ten.megabytes:.0f} MB",
+        ratio <= 11 and growth <= 1.25 and ten.megabytes < 500,
+    )
+    row(
+        "10,000 steps of a small 4-GPU trace, with 256 open files allowed",
+        "Under 500 files",
+        f"{len(gpus.files)} files",
+        len(gpus.files) < 500,
+    )
+
+    idle = {
+        "ours": [EXPORT, inputs.events, ours.output],
+        "imports": [sys.executable, "-c", "import pyarrow.parquet, fsspec"],
+    }
+    again, imports = race(idle, scratch, rounds).values()
+    ratio = again.seconds / imports.seconds
+    row("A run with nothing new", "At most twice `import pyarrow.parquet, fsspec`", f"{ratio:.2f} times", ratio <= 2)
+    return ours.output, ten.output, hand.seconds
+
+
+def time_views(lake):
+    db = exporter.connect(lake).execute("SET memory_limit = '4GB'")
+    (run,) = db.sql("SELECT min(run) FROM traces").fetchall()[0]
+    seconds = {}
+    for view in catalog.public_views():
+        start = time.perf_counter()
+        for _ in db.sql(f"FROM {view.name}" + f"('{run}', '{run}')" * view.is_macro).to_arrow_reader():
+            pass
+        seconds[view.name] = time.perf_counter() - start
+    return seconds
+
+
+def views(lake, ten_times, hand_seconds):
+    small, large = time_views(lake), time_views(ten_times)
+    for name in ("top_ops", "step_summary", "peak_memory"):
+        share = small[name] / hand_seconds
+        row(f"`{name}`", "Under a tenth of the hand-written export", f"{share:.3f} ({small[name]:.2f} s)", share < 0.1)
+    name = max(small, key=small.get)
+    share = small[name] / hand_seconds
+    row(f"The slowest view, `{name}`", "Under the hand-written export", f"{share:.2f} ({small[name]:.2f} s)", share < 1)
+    name = max(small, key=lambda view: large[view] / small[view])
+    ratio = large[name] / small[name]
+    row(
+        "Every view at ten times the steps, in 4 GB",
+        "At most 15 times the time",
+        f"at worst {ratio:.1f} times (`{name}`)",
+        ratio <= 15,
+    )
+
+
+def object_store(inputs, ten_times, scratch):
+    with stores.moto() as port:
+        direct = fsspec.filesystem("s3", **stores.s3_options(port))
+        direct.put(f"{ten_times}/", f"{stores.BUCKET}/ten", recursive=True)
+        with stores.Proxy(port) as proxy:
+            flags = [f"--storage-option={key}={value}" for key, value in stores.s3_options(proxy.port).items()]
+            cli("query", f"s3://{stores.BUCKET}/ten", "top_ops", "--step=1000", *flags)
+        used = [file for table in ("node_execs", "device_stats") for file in (ten_times / table).rglob("*.parquet")]
+        share = sum(size for *_, size in proxy.requests) / sum(file.stat().st_size for file in used)
+        row(
+            "`top_ops --step` in the ten-times lake on S3",
+            "Fetches under 5% of its tables",
+            f"{share:.1%}",
+            share < 0.05,
+        )
+
+        direct.put(f"{inputs.small_files}/", f"{stores.BUCKET}/small", recursive=True)
+        with stores.Proxy(port, latency=0.05) as proxy:
+            options, start = stores.s3_options(proxy.port), time.perf_counter()
+            exporter.export(f"s3://{stores.BUCKET}/small", scratch / "small", source_options=options)
+            exported, slow = time.perf_counter(), fsspec.filesystem("s3", **options)
+            for path in direct.find(f"{stores.BUCKET}/small"):
+                slow.cat_file(path, start=0, end=2**20)
+            share = (exported - start) / (time.perf_counter() - exported)
+        row(
+            "1,000 one-step files on S3, 50 ms away",
+            "Under a fifth of fetching them one by one",
+            f"{share:.2f}",
+            share < 0.2,
+        )
+
+
+def profiles(inputs, scratch, rounds, python):
+    ours = "import exporter.jobs.export, exporter.jobs.batches", "exporter.export(sys.argv[1], sys.argv[2])"
+    theirs = (
+        "from xprof.convert.events_db.python import pywrap_events_db_c_api as db; os.mkdir(sys.argv[2]); db._get_lib()",
+        "db.xspace_to_parquet(input_path=sys.argv[1], output_path=sys.argv[2] + '/events.parquet', options="
+        "db.ParquetExportOptions(compression_type=db.ArrowCompressionType.ZSTD, compression_level=3))",
+    )
+    commands = {code: [python, "-c", AFTER_IMPORTS.format(*code), inputs.profile, "OUT"] for code in (ours, theirs)}
+    ours, theirs = race(commands, scratch, rounds).values()
+    ratio = theirs.seconds / ours.seconds
+    row(
+        "A profile of 484,000 events against xprof's `xspace_to_parquet`, after imports",
+        "Twice as fast, smaller, in less memory",
+        f"{ratio:.1f} times ({ours.seconds:.2f} s); "
+        f"{ours.output_bytes / 1e6:.1f} against {theirs.output_bytes / 1e6:.1f} MB; "
+        f"{ours.megabytes:.0f} against {theirs.megabytes:.0f} MB of memory",
+        ratio >= 2 and ours.output_bytes < theirs.output_bytes and ours.megabytes < theirs.megabytes,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the inputs are kept between runs; needs 5 GB")
+    parser.add_argument("--tensorflow-python", required=True, help="a Python with TensorFlow, xprof and steplake")
+    parser.add_argument("--rounds", type=int, default=7)
+    arguments = parser.parse_args()
+    stores.forbid_lookups()
+    compileall.compile_dir(Path(exporter.__file__).parent, quiet=1)  # as an install would
+    inputs = Inputs(arguments.folder, arguments.tensorflow_python)
+    print("| Work | Target | Measured | |\n| --- | --- | --- | --- |")
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
+        scratch = Path(name)
+        lake, ten_times, hand_seconds = exports(inputs, scratch, arguments.rounds)
+        profiles(inputs, scratch, arguments.rounds, arguments.tensorflow_python)
+        views(lake, ten_times, hand_seconds)
+        object_store(inputs, ten_times, scratch)
+
+
+if __name__ == "__main__":
+    main()

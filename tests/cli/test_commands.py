@@ -1,0 +1,125 @@
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+import click
+import pytest
+
+from exporter.cli.main import steplake
+from tests.support import data
+from tests.support.lakes import cli, script
+
+
+def test_export_prints_a_summary_and_a_first_query(lake):
+    result = cli("export", data.EXAMPLES, lake)
+    assert "Exported 16 traces" in result.stdout
+    assert "C kernel" in result.stdout
+    assert result.stdout.splitlines()[-1] == f"Try: steplake query {lake} top_ops"
+    assert result.stderr.startswith("Exporting: ")
+    assert "Nothing new" in cli("export", data.EXAMPLES, lake).stdout
+
+
+def test_a_terminal_gets_a_progress_bar(lake):
+    ours, theirs = pty.openpty()
+    command = [script("export-to-parquet"), data.EXAMPLES, lake]
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=theirs, env=os.environ | {"TERM": "xterm", "PYTHONUTF8": "1"}
+    ) as job:
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):
+            while piece := os.read(ours, 4096):
+                shown += piece
+    assert job.returncode == 0
+    assert "━" in shown.decode()
+
+
+def test_a_table_fits_a_terminal(recorded_lake, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    steplake.main(["query", str(recorded_lake), "top_ops", "--run=cnn"], standalone_mode=False)
+    shown = capsys.readouterr()
+    assert max(len(click.unstyle(line)) for line in shown.out.splitlines()) <= 80
+    assert "median_ns" in shown.out
+    assert "no room for run, " in shown.err
+
+
+def test_exit_statuses(logs, lake):
+    source = data.write(logs / data.EVENTS, data.small_events([1]) + b"\x01")
+    cli("export", logs, lake)
+    cli("export", logs, lake, "--strict", status=1)
+    assert "no such file" in cli("export", logs / "missing", logs, lake, status=1).stderr
+    usage = [
+        [logs],
+        [logs, lake, "--kind=x"],
+        [logs, source],
+        [lake, logs],
+        [source, logs],
+        [f"{logs}/**.pb", lake],
+        [logs, lake, "--run="],
+    ]
+    for arguments in usage:
+        cli("export", *arguments, status=2)
+
+
+def test_a_run_with_nothing_new_loads_neither_arrow_nor_duckdb(lake):
+    cli("export", data.EXAMPLES, lake)
+    command = [sys.executable, "-X", "importtime", script("export-to-parquet"), data.EXAMPLES, lake]
+    imported = {
+        line.split()[-1] for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    }
+    assert imported & {"fsspec", "pyarrow", "duckdb", "rich"} == {"fsspec"}
+
+
+def test_a_table_is_readable_and_the_other_formats_exact(recorded_lake):
+    sql = f"SELECT 1234567 a_ns, 50400001 b_bytes, 0.25 AS share, {2**64 - 1}::UBIGINT ptr, NULL c_ns, [1] l"
+    assert cli("query", recorded_lake, sql).stdout.splitlines()[1].split("  ")[:2] == ["1.23 ms", "50.4 MB"]
+    assert (
+        cli("query", recorded_lake, sql, "--format=csv").stdout.splitlines()[1]
+        == "1234567,50400001,0.25,18446744073709551615,,[1]"
+    )
+    (row,) = json.loads(cli("query", recorded_lake, sql, "--format=json").stdout)
+    assert list(row.values()) == [1234567, 50400001, 0.25, 2**64 - 1, None, [1]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_filters_and_sql_from_a_file(encoding, recorded_lake, tmp_path):
+    file = data.write(tmp_path / "q.sql", "-- steps\r\nSELECT step FROM step_summary;\r\n".encode(encoding))
+    assert (
+        cli("query", recorded_lake, "-f", file, "--run=cnn", "--step=20..30", "--format=csv").stdout == "step\n20\n30\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        (["top_op"], "did you mean top_ops"),
+        (["SELECT * FROM step_sumary"], "did you mean step_summary"),
+        (["SELECT wal_ns FROM step_summary"], "wall_ns"),
+        (["ops", "--run=cnm"], "did you mean 'cnn'"),
+    ],
+)
+def test_mistakes_get_a_suggestion(arguments, hint, recorded_lake):
+    assert hint in cli("query", recorded_lake, *arguments, status=1).stderr
+
+
+def test_names_stay_text(lake_of, lake):
+    name, run = '=cmd()\x1b[2J,"x"', "it's\x1b]0;"
+    lake_of(data.stats([data.node(name, 0, 1)]), run=run)
+    query = ["query", lake, "SELECT op_name FROM ops", "--run", run]
+    assert "\\x1b[2J" in cli(*query, color=True).stdout
+    assert "\\x1b]0;" in cli("status", lake, color=True).stdout
+    assert list(csv.reader(io.StringIO(cli(*query, "--format=csv").stdout)))[1] == [f"'{name}"]
+    assert json.loads(cli(*query, "--format=json").stdout) == [{"op_name": name}]
+    assert "Too few steps" in cli("compare", lake, run, run).stdout
+
+
+def test_views_describes_views_and_tables():
+    assert "Which ops cost most?" in cli("views").stdout
+    assert "alloc_bytes" in cli("views", "allocation_records").stdout
+    assert "peak_memory" in cli("views", "peak_memry", status=1).stderr

@@ -1,0 +1,50 @@
+import json
+from collections import defaultdict
+
+import pytest
+
+from tests.support.lakes import cli, rows
+
+
+def check_timeline(lake, run, step):
+    flags = [] if step is None else [f"--step={step}"]
+    events = json.loads(cli("timeline", lake, f"--run={run}", *flags, "-o", "-").stdout)["traceEvents"]
+    slices = [event for event in events if event["ph"] == "X"]
+    where = f"WHERE run = '{run}' AND step IS NOT DISTINCT FROM {'NULL' if step is None else step}"
+    ((count, total, on_path, samples),) = rows(
+        lake,
+        f"""SELECT count(*), sum(duration_ns), (SELECT count(*) FROM critical_path {where}),
+            (SELECT count(*) FROM memory_timeline {where}) FROM ops {where}""",
+    )
+    assert (len(slices), sum(round(event["dur"] * 1000) for event in slices)) == (count, total)
+    assert sum("critical_path" in event["cat"] for event in slices) == on_path
+    assert sum(event["ph"] == "C" for event in events) == samples
+    assert all(isinstance(event["pid"], int) and event["name"] and event.get("ts", 0) >= 0 for event in events)
+
+    tracks = defaultdict(list)
+    for event in slices:
+        start = round(event["ts"] * 1000)
+        tracks[event["pid"], event["tid"]].append((start, start + round(event["dur"] * 1000)))
+    assert set(tracks) == {(event["pid"], event["tid"]) for event in events if event["name"] == "thread_name"}
+    for spans in tracks.values():
+        open_ends = []
+        for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+            open_ends = [other for other in open_ends if other > start]
+            assert all(end <= other for other in open_ends)
+            open_ends.append(end)
+
+
+@pytest.mark.parametrize(
+    ("run", "step"), [("cnn", 10), ("cluster", 1), ("rnn", 2), ("tf2", 0), ("xplane_tf", 102), ("clock_relative", 0)]
+)
+def test_slices_nest_and_equal_ops(run, step, recorded_lake):
+    check_timeline(recorded_lake, run, step)
+
+
+@pytest.mark.parametrize(("run", "step"), [("gpu-inception", 1), ("xplane-tpu", None)])
+def test_on_accelerators(run, step, public_export):
+    check_timeline(public_export["lake"], run, step)
+
+
+def test_a_missing_step_is_named(recorded_lake):
+    assert "10 to 80" in cli("timeline", recorded_lake, "--run=cnn", "--step=11", "-o", "-", status=1).stderr

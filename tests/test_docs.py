@@ -1,0 +1,72 @@
+"""The manual says what the product does."""
+
+import json
+import re
+
+import pytest
+from grpc_tools import protoc
+
+import exporter
+from exporter import tables
+from exporter.decode.plan import Wire, join, plan_for
+from exporter.message import FAMILY_ROOTS
+from tests.support import pages
+from tests.support.data import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("path", pages.GENERATED)
+def test_generated_files_are_current(path):
+    old, new = (ROOT / path).read_text(), pages.GENERATED[path]()
+    if path.endswith("surface.json"):
+        assert set(json.loads(old)) <= set(json.loads(new)), "this breaks programs written against a release"
+    assert old.split() == new.split(), "run `make docs`"
+
+
+def test_the_readmes_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pages.link_checkout(tmp_path)
+    readme = (ROOT / "README.md").read_text()
+    for line in re.findall(r"(?m)^(?:export-to-parquet|steplake) .*", readme):
+        assert pages.run_line(line, status=3 if "compare" in line else 0)
+    (folder,) = re.findall(r"node_execs/run_key=\S+/", readme)
+    assert (tmp_path / "lake" / folder).is_dir()
+    for code in re.findall(r"(?s)```python\n(.*?)```", readme + (ROOT / "docs/python.md").read_text()):
+        exec(code, {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists()
+        assert not anchor or anchor in [
+            h.lower().replace(" ", "-") for h in re.findall(r"(?m)^#+ (.*)", file.read_text())
+        ]
+
+
+def test_the_summarys_keys_are_documented(logs, lake):
+    section = (ROOT / "docs/scheduling.md").read_text().partition("| Key |")[2].partition("\n\n")[0]
+    documented = {key for cell in re.findall(r"(?m)^\|([^|]*)", section) for key in re.findall(r"`(\w+)`", cell)}
+    assert documented == set(exporter.export(logs, lake))
+
+
+def test_the_descriptors_are_compiled_from_the_protos(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT / "protos")
+    sources = sorted(path.name for path in (ROOT / "protos").glob("*.proto"))
+    assert protoc.main(["protoc", "-I.", f"--descriptor_set_out={tmp_path}/set", "--include_imports", *sources]) == 0
+    assert (tmp_path / "set").read_bytes() == (ROOT / "protos/descriptors.binpb").read_bytes(), "run `make protos`"
+
+
+@pytest.mark.parametrize("family", FAMILY_ROOTS)
+def test_every_proto_field_has_a_column(family):
+    exported = {
+        join(path if column.of == "." else column.of, column.field)
+        for table in tables.all_tables()
+        for path in table.rows
+        for column in table.columns
+        if table.family == family and column.field
+    }
+    slots = [slot for level in plan_for(FAMILY_ROOTS[family]).levels for slot in level.slots]
+    assert {slot.path for slot in slots if slot.wire is not Wire.MESSAGE} <= exported
