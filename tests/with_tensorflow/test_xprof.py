@@ -7,6 +7,7 @@ import pytest
 from xprof.convert import raw_to_tool_data
 
 import exporter
+from exporter.sql.script import literal
 from tests.support import data
 from tests.support.lakes import rows
 
@@ -49,8 +50,13 @@ def assert_same_ops(theirs, lake, condition):
 @pytest.mark.parametrize("profile", ["xplane_tf", "xplane-gpu-keras", "xplane-gpu-workers"], indirect=True)
 def test_host_ops_and_step_times(profile, lake):
     ops = [op for op in xprof(profile, "framework_op_stats") if op["type"] != "IDLE" and op["total_time"]]
+    # xprof counts an allocator event that names an op as a call of it, and lists at most 500 ops.
+    allocations = dict(rows(lake, "SELECT op_name, count(*) FROM _allocator_events GROUP BY 1"))
+    listed = ", ".join(literal(op["operation"]) for op in ops)
     assert_same_ops(
-        [(op["operation"], op["occurrences"], op["total_time"]) for op in ops], lake, "lane NOT LIKE 'Stream #%'"
+        [(op["operation"], op["occurrences"] - allocations.get(op["operation"], 0), op["total_time"]) for op in ops],
+        lake,
+        f"lane NOT LIKE 'Stream #%' AND ({len(ops) > 450} IS false OR op_name IN ({listed}))",
     )
     steps = [(round(step["stepTimeMs"] * 1e6),) for step in xprof(profile, "overview_page", table=1)]
     assert rows(lake, "SELECT wall_ns FROM step_summary") == steps
