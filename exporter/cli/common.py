@@ -1,5 +1,6 @@
 """What the commands share: error handling, storage options and safe printing."""
 
+import io
 import json
 import os
 import re
@@ -38,6 +39,8 @@ class Command(click.Command):
 
         # The storage libraries log their retries with tracebacks, and URLs that may be signed.
         logging.getLogger().addHandler(logging.NullHandler())
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # for op names that the locale cannot spell
         try:
             return super().invoke(ctx)
         except UsageError as error:

@@ -63,7 +63,9 @@ def _to_root(value: Any, kind: Kind) -> bytes | memoryview:
     try:
         return to_root(kind, lambda message: json_format.ParseDict(value, message), failures)
     except failures as error:
-        raise DamagedInputError(shorten(str(error).partition("\n")[0])) from None
+        raise DamagedInputError(
+            shorten(re.sub(r"Failed to parse \w+ field: ", "", str(error)).partition("\n")[0])
+        ) from None
 
 
 def documents(text: str, kind: Kind) -> Iterator[bytes | memoryview]:

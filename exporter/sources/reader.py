@@ -1,5 +1,6 @@
 """Read the messages of one file, going on from where an earlier export stopped."""
 
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -103,7 +104,7 @@ class Reader:
     def _is_json_lines(self) -> bool:
         with self.file.open() as cursor, suppress(IncompleteInputError):
             line = cursor.read_line(limits.TEXT_BYTES)
-            is_first_being_written = ".jsonl" in self.file.name and line[:1] == b"{" and not line.endswith(b"\n")
+            is_first_being_written = ".jsonl" in self.file.name and re.fullmatch(rb"\{[^\r\n]*", line) is not None
             return is_first_being_written or json_text.is_line_of_json(line)
         return False
 

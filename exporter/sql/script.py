@@ -6,7 +6,7 @@ from exporter import tables
 from exporter.lake.layout import EMPTY_FILE, FORMAT_VERSION
 from exporter.sql import catalog
 
-_PREAMBLE = r"""-- Every table and view of this steplake lake, for a stock DuckDB shell (1.4 or later):
+_PREAMBLE = r"""-- Every table and view of this steplake lake, for a stock DuckDB shell (1.5 or later):
 --
 --     cd LAKE && duckdb -init views.sql
 --     SET VARIABLE lake = 's3://bucket/lake';   -- or from anywhere: set this, then run this file

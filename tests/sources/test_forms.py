@@ -115,6 +115,11 @@ def test_old_field_names(saved, logs):
     assert (row["node_name"], row["temp_memory_size"]) == ("host_temp_memory_size", 3)
 
 
+def test_json_lines_that_end_in_carriage_returns(logs):
+    saved = "".join(map(json_line, STATS)).replace("\n", "\r")
+    assert len(content(data.write(logs / "steps.jsonl", saved))["traces"]) == len(STATS)
+
+
 def test_graphs_in_a_text_are_passed_over(logs):
     graphs = 'partition_graphs { node { name: "}" attr { key: "{" } } }\ncost_graph: < x: 1 >\nfunction_graphs: []\n'
     assert content(data.write(logs / "a", graphs + text(RUNS[0]) + graphs)) == content(
