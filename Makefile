@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = -m pip install --quiet --quiet --disable-pip-version-check
-SOURCES = pyproject.toml exporter/decode/kernel.c
+SOURCES = pyproject.toml exporter/decode/kernel.c exporter/parquet/pages.c
 
 .PHONY: demo test lint test-tensorflow benchmark fuzz docs protos
 

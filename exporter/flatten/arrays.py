@@ -32,13 +32,17 @@ def choose_text(condition: pa.Array, if_true: pa.Array, if_false: pa.Array) -> p
     return spread(values, pc.if_else(condition, if_true.indices, shifted))
 
 
+def list_of(item: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.field("element", item, nullable=False))
+
+
 def with_nulls(lists: pa.Array, is_null: pa.Array) -> pa.Array:
-    return pa.ListArray.from_arrays(lists.offsets, lists.values, mask=is_null)
+    return pa.ListArray.from_arrays(lists.offsets, lists.values, lists.type, mask=is_null)
 
 
 def _field(column: Column) -> pa.Field:
     item = pa.type_for_alias(column.item_type)
-    kind = pa.list_(pa.field("element", item, nullable=False)) if column.is_list else item
+    kind = list_of(item) if column.is_list else item
     return pa.field(column.name, kind, nullable=column.nullable)
 
 

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from exporter import tables
 from exporter.decode.plan import join
 from exporter.decode.result import Decoded, Rows
-from exporter.flatten.arrays import assemble, constant, spread, with_nulls
+from exporter.flatten.arrays import assemble, constant, list_of, spread, with_nulls
 from exporter.message import Message
 
 
@@ -107,8 +107,6 @@ class Builder:
     @staticmethod
     def _lists(rows: Rows, below: Rows, full: str) -> pa.Array:
         values = below.columns[full]
-        if pa.types.is_dictionary(values.type):
-            values = values.dictionary_decode()
-        lists = pa.ListArray.from_arrays(below.offsets, values)
+        lists = pa.ListArray.from_arrays(below.offsets, values, list_of(values.type))
         holder = below.level.guard
         return lists if holder is None else with_nulls(lists, pc.invert(rows.columns[holder]))

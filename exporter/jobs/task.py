@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from exporter import tables
 from exporter.flatten import flatten
+from exporter.lake.files import write_file
 from exporter.lake.layout import NO_STEP, DataPath, path_key
-from exporter.lake.parquet import write_file
 from exporter.lake.partition import distinct_steps, split, step_groups
 from exporter.lake.state import DataFile
 from exporter.lake.store import Store

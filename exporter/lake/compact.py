@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from exporter.errors import MissingFileError, SteplakeError
 from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, races
+from exporter.lake.files import write_file
 from exporter.lake.layout import NO_STEP, DataPath
-from exporter.lake.parquet import write_file
 from exporter.lake.root import Lake
 from exporter.lake.state import DataFile, Entry, RunState
 from exporter.lake.store import Store

@@ -46,7 +46,7 @@ class Lake:
 
     def prepare_for_writing(self) -> None:
         """Create the lake if need be, bring views.sql up to date, and test the store. Done once."""
-        from exporter.lake.parquet import empty_file
+        from exporter.lake.files import empty_file
         from exporter.sql.script import views_script
 
         with self._lock:

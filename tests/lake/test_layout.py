@@ -11,7 +11,7 @@ import pytest
 
 import exporter
 from exporter.jobs import batches
-from exporter.lake import parquet
+from exporter.lake.files import write_file
 from exporter.lake.layout import path_key
 from exporter.tables import table_names
 from tests.support import data
@@ -105,7 +105,7 @@ def test_a_newer_format_is_refused(logs, lake):
 @pytest.mark.parametrize("older_step", [1, 2])
 def test_a_column_added_later_is_null_in_older_files(older_step, logs, lake, monkeypatch):
     def as_an_older_release(store, place, table):
-        return parquet.write_file(store, place, table.select([c for c in table.column_names if c != "node_name"]))
+        return write_file(store, place, table.select([c for c in table.column_names if c != "node_name"]))
 
     for step in (1, 2):
         with monkeypatch.context() as patch:

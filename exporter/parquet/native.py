@@ -1,0 +1,146 @@
+"""Write a Parquet file around the pages that pages.c encodes. Field ids are those of parquet.thrift."""
+
+from functools import cache
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from exporter.parquet import PRUNING_COLUMNS, ZSTD_LEVEL, _pages, row_groups
+from exporter.parquet.thrift import Value, binary, i32, i64, sequence, struct
+
+_MAGIC = b"PAR1"
+_PLAIN, _RLE, _DELTA, _DICTIONARY = 0, 3, 5, 8  # encodings
+_REQUIRED, _OPTIONAL, _REPEATED = 0, 1, 2
+_DATA_PAGE, _DICTIONARY_PAGE = 0, 2
+_UNCOMPRESSED, _ZSTD = 0, 6
+_LIST = 3  # a converted type
+_WORTH_COMPRESSING_BYTES = 200
+
+
+class _Type(NamedTuple):
+    physical: int
+    converted: int | None
+    encoding: int
+
+
+_TYPES = {
+    pa.bool_(): _Type(0, None, _PLAIN),
+    pa.int32(): _Type(1, None, _DELTA),
+    pa.uint32(): _Type(1, 13, _DELTA),
+    pa.int64(): _Type(2, None, _DELTA),
+    pa.uint64(): _Type(2, 14, _DELTA),
+    pa.float64(): _Type(5, None, _PLAIN),
+    pa.string(): _Type(6, 0, _DICTIONARY),
+    pa.binary(): _Type(6, None, _DICTIONARY),
+}
+
+
+class _Column(NamedTuple):
+    name: str
+    type: _Type
+    is_nullable: bool
+    is_list: bool
+    schema: list[Value]
+    description: dict[int, Value | None]  # the fields of ColumnMetaData that every chunk shares
+
+
+@cache
+def _column(field: pa.Field) -> _Column | None:
+    is_list = pa.types.is_list(field.type)
+    item = field.type.value_field if is_list else field
+    kind = _TYPES.get(item.type.value_type if pa.types.is_dictionary(item.type) else item.type)
+    if kind is None or (is_list and item.nullable):
+        return None
+    path = [binary(name.encode()) for name in (field.name, "list", "element")[: 3 if is_list else 1]]
+    converted = None if kind.converted is None else i32(kind.converted)
+    repetition = i32(_OPTIONAL if field.nullable else _REQUIRED)
+    schema = [struct({1: i32(kind.physical), 3: i32(_REQUIRED) if is_list else repetition, 4: path[-1], 6: converted})]
+    if is_list:
+        schema[:0] = [
+            struct({3: repetition, 4: path[0], 5: i32(1), 6: i32(_LIST)}),
+            struct({3: i32(_REPEATED), 4: path[1], 5: i32(1)}),
+        ]
+    encodings = {_RLE, kind.encoding} | ({_PLAIN} if kind.encoding == _DICTIONARY else set())
+    description = {1: i32(kind.physical), 2: sequence([*map(i32, sorted(encodings))]), 3: sequence(path)}
+    return _Column(field.name, kind, field.nullable, is_list, schema, dict(description))
+
+
+def is_supported(field: pa.Field) -> bool:
+    return _column(field) is not None
+
+
+def encode(table: pa.Table) -> bytes:
+    columns = [column for field in table.schema if (column := _column(field))]
+    file, codec = bytearray(_MAGIC), pa.Codec("zstd", ZSTD_LEVEL)
+    groups = []
+    for group in row_groups(table):
+        pairs = zip(columns, group.columns, strict=True)
+        chunks, sizes = zip(
+            *(_write_chunk(file, column, array.chunk(0), codec) for column, array in pairs), strict=True
+        )
+        groups.append(struct({1: sequence(chunks), 2: i64(sum(sizes)), 3: i64(group.num_rows)}))
+    schema = [struct({4: binary(b"schema"), 5: i32(len(columns))}), *(node for c in columns for node in c.schema)]
+    orders = sequence([struct({1: struct({})})] * len(columns))  # statistics follow each type's own order
+    writer = binary(b"steplake version 1.0.0 (build 0)")  # the form that parquet-mr can parse
+    _, footer = struct(
+        {1: i32(2), 2: sequence(schema), 3: i64(table.num_rows), 4: sequence(groups), 6: writer, 7: orders}
+    )
+    return b"".join([file, footer, len(footer).to_bytes(4, "little"), _MAGIC])
+
+
+def _as_dictionary(array: pa.Array) -> pa.Array:
+    return array if isinstance(array, pa.DictionaryArray) else array.dictionary_encode()
+
+
+def _encode_pages(column: _Column, array: pa.Array) -> tuple[bytes, int, bytes | None, int]:
+    if array.null_count and not column.is_nullable:
+        raise ValueError(f"the column {column.name} is not nullable and holds a NULL")
+    if column.type.encoding == _DICTIONARY and not column.is_list:
+        array = _as_dictionary(array)
+    values = array.values if column.is_list else array
+    list_offsets = array.buffers()[1] if column.is_list else None
+    validity = array.buffers()[0] if array.null_count else None
+    text_offsets = text = None
+    if column.type.encoding == _DICTIONARY:
+        values = _as_dictionary(values)
+        dictionary = values.dictionary
+        _, text_offsets, text = (pa.concat_arrays([dictionary]) if dictionary.offset else dictionary).buffers()
+    layout = column.type.encoding, values.type.bit_width, column.is_nullable, array.offset, len(array)
+    return _pages.encode(*layout, validity, list_offsets, values.buffers()[1], values.offset, text_offsets, text)
+
+
+def _write_chunk(file: bytearray, column: _Column, array: pa.Array, codec: pa.Codec) -> tuple[Value, int]:
+    """Append a column's pages. Return its ColumnChunk, and its size before compression."""
+    data, levels, dictionary, entries = _encode_pages(column, array)
+    pages = [(_DATA_PAGE, data, 5, struct({1: i32(levels), 2: i32(column.type.encoding), 3: i32(_RLE), 4: i32(_RLE)}))]
+    if dictionary is not None:
+        pages.insert(0, (_DICTIONARY_PAGE, dictionary, 7, struct({1: i32(entries), 2: i32(_PLAIN)})))
+    compresses = len(data) + len(dictionary or b"") >= _WORTH_COMPRESSING_BYTES
+    start = last_page = len(file)
+    size = 0
+    for kind, page, field, details in pages:
+        stored = codec.compress(page, asbytes=True) if compresses else page
+        _, header = struct({1: i32(kind), 2: i32(len(page)), 3: i32(len(stored)), field: details})
+        last_page, size = len(file), size + len(header) + len(page)
+        file += header
+        file += stored
+    metadata = column.description | {
+        4: i32(_ZSTD if compresses else _UNCOMPRESSED),
+        5: i64(levels),
+        6: i64(size),
+        7: i64(len(file) - start),
+        9: i64(last_page),
+        11: None if dictionary is None else i64(start),
+        12: _statistics(array, dictionary, entries) if column.name in PRUNING_COLUMNS else None,
+    }
+    return struct({2: i64(0), 3: struct(metadata)}), size
+
+
+def _statistics(array: pa.Array, dictionary: bytes | None, entries: int) -> Value:
+    least = greatest = None
+    if dictionary is not None and entries == 1:
+        least = greatest = binary(dictionary[4:])
+    elif array.type == pa.int64() and array.null_count < len(array):
+        least, greatest = (binary(n.to_bytes(8, "little", signed=True)) for n in pc.min_max(array).as_py().values())
+    return struct({3: i64(array.null_count), 5: greatest, 6: least})

@@ -1,0 +1,41 @@
+"""Thrift's compact protocol, as far as Parquet's page headers and footer need it."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from exporter.wire import varint
+
+Value = tuple[int, bytes]  # its type's number, and its encoding
+
+_I32, _I64, _BINARY, _LIST, _STRUCT = 5, 6, 8, 9, 12
+
+
+@lru_cache(maxsize=4096)
+def i32(number: int) -> Value:
+    """Parquet's numbers are never negative, so zigzag is a doubling."""
+    return _I32, varint(number << 1)
+
+
+def i64(number: int) -> Value:
+    return _I64, i32(number)[1]
+
+
+def binary(data: bytes) -> Value:
+    return _BINARY, varint(len(data)) + data
+
+
+def sequence(items: Sequence[Value]) -> Value:
+    kind = items[0][0] if items else _STRUCT
+    header = bytes([len(items) << 4 | kind]) if len(items) < 15 else bytes([0xF0 | kind]) + varint(len(items))
+    return _LIST, header + b"".join([data for _, data in items])
+
+
+def struct(fields: dict[int, Value | None]) -> Value:
+    """Fields go by id, in rising order and at most 15 apart. None leaves one out."""
+    encoded, last = bytearray(), 0
+    for number, value in fields.items():
+        if value:
+            encoded.append(number - last << 4 | value[0])
+            encoded += value[1]
+            last = number
+    return _STRUCT, bytes(encoded) + b"\0"
