@@ -33,5 +33,9 @@ def look_ahead(
 
 
 def map_all(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+    """Like `map`, on threads. Unlike `look_ahead`, one slow call does not hold up those after it."""
     items = list(items)
-    return list(look_ahead(function, items, min(threads, len(items))))
+    if min(threads, len(items)) <= 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))

@@ -55,5 +55,5 @@ def run_task(task: Task) -> TaskResult:
                 device_key=None if device is None else path_key(device),
             )
             parts.append((place, part))
-    result.files = map_all(lambda pair: write_file(task.store, *pair), parts, task.store.write_threads)
+    result.files = map_all(lambda pair: write_file(task.store, *pair), parts, task.store.storage.threads)
     return result

@@ -16,8 +16,6 @@ from exporter.threads import map_all
 class Store:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
-        # Even a local write waits, for fsync.
-        self.write_threads = 2 if storage.is_local else storage.threads
         self._is_exclusive: bool | None = None
         self._on_disk = isinstance(storage.fs, LocalFileSystem)
 

@@ -1,13 +1,13 @@
 """Write a Parquet file around the pages that pages.c encodes. Field ids are those of parquet.thrift."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.parquet import PRUNING_COLUMNS, ZSTD_LEVEL, _pages, row_groups
-from exporter.parquet.thrift import Value, binary, i32, i64, sequence, struct
+from exporter.parquet.thrift import Value, binary, i32, i64, sequence, some_fields, struct
 
 _MAGIC = b"PAR1"
 _PLAIN, _RLE, _DELTA, _DICTIONARY = 0, 3, 5, 8  # encodings
@@ -16,6 +16,8 @@ _DATA_PAGE, _DICTIONARY_PAGE = 0, 2
 _UNCOMPRESSED, _ZSTD = 0, 6
 _LIST = 3  # a converted type
 _WORTH_COMPRESSING_BYTES = 200
+_WORTH_REMEMBERING_BYTES = 4096
+_CODEC = pa.Codec("zstd", ZSTD_LEVEL)
 
 
 class _Type(NamedTuple):
@@ -42,7 +44,14 @@ class _Column(NamedTuple):
     is_nullable: bool
     is_list: bool
     schema: list[Value]
-    description: dict[int, Value | None]  # the fields of ColumnMetaData that every chunk shares
+    metadata: bytes  # fields 1 to 3 of ColumnMetaData
+
+
+class _Framed(NamedTuple):
+    content: bytes
+    size: int  # before compression
+    data_page_offset: int
+    metadata: bytes  # fields 4 to 7 of ColumnMetaData
 
 
 @cache
@@ -63,7 +72,7 @@ def _column(field: pa.Field) -> _Column | None:
         ]
     encodings = {_RLE, kind.encoding} | ({_PLAIN} if kind.encoding == _DICTIONARY else set())
     description = {1: i32(kind.physical), 2: sequence([*map(i32, sorted(encodings))]), 3: sequence(path)}
-    return _Column(field.name, kind, field.nullable, is_list, schema, dict(description))
+    return _Column(field.name, kind, field.nullable, is_list, schema, some_fields(description))
 
 
 def is_supported(field: pa.Field) -> bool:
@@ -72,13 +81,11 @@ def is_supported(field: pa.Field) -> bool:
 
 def encode(table: pa.Table) -> bytes:
     columns = [column for field in table.schema if (column := _column(field))]
-    file, codec = bytearray(_MAGIC), pa.Codec("zstd", ZSTD_LEVEL)
+    file = bytearray(_MAGIC)
     groups = []
     for group in row_groups(table):
         pairs = zip(columns, group.columns, strict=True)
-        chunks, sizes = zip(
-            *(_write_chunk(file, column, array.chunk(0), codec) for column, array in pairs), strict=True
-        )
+        chunks, sizes = zip(*(_write_chunk(file, column, array.chunk(0)) for column, array in pairs), strict=True)
         groups.append(struct({1: sequence(chunks), 2: i64(sum(sizes)), 3: i64(group.num_rows)}))
     schema = [struct({4: binary(b"schema"), 5: i32(len(columns))}), *(node for c in columns for node in c.schema)]
     orders = sequence([struct({1: struct({})})] * len(columns))  # statistics follow each type's own order
@@ -110,31 +117,40 @@ def _encode_pages(column: _Column, array: pa.Array) -> tuple[bytes, int, bytes |
     return _pages.encode(*layout, validity, list_offsets, values.buffers()[1], values.offset, text_offsets, text)
 
 
-def _write_chunk(file: bytearray, column: _Column, array: pa.Array, codec: pa.Codec) -> tuple[Value, int]:
-    """Append a column's pages. Return its ColumnChunk, and its size before compression."""
-    data, levels, dictionary, entries = _encode_pages(column, array)
-    pages = [(_DATA_PAGE, data, 5, struct({1: i32(levels), 2: i32(column.type.encoding), 3: i32(_RLE), 4: i32(_RLE)}))]
+def _frame(encoding: int, data: bytes, levels: int, dictionary: bytes | None, entries: int) -> _Framed:
+    """Compress a chunk's pages, unless they are tiny, and put their headers before them."""
+    pages = [(_DATA_PAGE, data, 5, struct({1: i32(levels), 2: i32(encoding), 3: i32(_RLE), 4: i32(_RLE)}))]
     if dictionary is not None:
         pages.insert(0, (_DICTIONARY_PAGE, dictionary, 7, struct({1: i32(entries), 2: i32(_PLAIN)})))
     compresses = len(data) + len(dictionary or b"") >= _WORTH_COMPRESSING_BYTES
-    start = last_page = len(file)
-    size = 0
+    parts, size = [], 0
     for kind, page, field, details in pages:
-        stored = codec.compress(page, asbytes=True) if compresses else page
+        stored = _CODEC.compress(page, asbytes=True) if compresses else page
         _, header = struct({1: i32(kind), 2: i32(len(page)), 3: i32(len(stored)), field: details})
-        last_page, size = len(file), size + len(header) + len(page)
-        file += header
-        file += stored
-    metadata = column.description | {
-        4: i32(_ZSTD if compresses else _UNCOMPRESSED),
-        5: i64(levels),
-        6: i64(size),
-        7: i64(len(file) - start),
-        9: i64(last_page),
+        parts += [header, stored]
+        size += len(header) + len(page)
+    content = b"".join(parts)
+    facts = {4: i32(_ZSTD if compresses else _UNCOMPRESSED), 5: i64(levels), 6: i64(size), 7: i64(len(content))}
+    return _Framed(content, size, sum(map(len, parts[:-2])), some_fields(facts, after=3))
+
+
+# Most columns of a small file are constant, and give the same few bytes in file after file.
+_frame_small = lru_cache(maxsize=1024)(_frame)
+
+
+def _write_chunk(file: bytearray, column: _Column, array: pa.Array) -> tuple[Value, int]:
+    """Append a column's pages. Return its ColumnChunk, and its size before compression."""
+    data, levels, dictionary, entries = _encode_pages(column, array)
+    frame = _frame_small if len(data) + len(dictionary or b"") < _WORTH_REMEMBERING_BYTES else _frame
+    framed, start = frame(column.type.encoding, data, levels, dictionary, entries), len(file)
+    file += framed.content
+    place = {
+        9: i64(start + framed.data_page_offset),
         11: None if dictionary is None else i64(start),
         12: _statistics(array, dictionary, entries) if column.name in PRUNING_COLUMNS else None,
     }
-    return struct({2: i64(0), 3: struct(metadata)}), size
+    metadata = struct(place, earlier=column.metadata + framed.metadata, after=7)
+    return struct({2: i64(0), 3: metadata}), framed.size
 
 
 def _statistics(array: pa.Array, dictionary: bytes | None, entries: int) -> Value:
@@ -142,5 +158,6 @@ def _statistics(array: pa.Array, dictionary: bytes | None, entries: int) -> Valu
     if dictionary is not None and entries == 1:
         least = greatest = binary(dictionary[4:])
     elif array.type == pa.int64() and array.null_count < len(array):
-        least, greatest = (binary(n.to_bytes(8, "little", signed=True)) for n in pc.min_max(array).as_py().values())
+        extremes = pc.min_max(array).as_py().values()
+        least, greatest = (binary(number.to_bytes(8, "little", signed=True)) for number in extremes)
     return struct({3: i64(array.null_count), 5: greatest, 6: least})

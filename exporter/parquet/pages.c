@@ -237,10 +237,10 @@ static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *args) {
                           &a.rows, &a.validity, &a.list_offsets, &a.values, &a.first_value,
                           &a.text_offsets, &a.text))
         return NULL;
-    bool ok;
-    Py_BEGIN_ALLOW_THREADS
-    ok = encode_array(&a, &pages);
-    Py_END_ALLOW_THREADS
+    /* Getting the GIL back costs more than encoding a short array. */
+    PyThreadState *waiting = a.rows >= 8192 ? PyEval_SaveThread() : NULL;
+    const bool ok = encode_array(&a, &pages);
+    if (waiting) PyEval_RestoreThread(waiting);
     PyObject *result = !ok ? PyErr_NoMemory()
                            : Py_BuildValue("y#ny#n", pages.data, pages.data_end - pages.data,
                                            (Py_ssize_t)pages.levels, pages.dictionary,

@@ -1,6 +1,6 @@
 """Thrift's compact protocol, as far as Parquet's page headers and footer need it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from exporter.wire import varint
@@ -16,8 +16,9 @@ def i32(number: int) -> Value:
     return _I32, varint(number << 1)
 
 
+@lru_cache(maxsize=4096)
 def i64(number: int) -> Value:
-    return _I64, i32(number)[1]
+    return _I64, varint(number << 1)
 
 
 def binary(data: bytes) -> Value:
@@ -30,12 +31,16 @@ def sequence(items: Sequence[Value]) -> Value:
     return _LIST, header + b"".join([data for _, data in items])
 
 
-def struct(fields: dict[int, Value | None]) -> Value:
-    """Fields go by id, in rising order and at most 15 apart. None leaves one out."""
-    encoded, last = bytearray(), 0
+def some_fields(fields: Mapping[int, Value | None], after: int = 0) -> bytes:
+    """Encode fields that follow the one numbered `after`. Ids rise, at most 15 apart; None leaves one out."""
+    encoded = bytearray()
     for number, value in fields.items():
         if value:
-            encoded.append(number - last << 4 | value[0])
+            encoded.append(number - after << 4 | value[0])
             encoded += value[1]
-            last = number
-    return _STRUCT, bytes(encoded) + b"\0"
+            after = number
+    return bytes(encoded)
+
+
+def struct(fields: Mapping[int, Value | None], earlier: bytes = b"", after: int = 0) -> Value:
+    return _STRUCT, earlier + some_fields(fields, after) + b"\0"

@@ -92,26 +92,29 @@ def hand(batch, prefix):
             pq.write_table(pa.table(columns), f"{prefix}-{name}.parquet")
 
 
-def ptars(batch, prefix):
+def unnest(array, path, table, tables):
+    """Give each list a table of its own, and each leaf a column."""
     import pyarrow as pa
     import pyarrow.compute as pc
+
+    if pa.types.is_list(array.type):
+        tables[path]["parent"] = pc.list_parent_indices(array)
+        unnest(pc.list_flatten(array), path, path, tables)
+    elif pa.types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            unnest(child, f"{path}.{field.name}", table, tables)
+    elif not pa.types.is_map(array.type):
+        tables[table][path] = array
+
+
+def ptars(batch, prefix):
+    import pyarrow as pa
     import pyarrow.parquet as pq
     from ptars import HandlerPool
 
     tables = defaultdict(dict)
-
-    def unnest(array, path, table):
-        if pa.types.is_list(array.type):
-            tables[path]["parent"] = pc.list_parent_indices(array)
-            unnest(pc.list_flatten(array), path, path)
-        elif pa.types.is_struct(array.type):
-            for field, child in zip(array.type, array.flatten(), strict=True):
-                unnest(child, f"{path}.{field.name}", table)
-        elif not pa.types.is_map(array.type):
-            tables[table][path] = array
-
     handler = HandlerPool([Run.DESCRIPTOR.file]).get_for_message(Run.DESCRIPTOR)
-    unnest(handler.list_to_record_batch([payload for _, payload in batch])["step_stats"], "s", "s")
+    unnest(handler.list_to_record_batch([payload for _, payload in batch])["step_stats"], "s", "s", tables)
     for name, columns in tables.items():
         if len(columns["parent"]):
             integers = [column for column, array in columns.items() if pa.types.is_integer(array.type)]

@@ -19,7 +19,6 @@ JOB = """
 import sys
 from exporter.cli.main import steplake
 from exporter.jobs import batches, run_export
-from exporter.lake import compact
 from exporter.sql import script
 batches.BATCH_BYTES, run_export.COMMIT_BYTES = 30_000, 50_000
 prepare = run_export.Lake.prepare_for_writing
@@ -48,7 +47,7 @@ def test_fifty_kills_lose_and_double_nothing(store, logs, lake, request):
         dice, blob, steps, kills = random.Random(0), data.cnn_steps()[10], 0, 0
         while kills < 50:
             with (logs / data.EVENTS).open("ab") as file:
-                file.writelines(data.event(steps := steps + 1, blob) for _ in range(4))
+                file.writelines(data.event(steps := steps + 1, blob) for _ in range(2))
             with start(*(["compact", lake] if steps > 8 and dice.random() < 0.25 else ["export", logs, lake])) as job:
                 job.stdout.readline()
                 time.sleep(dice.random() * (0.1 if store == "local" else 1.0))
