@@ -126,7 +126,7 @@ def views(lake, ten_times, hand_seconds):
     )
 
 
-def object_store(inputs, ten_times, scratch):
+def one_step_on_s3(ten_times):
     with stores.moto() as port:
         direct = fsspec.filesystem("s3", **stores.s3_options(port))
         direct.put(f"{ten_times}/", f"{stores.BUCKET}/ten", recursive=True)
@@ -142,6 +142,10 @@ def object_store(inputs, ten_times, scratch):
             share < 0.05,
         )
 
+
+def latency(inputs, scratch):
+    with stores.moto() as port:
+        direct = fsspec.filesystem("s3", **stores.s3_options(port))
         direct.put(f"{inputs.small_files}/", f"{stores.BUCKET}/small", recursive=True)
         with stores.Proxy(port, latency=0.05) as proxy:
             options, start = stores.s3_options(proxy.port), time.perf_counter()
@@ -193,7 +197,8 @@ def main():
         lake, ten_times, hand_seconds = exports(inputs, scratch, arguments.rounds)
         profiles(inputs, scratch, arguments.rounds, arguments.tensorflow_python)
         views(lake, ten_times, hand_seconds)
-        object_store(inputs, ten_times, scratch)
+        one_step_on_s3(ten_times)
+        latency(inputs, scratch)
 
 
 if __name__ == "__main__":
