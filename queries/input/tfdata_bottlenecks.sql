@@ -56,7 +56,8 @@ costs AS (
     SELECT
         *,
         greatest(threads, 1) AS parallelism,
-        processing_time / nullif(max(num_elements) FILTER (is_root) OVER (PARTITION BY trace_id), 0) / parallelism AS cost
+        processing_time / nullif(max(num_elements) FILTER (is_root) OVER (PARTITION BY trace_id), 0) / parallelism
+            AS cost
     FROM nodes
     LEFT JOIN tree USING (trace_id, node_id)
     LEFT JOIN threads USING (trace_id, node_id)
@@ -68,7 +69,8 @@ SELECT
     trace_id,
     node_id,
     name,
-    CASE WHEN cost IS NOT NULL THEN row_number() OVER (PARTITION BY run, step, trace_id ORDER BY cost DESC, node_id) END AS rank,
+    CASE WHEN cost IS NOT NULL THEN row_number()
+        OVER (PARTITION BY run, step, trace_id ORDER BY cost DESC, node_id) END AS rank,
     TRY_CAST(cost AS BIGINT) AS cost_ns,
     TRY_CAST(processing_time / nullif(num_elements, 0) AS BIGINT) AS self_ns,
     parallelism,

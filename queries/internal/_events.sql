@@ -13,8 +13,10 @@ device_clocks AS (
     SELECT
         trace_id,
         event_id,
-        max(coalesce(int64_value, TRY_CAST(uint64_value AS BIGINT))) FILTER (name = 'device_offset_ps') AS device_offset_ps,
-        max(coalesce(int64_value, TRY_CAST(uint64_value AS BIGINT))) FILTER (name = 'device_duration_ps') AS device_duration_ps
+        max(coalesce(int64_value, TRY_CAST(uint64_value AS BIGINT)))
+            FILTER (name = 'device_offset_ps') AS device_offset_ps,
+        max(coalesce(int64_value, TRY_CAST(uint64_value AS BIGINT)))
+            FILTER (name = 'device_duration_ps') AS device_duration_ps
     FROM xplane_event_stats
     WHERE name IN ('device_offset_ps', 'device_duration_ps')
     GROUP BY ALL

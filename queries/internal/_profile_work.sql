@@ -40,7 +40,8 @@ metadata_facts AS (
 
 -- On a TPU, a module is named with its program id: jit_f(123).
 programs AS (
-    SELECT trace_id, regexp_extract(name, '\((\d+)\)$', 1) AS program_id, min(regexp_replace(name, '\(\d+\)$', '')) AS module
+    SELECT trace_id, regexp_extract(name, '\((\d+)\)$', 1) AS program_id,
+        min(regexp_replace(name, '\(\d+\)$', '')) AS module
     FROM xplane_events
     WHERE line = 'XLA Modules'
     GROUP BY ALL
@@ -56,7 +57,8 @@ event_kinds AS (
             WHEN starts_with(name, 'Iterator::') THEN 'Dataset'
             ELSE nullif(regexp_extract(name, '^[\w.][\w./>-]*:([A-Z_]\w*)$', 1), '')
         END AS own_type,
-        CASE WHEN own_type = 'Dataset' THEN name WHEN own_type IS NOT NULL THEN split_part(name, ':', 1) END AS own_name,
+        CASE WHEN own_type = 'Dataset' THEN name WHEN own_type IS NOT NULL
+            THEN split_part(name, ':', 1) END AS own_name,
         hlo_category,
         nullif(regexp_replace(framework_name, ':[^:/]*$', ''), '') AS framework_name,
         module
@@ -84,14 +86,16 @@ candidates AS MATERIALIZED (
         run, step, trace_id, device, plane_index, line_index, line, event_id, on_device, on_stream,
         start_ns, duration_ns, offset_ps, duration_ps, correlation_id, name, copy_details,
         on_stream AND (copy_details IS NOT NULL OR regexp_matches(name, '^(?i)mem(cpy|set)')) AS is_copy,
-        coalesce(xla_op, CASE WHEN on_stream THEN coalesce(split_part(tf_op, ':', 1), name) ELSE own_name END) AS op_name,
+        coalesce(xla_op, CASE WHEN on_stream THEN coalesce(split_part(tf_op, ':', 1), name) ELSE own_name END)
+            AS op_name,
         CASE
             WHEN xla_op IS NOT NULL THEN coalesce(hlo_category, regexp_replace(xla_op, '(\.(\d+|clone))+$', ''))
             WHEN on_stream THEN split_part(tf_op, ':', 2)
             ELSE own_type
         END AS op_type,
         CASE WHEN xla_op IS NOT NULL THEN coalesce(hlo_module, module) END AS module,
-        CASE WHEN xla_op IS NOT NULL THEN coalesce(framework_name, split_part(tf_op, ':', 1), jax_name) END AS framework_name
+        CASE WHEN xla_op IS NOT NULL THEN coalesce(framework_name, split_part(tf_op, ':', 1), jax_name) END
+            AS framework_name
     FROM described
     WHERE on_stream OR xla_op IS NOT NULL OR (NOT on_device AND own_name IS NOT NULL)
 ),

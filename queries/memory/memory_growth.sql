@@ -31,7 +31,8 @@ WITH step_ends AS (
 levels AS (
     SELECT
         *,
-        CASE WHEN count(in_use_bytes) OVER (PARTITION BY run, task, allocator) > 0 THEN in_use_bytes ELSE left_bytes END AS level
+        CASE WHEN count(in_use_bytes) OVER (PARTITION BY run, task, allocator) > 0 THEN in_use_bytes
+            ELSE left_bytes END AS level
     FROM step_ends
 ),
 

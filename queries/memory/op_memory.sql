@@ -34,14 +34,16 @@ SELECT
     max(persistent_memory_size + device_persistent_memory_size) AS persistent_bytes
 FROM node_execs
 LEFT JOIN allocated USING (trace_id, exec_id)
-WHERE greatest(total, temp_memory_size, device_temp_memory_size, persistent_memory_size, device_persistent_memory_size) > 0
+WHERE greatest(total, temp_memory_size, device_temp_memory_size, persistent_memory_size,
+    device_persistent_memory_size) > 0
 GROUP BY ALL
 
 UNION ALL
 
 SELECT
     run, step, trace_id,
-    regexp_replace(device, '[^/]*$', coalesce(nullif(replace(regexp_extract(allocator, '^[GT]PU_\d+'), '_', ':'), ''), 'CPU:0')),
+    regexp_replace(device, '[^/]*$', coalesce(nullif(replace(regexp_extract(allocator, '^[GT]PU_\d+'), '_', ':'),
+        ''), 'CPU:0')),
     op_name, NULL, sum(size_bytes)::BIGINT, NULL, NULL, NULL, NULL
 FROM _allocator_events
 WHERE is_allocation

@@ -15,7 +15,8 @@ WITH held AS (
     SELECT a.run, a.step, a.trace_id, a.task, a.allocator, exec_id, op_name, peak_bytes, sum(change_bytes) AS bytes
     FROM _allocations AS a
     JOIN peak_memory AS p
-        ON p.trace_id = a.trace_id AND p.step IS NOT DISTINCT FROM a.step AND p.task = a.task AND p.allocator = a.allocator
+        ON p.trace_id = a.trace_id AND p.step IS NOT DISTINCT FROM a.step AND p.task = a.task
+            AND p.allocator = a.allocator
     WHERE time_ns <= peak_time_ns
     GROUP BY ALL
     HAVING bytes <> 0

@@ -54,7 +54,8 @@ nodes AS NOT MATERIALIZED (
     SELECT
         executed.*,
         -- An op without kernels, such as Reshape, is ready once the kernels launched before it are.
-        coalesce(kernel_end_ns, greatest(end_ns, max(kernel_end_ns) OVER (PARTITION BY trace_id, device_key ORDER BY start_ns))),
+        coalesce(kernel_end_ns, greatest(end_ns,
+            max(kernel_end_ns) OVER (PARTITION BY trace_id, device_key ORDER BY start_ns))),
         coalesce(kernel_start_ns, start_ns),
         coalesce(kernel_end_ns, end_ns)
     FROM executed
@@ -69,13 +70,15 @@ labels AS (
 inputs AS (
     SELECT
         hash(timeline_label) AS label_key,
-        regexp_replace(unnest(string_split(regexp_extract(timeline_label, ' = [\w>]+\((.+)\)', 1), ', ')), '^\^|:\d+$', '', 'g') AS name
+        regexp_replace(unnest(string_split(regexp_extract(timeline_label, ' = [\w>]+\((.+)\)', 1), ', ')),
+            '^\^|:\d+$', '', 'g') AS name
     FROM labels
 ),
 
 -- An input from another device names a hidden receive node: x/_5 locally, x_S13 in a cluster.
 input_keys AS MATERIALIZED (
-    SELECT DISTINCT label_key, hash(name) AS exact_key, hash(regexp_replace(name, '(/_\d+|_[SG]\d+)+$', '')) AS stripped_key
+    SELECT DISTINCT label_key, hash(name) AS exact_key,
+        hash(regexp_replace(name, '(/_\d+|_[SG]\d+)+$', '')) AS stripped_key
     FROM inputs
     WHERE name <> ''
 ),

@@ -24,7 +24,8 @@ WITH spans AS MATERIALIZED (
         event_id,
         offset_ps,
         offset_ps + duration_ps AS end_ps,
-        row_number() OVER (PARTITION BY trace_id, plane_index, line_index ORDER BY offset_ps, duration_ps DESC, event_id) AS place
+        row_number() OVER (PARTITION BY trace_id, plane_index, line_index ORDER BY offset_ps, duration_ps DESC,
+            event_id) AS place
     FROM xplane_events
     WHERE duration_ps BETWEEN 1 AND 1000000000000000000 AND offset_ps < 8000000000000000000
 ),

@@ -36,7 +36,8 @@ advancing AS (
     WHERE reach_ns IS NULL OR end_ns > reach_ns
 )
 
-SELECT run, step, trace_id, device, reach_ns AS start_ns, advancing.start_ns - reach_ns AS gap_ns, op_before, op_name AS op_after
+SELECT run, step, trace_id, device, reach_ns AS start_ns, advancing.start_ns - reach_ns AS gap_ns, op_before,
+    op_name AS op_after
 FROM advancing
 WHERE advancing.start_ns > reach_ns
 ORDER BY run, gap_ns DESC, reach_ns;

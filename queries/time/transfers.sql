@@ -49,7 +49,8 @@ copies AS (
 ),
 
 async_sizes AS (
-    SELECT trace_id, plane_index, event_metadata_id AS metadata_id, max(coalesce(int64_value, uint64_value)) AS size_bytes
+    SELECT trace_id, plane_index, event_metadata_id AS metadata_id,
+        max(coalesce(int64_value, uint64_value)) AS size_bytes
     FROM xplane_metadata_stats
     WHERE name = 'bytes_accessed'
     GROUP BY ALL
@@ -61,7 +62,8 @@ UNION ALL
 
 SELECT
     run, step, trace_id, device, regexp_replace(op_name, '^edge_\d+_', ''),
-    CASE WHEN raw_name ILIKE '%memset%' THEN 'Memset' WHEN direction <> '' THEN direction[1] || 'to' || direction[-1] END,
+    CASE WHEN raw_name ILIKE '%memset%' THEN 'Memset' WHEN direction <> ''
+        THEN direction[1] || 'to' || direction[-1] END,
     CASE WHEN direction[1] = 'H' THEN host WHEN direction <> '' THEN device END,
     -- A device-to-device copy may go to a peer that the row does not name.
     CASE WHEN direction[-1] = 'H' THEN host WHEN direction[1] = 'H' THEN device END,
