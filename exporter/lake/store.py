@@ -2,15 +2,19 @@
 
 import os
 import posixpath
+import re
 import secrets
 from contextlib import suppress
 
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from exporter.errors import MissingFileError, StorageError
 from exporter.lake.layout import SHARED_OWNER, STAGING
 from exporter.storage import Storage
 from exporter.threads import map_all
+
+_UNSUPPORTED = re.compile(r"not ?(implemented|supported|permitted)|unexpected keyword", re.IGNORECASE)
 
 
 class Store:
@@ -51,20 +55,19 @@ class Store:
         return self._is_exclusive
 
     def _probe(self) -> bool:
-        """Create one file twice. The second time must fail, and not because every such request does."""
-        probe = f"{STAGING}/probe"
-        for _ in range(2):
-            try:
+        """Create one file twice. A passing error must never be taken for "no", or commits would overwrite."""
+        fs, probe = self.storage.fs, f"{STAGING}/probe"
+        if not self._on_disk and not fs.async_impl and type(fs).pipe_file is AbstractFileSystem.pipe_file:
+            return False  # fsspec's default only looks before it writes
+        try:
+            for _ in range(2):
                 self._write(probe, b"", SHARED_OWNER, exclusive=True)
-            except StorageError:
-                if not self.exists(probe):
-                    # A store may reject the condition itself; then a plain write still works.
-                    self.put(probe, b"")
-                with suppress(StorageError):
-                    self._write(f"{probe}-{(name := secrets.token_hex(6))}", b"", SHARED_OWNER, exclusive=True)
-                    self.delete([f"{probe}-{name}"])
-                    return True
+        except StorageError as error:
+            if _UNSUPPORTED.search(str(error).removeprefix(self.storage.url(self.full_path(probe)))):
                 return False
+            if self.exists(probe):
+                return True
+            raise
         return False
 
     def delete(self, paths: list[str]) -> None:

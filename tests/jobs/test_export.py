@@ -107,7 +107,7 @@ def test_a_dry_run_counts_and_writes_nothing(lake):
     assert dry["rows"] == exporter.export(data.EXAMPLES, lake)["rows"]
 
 
-@pytest.mark.parametrize("writes_until_full", range(9))
+@pytest.mark.parametrize("writes_until_full", range(6))
 def test_a_full_disk_loses_nothing_committed(writes_until_full, logs, lake, monkeypatch):
     path = data.write(logs / data.EVENTS, data.small_events([1]))
     exporter.export(logs, lake)

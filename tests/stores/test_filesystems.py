@@ -167,3 +167,21 @@ def test_threaded_queries_through_fsspec_equal_the_local_answer(lake):
 )
 def test_redaction(url, shown):
     assert redact(url) == shown
+
+
+@pytest.mark.parametrize(
+    ("error", "needs_single_writer"),
+    [(OSError("the store hiccuped"), None), (OSError("A header you provided is not implemented"), True)],
+)
+def test_only_a_clear_refusal_turns_exclusive_create_off(error, needs_single_writer, logs, monkeypatch):
+    write = MemoryFileSystem.pipe_file
+
+    def pipe_file(fs, path, value, mode="overwrite"):
+        if mode == "create":
+            raise error
+        write(fs, path, value)
+
+    monkeypatch.setattr(MemoryFileSystem, "pipe_file", pipe_file)
+    data.write(logs / "step_1.pb", data.small_step(1))
+    result = cli("export", logs, f"memory://{secrets.token_hex(4)}", status=0 if needs_single_writer else 1)
+    assert ("single writer" if needs_single_writer else "hiccuped") in result.stderr
