@@ -21,7 +21,7 @@ from exporter.cli.common import printable
 
 Rows = Iterable[Sequence[Any]]
 
-_NARROWEST_TEXT = 32
+_NARROWEST_NAME, _NARROWEST_TEXT = 30, 14
 _EPOCH_SIZED = 10**17
 
 
@@ -60,6 +60,12 @@ class _Column:
     is_text: bool
     width: int
 
+    @property
+    def slack(self) -> int:
+        """How much of its width it can give up. Names need more than types and devices do."""
+        least = _NARROWEST_NAME if self.cells[0].endswith(("name", "scope", "path")) else _NARROWEST_TEXT
+        return self.width - max(least, len(self.cells[0])) if self.is_text else 0
+
     def cell(self, row: int) -> str:
         text = _shortened(self.cells[row], self.width)
         padding = " " * (self.width - _width(text))
@@ -78,8 +84,8 @@ def _fit(columns: list[_Column], room: int) -> list[_Column]:
         if says_little and excess() > 0 and len(columns) > 1:
             columns = [other for other in columns if other is not column]
     while excess() > 0:
-        widest = max(columns, key=lambda column: column.width * column.is_text)
-        if widest.is_text and widest.width > _NARROWEST_TEXT:
+        widest = max(columns, key=lambda column: column.slack)
+        if widest.slack > 0:
             widest.width -= 1
         elif len(columns) > 1:
             columns = columns[:-1]
