@@ -50,8 +50,11 @@ def test_three_readers_agree_on_awkward_names(lake):
     for table in table_names():
         if not (folder := lake / table).exists():
             continue
+        # Before 2.0, DuckDB takes the folder key for text if some rows have no step.
+        needs_type = duckdb.__version__.startswith("1.") and any(folder.glob("*/step_from=*"))
+        key_type = ", hive_types = {'step_from': BIGINT}" if needs_type else ""
         found = [
-            duckdb.sql(f"FROM read_parquet('{folder}/**/*.parquet', hive_partitioning = true)")
+            duckdb.sql(f"FROM read_parquet('{folder}/**/*.parquet', hive_partitioning = true{key_type})")
             .to_arrow_table()
             .to_pylist(),
             pyarrow.dataset.dataset(folder, partitioning="hive").to_table().to_pylist(),
