@@ -7,6 +7,7 @@ from exporter.base.errors import SteplakeError
 
 if TYPE_CHECKING:
     from exporter.analysis.compare import compare
+    from exporter.analysis.explain import explain
     from exporter.analysis.report.page import report
     from exporter.analysis.timeline import timeline
     from exporter.jobs.export import export
@@ -27,6 +28,7 @@ __all__ = [
     "compare",
     "connect",
     "drop",
+    "explain",
     "export",
     "read",
     "refresh",
@@ -44,6 +46,7 @@ _MODULES = {
     "compare": "analysis.compare",
     "connect": "sql.connect",
     "drop": "upkeep.drop",
+    "explain": "analysis.explain",
     "export": "jobs.export",
     "read": "jobs.step_tables",
     "refresh": "upkeep.refresh",

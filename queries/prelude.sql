@@ -47,3 +47,23 @@ CREATE OR REPLACE MACRO _is_accelerator(device) AS NOT regexp_matches(device, '(
 -- A value that is stored in one of several columns, as text.
 CREATE OR REPLACE MACRO _stat_text(ref_name, str_value, int64_value, uint64_value) AS
 coalesce(ref_name, str_value, int64_value::VARCHAR, uint64_value::VARCHAR);
+
+-- What a TensorFlow op of this type waits for, if it does little else.
+CREATE OR REPLACE MACRO _waits_for(op_type) AS
+CASE
+    WHEN regexp_matches(op_type, '^((MultiDevice)?IteratorGetNext|QueueDequeue|Unstage$)') THEN 'input'
+    WHEN regexp_matches(op_type,
+        '^(Collective(Reduce|Gather|Bcast|AllToAll|Permute)|_?Nccl|Horovod(All|Broadcast|Reducescatter|Grouped))'
+    ) THEN 'collective'
+    WHEN op_type IN ('_Send', '_Recv', '_HostSend', '_HostRecv') THEN 'copy'
+END;
+
+-- Whether an op's type alone says that it multiplies matrices. NULL for one that may hold anything.
+CREATE OR REPLACE MACRO _multiplies(op_type) AS
+CASE
+    WHEN regexp_matches(op_type, 'MatMul|Conv(\d|Back|$)|Einsum|RNN|GRU|LSTM|gemm|\b(dot|convolution|cudnn-conv)\b')
+        THEN true
+    -- TensorFlow's types begin with a capital; XLA names a custom call after anything.
+    WHEN regexp_matches(op_type, '^(_?[A-Z]|(sort|copy|gather|scatter|reduce|transpose|(loop|input)[_ ]))')
+        AND NOT regexp_matches(op_type, 'Xla|Call|Func|TRT') THEN false
+END;

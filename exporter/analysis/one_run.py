@@ -7,6 +7,8 @@ from exporter.lake.root import Lake
 from exporter.sql.query import Row, fetch
 from exporter.sql.snapshot import Snapshot
 
+MOST_RUNS = 12
+
 
 class RunViews:
     """Every table and view holds only this run, so a query need not name it."""
@@ -35,6 +37,13 @@ class RunViews:
     def at_step(self, step: int | None) -> "RunViews":
         """Narrow to the files of one step, which spares computing every step's critical path."""
         return self if step is None else RunViews(self.lake, self.run, step)
+
+
+def first_runs(names: list[str]) -> tuple[list[str], list[str]]:
+    """Return as many runs as anyone reads about at once, and a warning if there are more."""
+    if len(names) > MOST_RUNS:
+        return names[:MOST_RUNS], [f"these are the first {MOST_RUNS} of {len(names)} runs; choose one with --run"]
+    return names or [only_run(names)], []
 
 
 def only_run(names: list[str]) -> str:

@@ -14,6 +14,8 @@ from exporter.storage.filesystem import Location, Options
 
 Event = dict[str, Any]
 
+_HOST_TITLES = {"compile": "compiling {}", "input": "waiting for {}"}
+
 
 def timeline(
     lake: Location,
@@ -42,7 +44,20 @@ def _trace(views: RunViews, step: int | None, occurrence: int | None) -> dict[st
         {"step": step, "occurrence": occurrence},
     )
     ops = views.rows(f"FROM ops WHERE {only_once} ORDER BY start_ns NULLS LAST, duration_ns DESC, source_row", **picked)
-    if not ops:
+    host = views.rows(
+        f"""WITH steps AS (FROM step_summary WHERE {only_once} AND host IS NOT NULL AND start_ns + wall_ns IS NOT NULL)
+        SELECT host AS device, 'step' AS lane, 'step' AS cause, coalesce('step ' || step, 'all ops') AS name, start_ns,
+            wall_ns AS duration_ns
+        FROM steps
+        UNION ALL BY NAME
+        SELECT host AS device, lane, cause, name, h.start_ns, duration_ns
+        FROM _host_spans AS h
+        JOIN steps AS s ON s.trace_id = h.trace_id AND h.start_ns + duration_ns > s.start_ns
+            AND h.start_ns - s.start_ns < greatest(wall_ns, period_ns)
+        ORDER BY start_ns, duration_ns DESC""",
+        **picked,
+    )
+    if not ops and not host:
         steps = RunViews(lake, run).rows("SELECT min(step) AS first, max(step) AS last FROM ops")[0]
         known = "" if steps["first"] is None else f"; it has some of the steps from {steps['first']} to {steps['last']}"
         raise SteplakeError(f"the run {run!r} has no ops{'' if step is None else f' in step {step}'}{known}")
@@ -50,11 +65,13 @@ def _trace(views: RunViews, step: int | None, occurrence: int | None) -> dict[st
     memory = views.rows(f"FROM memory_timeline WHERE {only_once} AND time_ns IS NOT NULL ORDER BY time_ns", **picked)
     # Times count from the step's start, since a double cannot hold nanoseconds since 1970.
     origin = min(
-        [op["start_ns"] for op in ops if op["start_ns"] is not None] + [m["time_ns"] for m in memory[:1]],
+        [row["start_ns"] for row in (*host[:1], *ops) if row["start_ns"] is not None]
+        + [m["time_ns"] for m in memory[:1]],
         default=0,
     )
     tracks = _Tracks()
     positions = {(op["trace_id"], op["source_row"]): op["position"] for op in path}
+    host_slices = [_host_slice(span, origin, tracks) for span in host]
     slices = list(_slices(ops, origin, tracks, positions))
     counters = [
         {
@@ -70,7 +87,7 @@ def _trace(views: RunViews, step: int | None, occurrence: int | None) -> dict[st
     return {
         "displayTimeUnit": "ns",
         "otherData": {"run": run, "step": step, "origin_ns": str(origin)},
-        "traceEvents": [*tracks.names, *slices, *_flows(slices), *counters],
+        "traceEvents": [*tracks.names, *host_slices, *slices, *_flows(slices), *counters],
     }
 
 
@@ -102,6 +119,20 @@ class _Tracks:
         self.names.append({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": name}})
         tracks.append((tid, [(end, is_call)]))
         return tid
+
+
+def _host_slice(span: Row, origin: int, tracks: _Tracks) -> Event:
+    process, start = f"{span['device']} host", span["start_ns"] - origin
+    return {
+        "ph": "X",
+        "name": _HOST_TITLES.get(span["cause"], "{}").format(span["name"] or "an element"),
+        "cat": "host",
+        "pid": tracks.process(process),
+        "tid": tracks.place(process, span["lane"], start, start + span["duration_ns"], is_call=True),
+        "ts": start / 1000,
+        "dur": span["duration_ns"] / 1000,
+        "args": {"cause": span["cause"]},
+    }
 
 
 def _slices(ops: list[Row], origin: int, tracks: _Tracks, positions: dict[tuple[int, int], int]) -> Iterator[Event]:

@@ -1,5 +1,6 @@
 """Numbers as people read them."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 
@@ -19,6 +20,15 @@ def size(count: float) -> str:
     return _scaled(count, 1000, ("B", "kB", "MB", "GB", "TB"))
 
 
+def flops(count: float) -> str:
+    return _scaled(count, 1000, ("FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"))
+
+
+def whole_percent(fraction: float) -> str:
+    """Never 0% for something, nor 100% for less than all."""
+    return "under 1%" if 0 < fraction < 0.005 else "over 99%" if 0.995 <= fraction < 1 else f"{fraction:.0%}"
+
+
 def percent(fraction: float) -> str:
     return f"{fraction:.1%}"
 
@@ -30,3 +40,8 @@ def moment(nanoseconds: int) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[object], most: int = 8) -> str:
+    words = [*map(str, items[:most]), *([f"{len(items) - most:,} more"] if len(items) > most else [])]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

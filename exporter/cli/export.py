@@ -154,5 +154,8 @@ def _closing_lines(summary: "ExportResult") -> Iterator[str]:
     yield f"  decoder  {'C' if summary['decoder'] == 'c' else 'Python twin (slow; install with a C compiler)'}"
     if rows and not summary["dry_run"]:
         family = declarations.table(max(rows.keys() - {"traces"}, key=rows.__getitem__)).family
-        view = FAMILIES[family].first_view if family else "traces"
-        yield f"Try: steplake query {shlex.quote(lake)} {view}"
+        if view := FAMILIES[family].first_view if family else "traces":
+            yield f"Try: steplake query {shlex.quote(lake)} {view}"
+        else:
+            longest = max(runs, key=lambda run: run["steps"])["run"]
+            yield f"Try: steplake explain {shlex.quote(lake)} --run {shlex.quote(longest)}"

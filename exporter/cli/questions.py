@@ -13,7 +13,7 @@ from exporter.base import units
 from exporter.base.errors import UsageError
 from exporter.cli import exact
 from exporter.cli.common import Command, json_option, print_json, printable, storage_option, warn
-from exporter.cli.table import print_table
+from exporter.cli.table import IDS, print_table
 from exporter.tables import declarations
 
 if TYPE_CHECKING:
@@ -83,15 +83,24 @@ def query(
         raise UsageError("give either a view or SQL, or --file")
     text = read_sql(file) if file else sql or ""
     snapshot = Snapshot(Lake(lake, storage_options), runs or None, step)
-    result = run_query(snapshot, text)
+    result = run_query(snapshot, _for_reading(text) if form == "table" else text)
     for warning in snapshot.warnings():
         warn(warning)
     if form == "table":
-        if not print_table(result.columns, result.rows, _TABLE_ROWS if limit is None else limit):
+        unasked = [name for name in IDS if name not in text.lower()]
+        if not print_table(result.columns, result.rows, _TABLE_ROWS if limit is None else limit, unasked):
             _explain_no_rows(text, step)
     else:
         write = exact.print_csv if form == "csv" else exact.print_json_rows
         write(result.columns, islice(result.rows, limit or None))
+
+
+def _for_reading(sql: str) -> str:
+    """The largest views have no order of their own, since sorting would slow every query on them."""
+    from exporter.sql import catalog
+
+    view = catalog.views().get(sql.strip().lower())
+    return f"FROM {view.name} ORDER BY {view.shown_by}" if view and view.shown_by else sql
 
 
 def _explain_no_rows(sql: str, step: tuple[int, int] | None) -> None:

@@ -4,7 +4,7 @@ import math
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
@@ -17,6 +17,9 @@ from exporter.cli.common import printable
 from exporter.cli.exact import Rows, as_text
 
 _NARROWEST_NAME, _NARROWEST_TEXT = 30, 14
+IDS = ("trace_id", "program_id")
+_NUMBERED = (*IDS, "step", "occurrence", "node_id")
+_SHORT_ID = 9
 _EPOCH_SIZED = 10**17
 _ROWS_AT_ONCE = 500  # so that a pager shows the first rows of a long table at once
 
@@ -34,8 +37,11 @@ def _readable(column: str, value: Any) -> str:
         return units.moment(int(value)) if is_moment else units.duration(float(value))
     if column.endswith("_ps"):
         return units.duration(float(value) / 1000)
-    if re.search(r"(^|_)bytes(_per_step)?$", column):
-        return units.size(float(value))
+    rate = "/s" * column.endswith("_per_second")
+    if re.search(r"(^|_)bytes(_per_step|_per_second|_accessed)?$", column):
+        return units.size(float(value)) + rate
+    if re.search(r"(^|_)flops(_per_second)?$", column):
+        return units.flops(float(value)) + rate
     if column.endswith(("share", "utilization")):
         return units.percent(float(value))
     return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1000 else str(value)
@@ -66,6 +72,17 @@ class _Column:
         return self.width - max(least, len(self.cells[0])) if self.is_text else 0
 
 
+def _without_long_ids(columns: list[_Column], ids: Collection[str]) -> list[_Column]:
+    """An id stays if it is short, or if rows that name the same things differ in it."""
+    for column in list(columns):
+        if column.cells[0] in ids and max(map(len, column.cells[1:]), default=0) > _SHORT_ID:
+            others = [other for other in columns if other is not column]
+            keys = [other.cells for other in others if other.is_text or other.cells[0] in _NUMBERED]
+            if len(set(zip(*keys, column.cells, strict=True))) == len(set(zip(*keys, strict=True))):
+                columns = others
+    return columns
+
+
 def _fit(columns: list[_Column], room: int) -> list[_Column]:
     """Narrow a table for a terminal: drop what says least, shorten text, then drop from the right."""
 
@@ -74,7 +91,7 @@ def _fit(columns: list[_Column], room: int) -> list[_Column]:
 
     for column in list(columns):
         name, values = column.cells[0], set(column.cells[1:])
-        says_little = name == "trace_id" or values == {"NULL"} or (name == "run" and len(values) == 1)
+        says_little = values == {"NULL"} or (name == "run" and len(values) == 1)
         if says_little and excess() > 0 and len(columns) > 1:
             columns = [other for other in columns if other is not column]
     while excess() > 0:
@@ -103,8 +120,8 @@ def _draw(columns: list[_Column], rows: slice) -> None:
         click.secho("".join(segment.text for segment in line).rstrip(), bold=number == 0 or None)
 
 
-def print_table(names: Sequence[str], rows: Rows, limit: int = 0) -> int:
-    """Print at most `limit` rows, or all if it is 0, and return how many that was."""
+def print_table(names: Sequence[str], rows: Rows, limit: int = 0, spare_ids: Collection[str] = ()) -> int:
+    """Print at most `limit` rows, or all if it is 0, and return how many that was. `spare_ids` may be left out."""
     from rich.cells import cell_len
 
     rows = iter(rows)
@@ -115,6 +132,7 @@ def print_table(names: Sequence[str], rows: Rows, limit: int = 0) -> int:
         columns.append(
             _Column(cells, any(isinstance(row[index], str | list) for row in shown), max(map(cell_len, cells)))
         )
+    columns = _without_long_ids(columns, spare_ids)
     fitted = _fit(columns, shutil.get_terminal_size().columns) if sys.stdout.isatty() else columns
     for first in range(0, len(shown) + 1, _ROWS_AT_ONCE):
         _draw(fitted, slice(first, first + _ROWS_AT_ONCE))

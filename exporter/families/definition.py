@@ -118,7 +118,7 @@ class Family:
     root: ClassVar[str]  # the protobuf type that each of its kinds is brought into
     kinds: ClassVar[tuple[Kind, ...]]
     hashed: ClassVar["HashedFields"]  # what trace ids are made from. Once released, it must never change
-    first_view: ClassVar[str]  # suggested after an export
+    first_view: ClassVar[str | None] = None  # suggested after an export, in place of `explain`
     has_step: ClassVar[bool] = False  # each message is of one step
     path_to_timings: ClassVar[tuple[int, ...]] = ()  # field numbers; a message without it is not stored
     how_to_record: ClassVar[str] = ""  # said of a file that holds only such messages

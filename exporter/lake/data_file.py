@@ -28,7 +28,8 @@ def write_tables(
     parts = []
     for name, table in tables.items():
         levels = declarations.table(name).partition
-        for group, device, part in split(table, step_from, "device" in levels):
+        group_of_step: Mapping[int, str | None] = step_from if "step" in levels else dict.fromkeys(step_from)
+        for group, device, part in split(table, group_of_step, "device" in levels):
             place = pattern._replace(
                 table=name,
                 step_from=(group or NO_STEP) if "step" in levels else None,

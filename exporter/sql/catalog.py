@@ -33,6 +33,7 @@ class View:
     feeds: str | None = None  # the section of staging/columns.toml that its rows join
     headings: dict[str, str] = field(default_factory=dict)  # Question, Row, and perhaps Note and Profiles
     columns: dict[str, str] = field(default_factory=dict)
+    shown_by: str | None = None  # its order in a table for people, if that is not its own
 
     @property
     def is_public(self) -> bool:
@@ -67,7 +68,8 @@ def _parse(path: Path) -> View:
     columns = entries("\n".join(header).partition("\nColumns:\n")[2], "  ")
     uses, feeds = tuple(headings.pop("Uses", "").replace(",", " ").split()), headings.pop("Feeds", None)
     statement = "\n".join(lines[len(header) :]).strip()
-    return View(path.stem, path.parent.as_posix(), statement, uses, feeds, headings, columns)
+    shown_by = headings.pop("Shown", None)
+    return View(path.stem, path.parent.as_posix(), statement, uses, feeds, headings, columns, shown_by)
 
 
 @cache

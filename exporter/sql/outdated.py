@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from exporter.families.registry import rule_versions
 from exporter.lake.records import DataFile
 
-ADVICE = "its steps were derived by an older release, whose rules are often wrong; run `steplake refresh`"
+ADVICE = "its steps and causes were derived by an older release, and may be wrong; run `steplake refresh`"
 
 
 def outdated_tables(files: Iterable[DataFile]) -> set[str]:

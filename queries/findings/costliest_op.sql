@@ -1,5 +1,25 @@
--- The costliest op, unless the GPU's time is unknown.
-SELECT * FROM top_ops
-WHERE run = getvariable('run') AND median_ns IS NOT NULL AND total_ns IS NOT NULL
-    AND NOT EXISTS (FROM step_summary WHERE run = getvariable('run') AND launch_ns > 0 AND kernel_ns IS NULL)
-ORDER BY steps = 0, total_ns DESC LIMIT 1;
+-- The ops that dominate, or else the costliest that computes. Beside an accelerator, the CPU's ops are left out. Those of
+-- one type from one line dominate if they have a fifth of the time and are no matrix products, as a model's main work is.
+WITH computing AS (
+    SELECT *, total_ns / sum(total_ns) OVER () AS compute_share
+    FROM (
+        FROM op_costs
+        WHERE run = getvariable('run') AND role = 'compute' AND total_ns > 0 AND _waits_for(op_type) IS NULL
+        QUALIFY on_accelerator = max(on_accelerator) OVER ()
+    )
+    WHERE NOT EXISTS (FROM step_summary WHERE run = getvariable('run') AND launch_ns > 0 AND kernel_ns IS NULL)
+),
+summed AS (
+    SELECT
+        *,
+        count(*) OVER same_line AS ops,
+        sum(compute_share) OVER same_line AS line_share,
+        line_share * run_share AS time_share,
+        coalesce(NOT multiplies AND time_share >= 0.2, false) AS dominates
+    FROM computing, (SELECT sum(run_share) AS run_share FROM _causes WHERE run = getvariable('run') AND cause = 'compute')
+    WINDOW same_line AS (PARTITION BY coalesce(source_line, op_name), op_type, multiplies)
+    QUALIFY row_number() OVER (same_line ORDER BY total_ns DESC, op_name, program_id) = 1
+)
+SELECT * FROM summed
+QUALIFY dominates OR (NOT bool_or(dominates) OVER () AND row_number() OVER (ORDER BY total_ns DESC, op_name) = 1)
+ORDER BY line_share DESC, op_name;

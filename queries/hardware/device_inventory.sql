@@ -11,6 +11,8 @@
 --   pci_bus_id: The PCI address, where given.
 --   numa_node: The NUMA node.
 --   links: How many other devices it is linked to.
+--   peak_flops_per_second: Its peak for 16-bit matrix products, where a profile tells.
+--   peak_bytes_per_second: Its memory's peak bandwidth, likewise.
 -- Uses: _hardware
 CREATE OR REPLACE VIEW device_inventory AS
 SELECT * EXCLUDE (allocator_limit_bytes) FROM _hardware

@@ -13,7 +13,8 @@ WITH totals AS (
         max(start_ns + duration_ns) AS last_ns,
         sum(calls) FILTER (role = 'compute') AS op_count,
         sum(duration_ns) FILTER (role = 'compute') AS compute_ns,
-        sum(duration_ns) FILTER (role = 'launch') AS launch_ns
+        sum(duration_ns) FILTER (role = 'launch') AS launch_ns,
+        bool_or(role = 'compute' AND start_ns + duration_ns IS NULL) AS has_untimed_work
     FROM _work
     GROUP BY ALL
 ),
@@ -51,7 +52,7 @@ timed AS (
 
 SELECT
     run, step, occurrence, trace_id, device, is_accelerator, op_count, compute_ns, launch_ns, wall_ns, period_ns,
-    step_start_ns,
+    step_start_ns, has_untimed_work,
     CASE
         WHEN may_differ AND start_ns - step_start_ns NOT BETWEEN 0 AND wall_ns - span_ns THEN start_ns
         ELSE greatest(step_start_ns, CASE WHEN is_accelerator THEN last_ns - wall_ns END)

@@ -13,6 +13,7 @@
 --   live_bytes: Bytes allocated since the step began and not yet freed.
 --   occurrence: 1, unless the profile uses this step number again: then 2 for its second use, and so
 --     on.
+-- Shown: run, time_ns, task, allocator
 -- Uses: _memory_replay
 CREATE OR REPLACE VIEW memory_timeline AS
 SELECT

@@ -15,6 +15,7 @@
 --   persistent_bytes: What it keeps between executions.
 --   occurrence: 1, unless the profile uses this step number again: then 2 for its second use, and so
 --     on.
+-- Shown: run, total_bytes DESC, step, op_name
 -- Uses: _op_memory
 CREATE OR REPLACE VIEW op_memory AS
 SELECT run, step, trace_id, device, op_name, op_type, _bigint(COLUMNS('.*_bytes$')) AS "\0", occurrence

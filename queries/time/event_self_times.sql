@@ -18,6 +18,7 @@
 --   self_ns: The same, rounded to nanoseconds.
 --   occurrence: 1, unless the profile uses this step number again: then 2 for its second use, and so
 --     on.
+-- Shown: run, self_ps DESC, event_id
 -- Uses: _spans
 CREATE OR REPLACE VIEW event_self_times AS
 SELECT

@@ -16,6 +16,7 @@
 --   occurrence: 1, unless the profile uses this step number again: then 2 for its second use, and so
 --     on.
 --   program_id: Which compilation of that module.
+-- Shown: run, kernel_ns DESC, launch_ns DESC, step, op_name
 -- Uses: _work
 CREATE OR REPLACE VIEW gpu_ops AS
 SELECT

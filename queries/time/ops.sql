@@ -23,6 +23,7 @@
 --   calls: 1, or how many calls an aggregated event stands for.
 --   own_ns: duration_ns less the ops that it encloses, which is what other views count. NULL for a call
 --     whose body cannot be told.
+-- Shown: run, duration_ns DESC, start_ns, source_row
 -- Uses: _work
 CREATE OR REPLACE VIEW ops AS
 SELECT

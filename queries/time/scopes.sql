@@ -1,6 +1,7 @@
 -- Question: Which layer costs most?
 -- Row: One name prefix on one device. A scope includes those below it, so sum within one depth.
--- Profiles: An XLA op goes under the framework name it was compiled from, or else under its module.
+-- Profiles: An XLA op goes under its framework_name in op_costs, on every platform, or else under its
+--   module. That view's `layer` joins a layer's forward and backward scopes.
 -- Columns:
 --   run: The run.
 --   device: The device.
@@ -11,18 +12,33 @@
 --     transpose(jvp(.
 --   share: Its part of all compute time in the run.
 --   op_count: Distinct ops under it.
--- Uses: _work
+-- Uses: _op_facts, _work
 CREATE OR REPLACE VIEW scopes AS
-WITH per_op AS (
+WITH totals AS (
+    SELECT run, trace_id, device, module, program_id, op_name, framework_name, sum(duration_ns) AS op_ns
+    FROM _work
+    WHERE role = 'compute'
+    GROUP BY ALL
+),
+
+named AS (
+    SELECT
+        run, device, op_ns,
+        coalesce(f.framework_name, t.framework_name, module || '/' || t.op_name, t.op_name) AS scope_name
+    FROM totals AS t
+    LEFT JOIN _op_facts AS f
+        ON f.trace_id = t.trace_id AND f.op_name = t.op_name AND f.program_id IS NOT DISTINCT FROM t.program_id
+),
+
+per_op AS (
     SELECT
         run,
         device,
         string_split(scope_name, '/') AS parts,
         regexp_matches(scope_name, '(^|/)(gradients(_\d+)?/|gradient_tape/|transpose\(jvp\()') AS is_backward,
-        sum(duration_ns) AS op_ns,
-        sum(sum(duration_ns)) OVER (PARTITION BY run) AS run_ns
-    FROM _work
-    WHERE role = 'compute'
+        sum(op_ns) AS op_ns,
+        sum(sum(op_ns)) OVER (PARTITION BY run) AS run_ns
+    FROM named
     GROUP BY run, device, scope_name
 ),
 

@@ -16,6 +16,7 @@
 --     does not measure the link.
 --   occurrence: 1, unless the profile uses this step number again: then 2 for its second use, and so
 --     on.
+-- Shown: run, duration_ns DESC, start_ns
 -- Uses: _transfers, _work
 CREATE OR REPLACE VIEW transfers AS
 WITH copies AS (

@@ -16,7 +16,8 @@ def check_timeline(lake, run, step):
         f"""SELECT count(*), sum(duration_ns), (SELECT count(*) FROM critical_path {where}),
             (SELECT count(*) FROM memory_timeline {where}) FROM ops {where}""",
     )
-    assert (len(slices), sum(round(event["dur"] * 1000) for event in slices)) == (count, total)
+    ops = [event for event in slices if event["cat"] != "host"]
+    assert (len(ops), sum(round(event["dur"] * 1000) for event in ops)) == (count, total)
     assert sum("critical_path" in event["cat"] for event in slices) == on_path
     assert sum(event["ph"] == "C" for event in events) == samples
     assert all(isinstance(event["pid"], int) and event["name"] and event.get("ts", 0) >= 0 for event in events)

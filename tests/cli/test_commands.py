@@ -20,7 +20,7 @@ def test_export_prints_a_summary_and_a_first_query(lake):
     result = cli("export", data.EXAMPLES, lake)
     assert "Exported 16 traces" in result.stdout
     assert "decoder  C\n" in result.stdout
-    assert result.stdout.splitlines()[-1] == f"Try: steplake query {lake} top_ops"
+    assert result.stdout.splitlines()[-1] == f"Try: steplake explain {lake} --run cnn"
     assert result.stderr.startswith("Exporting: ")
     assert "Nothing new" in cli("export", data.EXAMPLES, lake).stdout
 

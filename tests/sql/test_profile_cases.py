@@ -131,8 +131,8 @@ def test_the_report_leads_with_a_problem(cases_lake):
         ("tpu_step_gap", {"Idle between steps"}),
         ("tpu_buffers_dropped", {"Doubtful recording"}),
         ("cupti_failed", {"Doubtful recording", "No GPU kernels were recorded"}),
-        ("two_sessions", set()),
-        ("keras_input_bound", {"Idle device"}),
+        ("two_sessions", {"Waiting for the host"}),
+        ("keras_input_bound", {"Waiting for input"}),
     ],
 )
 def test_findings(run, wanted, cases_lake):

@@ -63,7 +63,7 @@ def test_the_stored_program_tells_a_collective_whatever_its_name(is_damaged, lak
     opcodes = {"exchange": "collective-permute", "psum": "fusion"}
     events = [(name, 10 * n, 5, {"hlo_op": name, "program_id": 4}) for n, name in enumerate(opcodes)]
     space = profile({HOST: {"main": events}})
-    instructions = [{"name": name, "opcode": opcode} for name, opcode in opcodes.items()]
+    instructions = [{"id": n, "name": name, "opcode": opcodes[name]} for n, name in enumerate(opcodes)]
     hlo = message_class("xla.HloProto")(hlo_module={"computations": [{"instructions": instructions}]})
     plane = space.planes.add(name="/host:metadata", stat_metadata={1: {"name": "Hlo Proto"}})
     plane.event_metadata[9].name = "jit_f(4)"

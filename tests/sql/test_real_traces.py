@@ -90,6 +90,7 @@ def test_public_times_and_memory_levels(public, public_traces):
         ("gpu-resnet", "max(greatest(peak_bytes, peak_in_use_bytes)) < 6e9 FROM peak_memory", (True,)),
         ("xplane-gpu-keras", "wall_ns FROM step_summary", (164_082_911,)),
         ("xplane-tpu", "bool_and(peak_bytes <= peak_in_use_bytes) FROM peak_memory", (True,)),
+        ("xplane-tpu-marked", "bool_and(peak_bytes <= peak_in_use_bytes) FROM peak_memory", (True,)),
         ("xplane-tpu", "sum(calls), count(DISTINCT device) FROM op_types", (6013, 4)),
     ],
 )

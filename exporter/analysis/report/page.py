@@ -6,15 +6,15 @@ from pathlib import Path
 
 from exporter.analysis.compare import judge
 from exporter.analysis.document import Document, deliver
-from exporter.analysis.findings import Finding, findings
-from exporter.analysis.one_run import RunViews, only_run
+from exporter.analysis.findings import findings
+from exporter.analysis.findings.finding import Finding, Level
+from exporter.analysis.one_run import RunViews, first_runs, only_run
 from exporter.analysis.report.sections import Section, comparison_section, sections
 from exporter.base.errors import MissingExtraError
 from exporter.base.units import counted, duration, size
 from exporter.lake.root import Lake
 from exporter.storage.filesystem import Location, Options
 
-MOST_RUNS = 12
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 
 
@@ -41,12 +41,7 @@ def _page(lake: Lake, run: str | None, against: str | None) -> tuple[str, list[s
     except ImportError:
         raise MissingExtraError("the report", "report") from None
     runs = [run] if run else [name for name in lake.run_names() if name != against]
-    if against or not runs:
-        runs = [only_run(runs)]
-    warnings = []
-    if len(runs) > MOST_RUNS:
-        warnings.append(f"the report shows the first {MOST_RUNS} of {len(runs)} runs; choose one with --run")
-        runs = runs[:MOST_RUNS]
+    runs, warnings = first_runs([only_run(runs)] if against else runs)
     links = "".join(f'<a href="#run-{i}">{escape(name)}</a>' for i, name in enumerate(runs))
     articles = "".join(_article(index, RunViews(lake, name), against) for index, name in enumerate(runs))
     style, script = ((Path(__file__).parent / f"report.{kind}").read_text(encoding="utf-8") for kind in ("css", "js"))
@@ -73,14 +68,13 @@ def _page(lake: Lake, run: str | None, against: str | None) -> tuple[str, list[s
 
 
 def _article(index: int, views: RunViews, against: str | None) -> str:
-    views.keep("step_summary", "step_breakdown", "top_ops")
     comparison = None
     pictures: list[Section] = []
     if against:
         comparison, ops = judge(views.lake, against, views.run)
         pictures += comparison_section(comparison, [op for op in ops if op["change_ns"]][:8])
-    pictures += sections(views)
     found = "".join(map(_finding, findings(views, comparison)))
+    pictures += sections(views)
     return f"""<article id="run-{index}">
 <header><p class="brand">steplake report</p><h1>{escape(views.run)}</h1>{_headline(views)}</header>
 {f'<h2>Findings</h2><ol class="findings">{found}</ol>' if found else ""}
@@ -108,10 +102,11 @@ def _headline(views: RunViews) -> str:
 
 def _finding(finding: Finding) -> str:
     sentence = escape(finding.sentence).format(*(f"<code>{escape(str(name))}</code>" for name in finding.names))
-    rank = "major" if finding.weight >= 0.5 else "minor"
+    rank = "minor" if finding.level is Level.NOTE else "major"
+    advice = f'<p class="advice">Try: {escape(finding.advice)}</p>' * bool(finding.advice)
     return (
-        f'<li class="{rank}"><strong>{escape(finding.title)}.</strong> {sentence}'
-        f"<details><summary>Query</summary><pre>{escape(finding.sql)}</pre></details></li>"
+        f'<li class="{rank}"><strong>{escape(finding.title)}.</strong> {sentence}{advice}'
+        f"<details><summary>Query</summary><pre>{escape(finding.rule)}</pre></details></li>"
     )
 
 

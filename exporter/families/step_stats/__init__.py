@@ -28,7 +28,6 @@ class StepStatsFamily(Family):
         "TensorShapeProto": {2, 3},
         "TensorShapeProto.Dim": {1, 2},
     }
-    first_view = "top_ops"
     has_step = True
     path_to_timings = (1, 2)
     how_to_record = (

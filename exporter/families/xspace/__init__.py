@@ -35,7 +35,6 @@ class XSpaceFamily(Family):
         "XEventMetadata": range(1, 7),
         "XStatMetadata": {1, 2, 3},
     }
-    first_view = "top_ops"
     path_to_timings = (1, 3, 4)
     how_to_record = "A profile holds only what ran between starting and stopping the profiler"
     file_names = r"\.xplane\.pb"
@@ -43,7 +42,7 @@ class XSpaceFamily(Family):
         "it is empty, as the profiler leaves a profile that is larger than 2 GB. Unless it is still being written, "
         "record fewer steps, or turn the Python tracer off with python_tracer_level=0"
     )
-    rule_version = 1
+    rule_version = 2
     problem_table = "xplane_problems"
     subfolder = r"/plugins/profile(/[^/]+)?$"
     look_alikes = (

@@ -1,21 +1,24 @@
 """Work out one profile's derived columns and tables from its facts, on export and again on refresh."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.families.xspace import problems
+from exporter.families.xspace import hlo, problems
 from exporter.families.xspace.events import Events, matches
 from exporter.families.xspace.executions import find_executions
 from exporter.families.xspace.faulty_times import LATE_END, OTHER_CLOCK, find_faults
-from exporter.families.xspace.hlo import opcodes
-from exporter.families.xspace.links import trace_back
+from exporter.families.xspace.host_time import XLA_COMPILER, host_spans
+from exporter.families.xspace.input_stages import charge_stages, input_waits
+from exporter.families.xspace.links import Links, trace_back
 from exporter.families.xspace.lookup import all_of, any_of, only
-from exporter.families.xspace.steps import assign_steps, host_markers
+from exporter.families.xspace.steps import Steps, assign_steps, host_markers
 from exporter.families.xspace.waits import awaited_ns, waits_for_xla
 from exporter.families.xspace.windows import Timed, find_windows
-from exporter.tables.arrays import from_rows, with_columns
+from exporter.tables import declarations
+from exporter.tables.arrays import assemble, constant, from_rows, with_columns
 
 
 def derive(tables: Mapping[str, pa.Table], rule_version: int) -> dict[str, pa.Table]:
@@ -36,6 +39,7 @@ def derive(tables: Mapping[str, pa.Table], rule_version: int) -> dict[str, pa.Ta
     enclosing_ops = _enclosing_ops(events)
 
     (space,) = tables["xplane_spaces"].select(["run", "trace_id", "errors", "warnings"]).to_pylist()
+    programs = hlo.stored_programs(events, space["run"], space["trace_id"])
     found = [
         *problems.reported(space["errors"], space["warnings"]),
         *problems.missing_kernels(events, space["errors"]),
@@ -43,6 +47,7 @@ def derive(tables: Mapping[str, pa.Table], rule_version: int) -> dict[str, pa.Ta
         *problems.impossible_times(events, steps, faults),
         *problems.unclaimed_ops(events, steps, timed, pc.and_(is_work, enclosing_ops.is_null())),
         *problems.unfinished_steps(windows),
+        *problems.unreadable_programs(programs.unreadable),
     ]
     numbers = pa.array(steps.numbers, pa.int64()).take(steps.of_events)
     is_function = pc.equal(links.functions, events.rows)
@@ -61,7 +66,7 @@ def derive(tables: Mapping[str, pa.Table], rule_version: int) -> dict[str, pa.Ta
             awaited_ns=awaited,
             execution_id=pc.coalesce(executions.ids, in_function),
             for_input=links.for_input,
-            opcode=opcodes(events),
+            opcode=hlo.opcodes(events, programs),
             time_fault=faults,
         ),
         "xplane_event_stats": with_columns(stats, step=numbers.take(stats["event_id"])),
@@ -75,6 +80,36 @@ def derive(tables: Mapping[str, pa.Table], rule_version: int) -> dict[str, pa.Ta
             ],
         ),
         "xplane_problems": from_rows("xplane_problems", [space | problem._asdict() for problem in found]),
+        "xplane_instructions": hlo.all_instructions(programs),
+        **_host_tables(events, links, steps, numbers, space),
+    }
+
+
+def _host_tables(
+    events: Events, links: Links, steps: Steps, numbers: pa.Array, space: dict[str, Any]
+) -> dict[str, pa.Table]:
+    waits = input_waits(events)
+    stages = charge_stages(events, waits)
+    parts = [
+        space | {"step": numbers[row].as_py(), "event_id": row, "stage": path, "label": label, "wait_ns": length}
+        for row, lengths in stages.items()
+        for (path, label), length in lengths.items()
+    ]
+    spans = host_spans(events, links, steps.is_marker, waits, stages)
+    rows = spans["event_id"].combine_chunks()
+    starts, ends = (times.take(rows) for times in events.times)
+    columns = dict(zip(spans.column_names, spans.columns, strict=True)) | {
+        "run": constant(space["run"], len(rows)),
+        "step": numbers.take(rows),
+        "trace_id": pa.repeat(pa.scalar(space["trace_id"], pa.int64()), len(rows)),
+        "plane_index": events.planes.take(rows),
+        "line": events.lines.take(rows),
+        "start_ns": starts,
+        "duration_ns": pc.subtract(ends, starts),
+    }
+    return {
+        "xplane_input_waits": from_rows("xplane_input_waits", parts),
+        "xplane_host_spans": assemble(declarations.table("xplane_host_spans"), columns),
     }
 
 
@@ -88,4 +123,10 @@ def _enclosing_ops(events: Events) -> pa.Array:
     is_graph = pc.and_(events.is_kernel, events.number("cuda_graph_exec_id").is_valid())
     found = events.nearest(pc.or_(pc.and_not(events.is_op, events.is_kernel), is_graph))
     ends = pc.add(events.column("offset_ps"), events.column("duration_ps"))
-    return only(all_of(pc.or_(events.is_op, waits_for_xla(events)), pc.less_equal(ends, ends.take(found))), found)
+    return only(
+        all_of(
+            any_of(events.is_op, waits_for_xla(events), events.named(XLA_COMPILER)),
+            pc.less_equal(ends, ends.take(found)),
+        ),
+        found,
+    )

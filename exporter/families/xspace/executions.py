@@ -106,7 +106,7 @@ def _calls_of(events: Events, runs: list[tuple[int, int, str, int]]) -> tuple[di
     callers = events.names.take(events.nearest(events.named(r"^PjitFunction\(")))
     is_call = all_of(events.named("::ExecuteHelperOnSingleDevice$"), callers.is_valid(), events.has_place)
     for start, row, caller in sorted(rows_where(is_call, events.times[0], events.rows, callers)):
-        unnumbered[_function(caller.removeprefix("PjitFunction"))].append((start, row))
+        unnumbered[function_key(caller.removeprefix("PjitFunction"))].append((start, row))
 
     calls: dict[int, int] = {}
     orphans: list[int] = []
@@ -114,8 +114,8 @@ def _calls_of(events: Events, runs: list[tuple[int, int, str, int]]) -> tuple[di
     for start, row, module, run_id in runs:
         if (module, run_id) in by_run_id:
             calls[row] = by_run_id[module, run_id]
-        elif _function(module) in unnumbered:
-            waiting[_function(module)].append((start, row))
+        elif function_key(module) in unnumbered:
+            waiting[function_key(module)].append((start, row))
         elif module in with_run_ids:
             orphans.append(row)
     for function, executions in waiting.items():
@@ -127,7 +127,7 @@ def _calls_of(events: Events, runs: list[tuple[int, int, str, int]]) -> tuple[di
     return calls, orphans
 
 
-def _function(name: str) -> str:
+def function_key(name: str) -> str:
     """The same for a function and its module, such as jit(<lambda>) and jit__lambda."""
     return re.sub(r"^(jit|pjit|pmap)+", "", re.sub(r"[\W_]", "", name))
 

@@ -100,3 +100,10 @@ def unfinished_steps(windows: list[Window]) -> Iterator[Problem]:
             f"it stopped while the work of its last {counted(count, 'step')} was still queued, so their length is "
             "unknown; wait for the last result before stopping the profiler",
         )
+
+
+def unreadable_programs(names: list[str]) -> Iterator[Problem]:
+    for name in names:
+        yield Problem(
+            "unreadable_program", f"its copy of {name} is damaged, so those ops have no source lines or FLOPs"
+        )

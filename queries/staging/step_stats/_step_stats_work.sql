@@ -84,7 +84,14 @@ SELECT
     END AS queue_ns,
     lane,
     exec_id AS source_row,
-    op_name AS scope_name,
+    CASE WHEN op_type IS NOT NULL THEN op_name END AS framework_name,
+    -- name:Op#...#::kernel, or kernel@@name:Op, or a kernel that names no op.
+    CASE
+        WHEN lane_kind = 'executor' THEN NULL
+        WHEN contains(node_name, '#::') THEN node_name[strpos(node_name, '#::') + 3:]
+        WHEN contains(timeline_label, '@@') THEN split_part(timeline_label, '@@', 1)
+        WHEN op_type IS NULL THEN node_name
+    END AS kernel_name,
     lane_kind = 'executor' AS by_executor,
     CASE WHEN lane_kind = 'executor' THEN duration_ns - op_ns END AS overhead_ns,
     hash(timeline_label) AS inputs_key,

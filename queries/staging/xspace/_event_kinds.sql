@@ -38,8 +38,7 @@ SELECT
     CASE WHEN tf_type = 'Dataset' THEN name WHEN tf_type IS NOT NULL THEN split_part(name, ':', 1) END AS tf_name,
     CASE
         WHEN regexp_matches(tf_type, '^(Dataset$|(MultiDevice)?IteratorGetNext)') THEN 'input'
-        WHEN regexp_matches(tf_type, '^(Collective(Reduce|Gather|Bcast|AllToAll|Permute)|Nccl)')
-            OR regexp_matches(tf_type, '^Horovod(All|Broadcast|Reducescatter|Grouped)') THEN 'collective'
+        WHEN _waits_for(tf_type) = 'collective' THEN 'collective'
     END AS tf_role,
     -- If it is an op of a TPU's core:
     coalesce(nullif(display_name, ''), regexp_extract(name, '^%?(\S*)', 1)) AS core_op,
@@ -47,6 +46,7 @@ SELECT
     _xla_role(coalesce(hlo_category, nullif(regexp_extract(name, '^%\S+ = .*? ([a-z-]+)\(', 1), '')), core_op, name)
         AS core_role,
     nullif(regexp_replace(facts.framework_name, ':[^:/]*$', ''), '') AS core_scope,
+    nullif(regexp_extract(name, '-done\(.*?%([\w.-]+)\)', 1), '') AS core_begun_by,
     program_id AS core_program_id,
     module AS core_module,
     -- If it is a kernel. That of a fusion has the op's name, with _ for the dot.

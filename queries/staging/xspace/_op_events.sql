@@ -62,6 +62,8 @@ candidates AS MATERIALIZED (
         CASE
             WHEN in_graph THEN NULL
             WHEN xla_op IS NOT NULL THEN coalesce(core_scope, split_part(tf_op, ':', 1), jax_name)
+            WHEN on_stream THEN split_part(tf_op, ':', 1)
+            ELSE tf_name
         END AS framework_name,
         CASE WHEN on_core THEN core_role WHEN xla_op IS NOT NULL THEN _xla_role(opcode, xla_op, NULL) END AS xla_role,
         CASE

@@ -7,9 +7,11 @@ WITH paired AS (
         *,
         lag(op_name) OVER same_address AS allocated_by,
         lag(size_bytes) OVER same_address AS allocated_bytes,
-        lag(is_allocation) OVER same_address AS follows_allocation
+        lag(is_allocation) OVER same_address AS follows_allocation,
+        lag(step) OVER same_address AS allocated_in,
+        lag(occurrence) OVER same_address AS allocated_occurrence
     FROM _allocator_events
-    WINDOW same_address AS (PARTITION BY run, step, occurrence, trace_id, allocator, address ORDER BY time_ns, event_id)
+    WINDOW same_address AS (PARTITION BY run, trace_id, allocator, address ORDER BY time_ns, event_id)
 ),
 
 -- No event announces a reservation, but each gives the level.
@@ -19,12 +21,18 @@ reserved AS (
     WINDOW same_step AS (PARTITION BY run, step, occurrence, trace_id, allocator ORDER BY time_ns, event_id)
 )
 
+-- What was allocated outside the steps may be freed inside one. It would otherwise seem to be held for ever.
 SELECT
-    run, step, occurrence, trace_id, task, allocator, time_ns,
+    run, trace_id, task, allocator, time_ns,
+    CASE WHEN is_allocation THEN step ELSE allocated_in END AS step,
+    CASE WHEN is_allocation THEN occurrence ELSE allocated_occurrence END AS occurrence,
     CASE WHEN is_allocation THEN size_bytes ELSE _bigint(-allocated_bytes::HUGEINT) END AS change_bytes,
     CASE WHEN is_allocation THEN op_name ELSE allocated_by END AS op_name
-FROM paired
-WHERE is_allocation OR follows_allocation
+FROM paired AS p
+WHERE is_allocation OR (
+    follows_allocation
+        AND (allocated_in IS NULL OR (allocated_in = p.step AND allocated_occurrence IS NOT DISTINCT FROM p.occurrence))
+)
 
 UNION ALL BY NAME
 

@@ -11,6 +11,6 @@ SELECT
     run,
     trace_id,
     'outdated' AS problem,
-    'its steps were derived by an older release, whose rules are often wrong; run `steplake refresh`' AS message
+    'its steps and causes were derived by an older release, and may be wrong; run `steplake refresh`' AS message
 FROM xplane_spaces
-WHERE rule_version IS NULL;
+WHERE coalesce(rule_version, 0) < 2;

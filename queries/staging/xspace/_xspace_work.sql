@@ -6,14 +6,19 @@ WITH op_events AS MATERIALIZED (
     SELECT
         run, step, occurrence, trace_id, device, op_name, op_type, role, start_ns, duration_ns, awaited_ns, module,
         program_id, num_occurrences AS calls, on_core AND role = 'copy' AS holds_core, line AS lane,
-        event_id AS source_row, coalesce(framework_name, module || '/' || op_name, op_name) AS scope_name, raw_name,
+        event_id AS source_row, framework_name, CASE WHEN on_stream THEN raw_name END AS kernel_name, raw_name, execution_id,
         copy_details AS detail, on_stream, is_outdated, plane_index, line_index
     FROM _op_events
 ),
 
 inner_ops AS (
-    SELECT trace_id, enclosing_op_id AS source_row, start_ns, start_ns + duration_ns + coalesce(awaited_ns, 0) AS end_ns
-    FROM _events -- also the waits for XLA's ops, which are no ops
+    SELECT
+        trace_id,
+        enclosing_op_id AS source_row,
+        -- An op that compiles has done nothing else so far, although only the last phase has an event.
+        CASE WHEN regexp_matches(name, '^\w+Compiler::\w+$') THEN least(0, e.start_ns) ELSE e.start_ns END AS start_ns,
+        e.start_ns + duration_ns + coalesce(awaited_ns, 0) AS end_ns
+    FROM _events AS e -- also the waits for XLA's ops, which are no ops
     WHERE enclosing_op_id IS NOT NULL AND duration_ns > 0
 ),
 

@@ -1,0 +1,78 @@
+"""Say where the time of a run goes, and what to do about it."""
+
+from typing import TypedDict
+
+from exporter.analysis.findings import findings
+from exporter.analysis.findings.finding import Finding
+from exporter.analysis.one_run import RunViews, first_runs
+from exporter.lake.root import Lake
+from exporter.storage.filesystem import Location, Options
+
+
+class Explained(TypedDict):
+    level: str  # doubt, fault or note
+    title: str
+    text: str
+    advice: str | None
+    share: float | None  # of the run's time
+    lost_ns: int | None  # the same as a time, for one host
+    query: str  # gives the rows that show it, with the lake narrowed to this run
+    rule: str  # the query that raised it
+
+
+class RunExplanation(TypedDict):
+    run: str
+    steps: int
+    median_step_ns: int | None
+    mean_step_ns: int | None
+    causes: dict[str, float]  # each one's share of the time in and between steps, largest first
+    findings: list[Explained]
+
+
+class Explanation(TypedDict):
+    lake: str
+    runs: list[RunExplanation]
+    warnings: list[str]
+
+
+def explain(lake: Location, *, run: str | None = None, storage_options: Options | None = None) -> Explanation:
+    """Return the findings about one run, or else about the first twelve, largest loss of time first."""
+    opened = Lake(lake, storage_options)
+    names, warnings = first_runs([run] if run else opened.run_names())
+    return Explanation(
+        lake=opened.storage.label, runs=[_explain(RunViews(opened, n)) for n in names], warnings=warnings
+    )
+
+
+def _explain(views: RunViews) -> RunExplanation:
+    found = findings(views)
+    (steps,) = views.rows(
+        """SELECT _step_count(step, occurrence, capture, trace_id) AS steps,
+            _bigint(median(wall_ns) FILTER (step IS NOT NULL)) AS median_ns,
+            _bigint(avg(wall_ns) FILTER (step IS NOT NULL)) AS mean_ns,
+            (SELECT sum(duration_ns) FROM _causes)
+                * count(DISTINCT (step, occurrence, coalesce(capture, trace_id::VARCHAR))) / count(*) AS run_ns
+        FROM step_summary"""
+    )
+    causes = views.rows("SELECT cause, sum(run_share) AS share FROM _causes GROUP BY cause ORDER BY share DESC, cause")
+    return RunExplanation(
+        run=views.run,
+        steps=steps["steps"],
+        median_step_ns=steps["median_ns"],
+        mean_step_ns=steps["mean_ns"],
+        causes={row["cause"]: row["share"] for row in causes},
+        findings=[_plain(finding, steps["run_ns"]) for finding in found],
+    )
+
+
+def _plain(finding: Finding, run_ns: float | None) -> Explained:
+    return Explained(
+        level=finding.level.name.lower(),
+        title=finding.title,
+        text=finding.sentence.format(*finding.names),
+        advice=finding.advice or None,
+        share=finding.share,
+        lost_ns=round(finding.share * run_ns) if finding.share and run_ns else None,
+        query=finding.evidence,
+        rule=finding.rule,
+    )

@@ -1,0 +1,63 @@
+"""What matters about a run, in plain sentences, each with the query behind it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from exporter.analysis.compare import Comparison
+from exporter.analysis.findings import computing, doubts, waiting
+from exporter.analysis.findings.finding import Finding, Level, as_text
+from exporter.analysis.one_run import RunViews
+from exporter.base.units import duration, size
+from exporter.sql.catalog import finding_query
+from exporter.sql.query import Row
+from exporter.sql.script import literal
+
+# By the name of a query in queries/findings, which gives rows only if there is something to say.
+_SENTENCES: dict[str, Callable[[Row], Finding]] = {
+    "no_kernels": doubts.no_kernels,
+    "compile": waiting.compiling,
+    "input": waiting.input_bound,
+    "host": waiting.host,
+    "communication": waiting.communication,
+    "straggler": waiting.straggler,
+    "tensor_cores": computing.tensor_cores,
+    "near_limit": computing.near_limit,
+    "growth": computing.growth,
+    "input_stage": waiting.limiting_node,
+    "costliest_op": computing.costliest_op,
+    "idle_device": waiting.idle_device,
+    "slow_step": computing.slow_step,
+    "problems": doubts.problem,
+}
+
+
+def findings(views: RunViews, comparison: Comparison | None = None) -> list[Finding]:
+    views.keep("_work", "_device_steps", "_causes", "step_summary", "step_breakdown", "op_costs")
+    found = list(_changes(comparison)) if comparison else []
+    for query, describe in _SENTENCES.items():
+        found += (replace(describe(row), rule=_shown(query, run=views.run)) for row in views.rows(finding_query(query)))
+    return sorted(found, key=lambda finding: (finding.level, -(finding.share or 0)))
+
+
+def _shown(query: str, **variables: str) -> str:
+    """Return a query as the reader can run it."""
+    settings = [f"SET VARIABLE {name} = {literal(value)};" for name, value in variables.items()]
+    return "\n".join([*settings, finding_query(query)])
+
+
+def _changes(comparison: Comparison) -> Iterator[Finding]:
+    base, run = comparison["base"]["run"], comparison["candidate"]["run"]
+    evidence = f"regressions({literal(base)}, {literal(run)})"
+    for op in comparison["regressions"][:5]:
+        parts = []
+        if op["slower"]:
+            parts.append(f"takes {duration(op['candidate_ns'] or 0)} a step, against {duration(op['base_ns'] or 0)}")
+        if op["hungrier"]:
+            parts.append(f"allocates {size(op['candidate_bytes'] or 0)} a step, against {size(op['base_bytes'] or 0)}")
+        rule = _shown("regression", base=base, run=run, op_name=op["op_name"])
+        sentence = f"{{0}} {', and '.join(parts)} in {{1}}."
+        yield Finding(Level.REGRESSION, "Regression", sentence, (op["op_name"], base), "", evidence, rule=rule)
+    if not comparison["regressions"]:
+        level = Level.REGRESSION if comparison["verdict"] == "uniform_slowdown" else Level.NOTE
+        sentence, rule = f"Against {{0}}: {as_text(comparison['message'])}", _shown("changes", base=base, run=run)
+        yield Finding(level, "Comparison", sentence, (base,), "", evidence, rule=rule)

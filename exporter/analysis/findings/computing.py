@@ -1,0 +1,58 @@
+"""Findings about the ops themselves, and their memory."""
+
+from exporter.analysis.findings.finding import Finding, Level
+from exporter.base.units import counted, duration, flops, size, whole_percent
+from exporter.sql.query import Row
+
+_BY_BOUND = {
+    "compute": "Only less arithmetic or narrower types, such as bfloat16, will make it much faster.",
+    "memory": "Move fewer bytes: use narrower types, or larger batches for the same weights.",
+}
+
+
+def costliest_op(row: Row) -> Finding:
+    places = [*["in the layer {1}"] * bool(row["layer"]), *["at {2}"] * bool(row["source_line"])]
+    sentence = f"{{0}}, {' '.join(places)}," if row["source_line"] else "{0}"
+    sentence += f" takes {whole_percent(row['compute_share'])} of all compute"
+    if row["dominates"] and row["ops"] > 1:
+        sentence += f", or {whole_percent(row['line_share'])} with the {counted(row['ops'] - 1, 'other op')} like it"
+    sentence += ", and is no matrix product" * row["dominates"] + f". It runs {counted(row['executions'], 'time')}"
+    sentence += f", for {duration(row['total_ns'] / row['executions'])} on average" if row["executions"] else ""
+    sentence += f", at {flops(row['flops_per_second'])}/s" if row["flops_per_second"] else ""
+    if row["peak_share"]:
+        sentence += f". It is bound by {row['bound']}, and reaches {whole_percent(row['peak_share'])} of that peak"
+    names = row["op_name"], row["layer"], row["source_line"]
+    if row["dominates"]:
+        advice = "See whether the model needs it in every step and at this size, or whether a cheaper op would do."
+        return Finding(Level.FAULT, "One op dominates", f"{sentence}.", names, advice, "op_costs", row["time_share"])
+    advice = _BY_BOUND.get(row["bound"], "Start here to shorten the compute. The view scopes sums it by layer.")
+    return Finding(Level.NOTE, "Costliest op", f"{sentence}.", names, advice, "op_costs")
+
+
+def tensor_cores(row: Row) -> Finding:
+    sentence = (
+        f"Matrix products and convolutions that leave the tensor cores unused take {whole_percent(row['share'])} of "
+        "the time. The costliest is {0}."
+    )
+    advice = "Turn on mixed precision, and make the sizes of batches, channels and features multiples of 8."
+    names, evidence = (row["op_name"],), "FROM kernels WHERE multiplies AND NOT uses_tensor_cores"
+    return Finding(Level.FAULT, "Tensor cores are unused", sentence, names, advice, evidence, row["share"])
+
+
+def slow_step(row: Row) -> Finding:
+    sentence = f"Step {row['step']} took {duration(row['wall_ns'])}, {row['wall_vs_median']:.1f} times the median."
+    advice = f"Look at it op by op, with steplake timeline --step {row['step']}."
+    return Finding(Level.NOTE, "Slow step", sentence, (), advice, f"FROM step_causes WHERE step = {row['step']}")
+
+
+def near_limit(row: Row) -> Finding:
+    sentence = f"{{0}} on {{1}} reaches {whole_percent(row['limit_share'])} of its limit of {size(row['limit_bytes'])}."
+    advice = "The view peak_contributors lists the ops that hold the peak. Smaller batches or recomputing lower it."
+    names = row["allocator"], row["task"]
+    return Finding(Level.FAULT, "Memory near the limit", sentence, names, advice, "peak_memory")
+
+
+def growth(row: Row) -> Finding:
+    sentence = f"{{0}} on {{1}} grows steadily, by {size(row['trend_bytes_per_step'])} a step."
+    advice = "Look for tensors that the loop keeps, such as a list of losses, or for ops that it adds to the graph."
+    return Finding(Level.FAULT, "Growing memory", sentence, (row["allocator"], row["task"]), advice, "memory_growth")

@@ -1,0 +1,20 @@
+"""Findings about the recording."""
+
+from exporter.analysis.findings.finding import Finding, Level, as_text
+from exporter.sql.query import Row
+
+_MINOR = ("no_steps", "unclaimed_ops", "unreadable_program")
+
+
+def problem(row: Row) -> Finding:
+    message = as_text(row["message"])
+    more = f" The view recording_problems has {row['messages'] - 1:,} more like it." * (row["messages"] > 1)
+    level = Level.NOTE if row["problem"] in _MINOR else Level.DOUBT
+    sentence = f"{message[:1].upper()}{message[1:]}.{more}"
+    return Finding(level, "Doubtful recording", sentence, (), "", "SELECT problem, message FROM recording_problems")
+
+
+def no_kernels(row: Row) -> Finding:
+    sentence = "The trace has launches on {0} but no kernels, so GPU time is unknown and no figure here includes it."
+    advice = "Let the profiler load CUPTI, with the right to use it, and record again."
+    return Finding(Level.DOUBT, "No GPU kernels were recorded", sentence, (row["device"],), advice, "gpu_ops")

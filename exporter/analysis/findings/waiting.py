@@ -1,0 +1,126 @@
+"""Findings about time in which the devices did not compute."""
+
+import re
+
+from exporter.analysis.findings.finding import Finding, Level
+from exporter.base.units import counted, duration, listed, whole_percent
+from exporter.sql.query import Row
+
+
+def _rows_of(cause: str, is_between: bool = False) -> str:
+    return f"FROM {'between_steps' if is_between else 'step_causes'} WHERE cause = '{cause}' ORDER BY duration_ns DESC"
+
+
+def _steps(preposition: str, steps: list[int] | None) -> str:
+    return f"{preposition} step{'s' * (len(steps) > 1)} {listed(steps)}" if steps else ""
+
+
+def compiling(row: Row) -> Finding:
+    when = ", and ".join(filter(None, [_steps("in", row["in_steps"]), _steps("after", row["after_steps"])]))
+    sentence = f"Tracing and compiling take {whole_percent(row['share'])} of the time"
+    sentence += f", {when}. The longest takes {duration(row['longest_ns'])}, for {{0}}." if when else ", most for {0}."
+    advice = (
+        "A function is compiled again for each new input shape, type or static argument. Pad batches to one shape, "
+        "and pass values that change as arrays. JAX names what changed with jax_explain_cache_misses."
+    )
+    if row["only_at_first"] is not False:
+        advice = "If this is warm-up, start the profiler later. " + advice
+    evidence = _rows_of("compile", not row["in_steps"] and bool(row["after_steps"]))
+    return Finding(Level.FAULT, "Compiling", sentence, (row["detail"],), advice, evidence, row["share"])
+
+
+def input_bound(row: Row) -> Finding:
+    sentence = f"The devices wait for input for {whole_percent(row['share'])} of the time"
+    if row["stage_share"] and row["detail"]:
+        sentence += f". The slow stage is {{0}}, with {whole_percent(row['stage_share'])} of the waiting."
+        advice = (
+            "Give that stage num_parallel_calls=tf.data.AUTOTUNE, replace any Python in it by TensorFlow ops, or "
+            "cache() its output. End the pipeline with prefetch()."
+        )
+        if re.search(r"(Prefetch|Root|Model|Generator)\)?$", row["detail"]):
+            advice = (
+                "That stage only hands elements on, so the profile lacks the work behind the wait, or the host was "
+                "short of CPU. Record more steps, with host_tracer_level=2 or higher."
+            )
+        evidence = "input_stages"
+    else:
+        sentence += ", mostly in {0}." if row["detail"] else "."
+        advice = "Prepare batches ahead, on other threads or processes, so that one is ready when a step begins."
+        evidence = _rows_of("input", row["is_between"])
+    return Finding(Level.FAULT, "Waiting for input", sentence, (row["detail"],), advice, evidence, row["share"])
+
+
+def host(row: Row) -> Finding:
+    share, mean, where = whole_percent(row["share"]), duration(row["mean_ns"]), row["detail"]
+    if row["is_stall"]:
+        title = "The host stalls"
+        when = _steps("after" if row["is_between"] else "in", row["steps"])
+        sentence = f"The devices wait {mean} for {'{0}' if where else 'the host'} {when}, which is {share} of the time."
+    else:
+        title = "Idle between steps" if row["is_between"] else "Waiting for the host"
+        each = f", {mean} {'between steps' if row['is_between'] else 'a step'}" * bool(row["steps"])
+        sentence = f"The devices wait for the host for {share} of the time{each}."
+        if where and row["detail_share"] >= row["share"] / 4:
+            sentence += f" {{0}} accounts for {whole_percent(row['detail_share'] / row['share'])} of that."
+        else:
+            where = None
+    advice = (
+        "Give each call more work, by larger batches or several steps in one compiled function, and fetch no results "
+        "inside the loop."
+    )
+    if row["is_stall"] or (where and row["is_python"]):
+        advice = "Do that work less often or on another thread, or dispatch the next step before it."
+    if not where:
+        advice += " To see which function it is, record a profile with python_tracer_level=1."
+    return Finding(Level.FAULT, title, sentence, (where,), advice, _rows_of("host", row["is_between"]), row["share"])
+
+
+def communication(row: Row) -> Finding:
+    share = whole_percent(row["share"])
+    if row["cause"] == "collective":
+        title, evidence = "Communication is not hidden", "collectives"
+        sentence = f"Collectives that no compute hides take {share} of the time, above all {{0}}."
+        advice = (
+            "This includes waiting for slower devices, so rule out a straggler first. Then send less, with 16-bit "
+            "gradients or another sharding, or compute more for each exchange, with larger batches."
+        )
+    elif row["offload_share"]:
+        title, evidence = "Waiting for host offload", "FROM op_costs WHERE role = 'copy'"
+        sentence = (
+            f"{whole_percent(row['offload_share'])} of op time waits for host offload, which is {share} of the time. "
+            "The longest waits are in {0}."
+        )
+        advice = "Offload less or recompute instead, or leave more compute between the start of a copy and its use."
+    else:
+        title, evidence = "Copies are not hidden", "FROM transfers ORDER BY duration_ns DESC"
+        sentence = f"Copies that no compute hides take {share} of the time, above all {{0}}."
+        advice = "Keep tensors on the device that uses them, send smaller types, or copy a batch one step ahead."
+    return Finding(Level.FAULT, title, sentence, (row["detail"],), advice, evidence, row["share"])
+
+
+def straggler(row: Row) -> Finding:
+    sentence = (
+        f"{{0}} works {row['slowdown']:.1f} times as long as its peers, {duration(row['excess_ns'])} more a step, "
+        f"and is the slowest in {row['slowest_in']} of {counted(row['steps'], 'step')}."
+    )
+    advice = "Compare its rows of top_ops with a peer's: more calls mean uneven work, slower ones a slower machine."
+    return Finding(Level.FAULT, "Straggler", sentence, (row["task"],), advice, "stragglers", row["share"])
+
+
+def idle_device(row: Row) -> Finding:
+    sentence = (
+        f"{{0}} computes for only {whole_percent(row['utilization'])} of a typical step, where the busiest device "
+        f"does for {whole_percent(row['busiest'])}."
+    )
+    advice = "Spread the work more evenly, or run without that device."
+    return Finding(Level.NOTE, "Idle device", sentence, (row["device"],), advice, "device_utilization")
+
+
+def limiting_node(row: Row) -> Finding:
+    sentence = (
+        f"Node {row['node_id']}, {{0}}, limits the input pipeline: it costs {duration(row['cost_ns'])} "
+        f"for each element of output, at a parallelism of {row['parallelism']:g}."
+    )
+    advice = "If the steps wait for input, raise its parallelism or cache() its output."
+    evidence = "FROM tfdata_bottlenecks ORDER BY step DESC, rank"
+    return Finding(Level.NOTE, "Limiting input stage", sentence, (row["name"],), advice, evidence)

@@ -1,0 +1,114 @@
+"""What the host did while a device may have been waiting for it. The rules are in docs/explain.md."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from exporter.families.xspace.events import Events, matches
+from exporter.families.xspace.executions import function_key
+from exporter.families.xspace.input_stages import Stage
+from exporter.families.xspace.links import Links
+from exporter.families.xspace.lookup import Span, all_of, any_of, by_time, follow, has_any, look_up, only, rows_where
+from exporter.tables.arrays import choose_text, map_text, spread, used_text
+
+XLA_COMPILER = r"^\w+Compiler::(Compile\w*|RunBackend|RunHloPasses)$"  # also in queries/staging/xspace/_xspace_work.sql
+_COMPILING = (
+    r"^(backend_compile(_and_load)?|lower_sharding_computation|trace_to_jaxpr_dynamic|\$\S+ trace_to_jaxpr(_dynamic)?"
+    rf"|PJRT_Client_Compile|\w+Client::Compile\w*)$|{XLA_COMPILER}"
+)
+_NEXT_ELEMENT = r"^\$\S+ __next__$"
+
+
+def host_spans(
+    events: Events, links: Links, is_marker: pa.Array, waits: pa.Array, stages: Mapping[int, Counter[Stage]]
+) -> pa.Table:
+    """Return event_id, cause and name."""
+    is_timed = all_of(events.on_host, events.has_place, pc.less(*events.times))
+    is_function = pc.and_not(events.text("tf_function_call").is_valid(), links.for_input)
+    is_dispatch = pc.and_(is_timed, pc.or_(is_function, events.named(r"^PjitFunction\(")))
+    compiles = pc.and_(is_timed, _compiles(events, is_dispatch))
+    is_main = _dispatches_main_program(events, links, is_dispatch)
+    calls = pc.and_not(_calls_of_the_loop(events, is_timed, pc.and_(is_marker, events.on_host), is_main), compiles)
+
+    # A JAX loop reads its batches from a Python iterator.
+    is_next = all_of(is_timed, events.named(_NEXT_ELEMENT), events.nearest(compiles).is_null())
+    in_loop = any_of(calls, calls.take(events.nearest(calls)))
+    fetches = all_of(is_next, in_loop, events.nearest(is_next).is_null())
+
+    found = pc.case_when(pc.make_struct(compiles, pc.or_(waits, fetches), calls), 0, 1, 2)
+    rows = events.rows.filter(pc.and_(is_timed, found.is_valid()))
+    limiting = [parts.most_common(1)[0][0] if (parts := stages.get(row)) else None for row in _listed(rows, waits)]
+    of_waits = pa.array([stage and str(stage) for stage in limiting], pa.string()).dictionary_encode()
+    names = choose_text(
+        waits.take(rows),
+        look_up(rows, rows.filter(waits.take(rows)), of_waits),
+        map_text(used_text(events.names.take(rows)), _readable),
+    )
+    causes = spread(("compile", "input", "host"), found.take(rows))
+    return pa.table({"event_id": rows, "cause": causes, "name": names})
+
+
+def _listed(rows: pa.Array, wanted: pa.Array) -> list[int]:
+    return list(rows.filter(wanted.take(rows)).to_pylist())
+
+
+def _readable(name: str) -> str:
+    if match := re.fullmatch(r"\$(.+:\d+) (\S+)", name):
+        return f"{match[2]} ({match[1]})"
+    if match := re.fullmatch(r"\$(\S+) (\S+)", name):
+        return match[2] if match[1] in ("<unknown>", "builtins") else f"{match[1]}.{match[2]}"
+    return match[1] if (match := re.fullmatch(r"PjitFunction\((.*)\)", name)) else name
+
+
+def _compiles(events: Events, is_dispatch: pa.Array) -> pa.Array:
+    """Tell the outermost call of each function that traced or compiled. Tracing may have no event of its own."""
+    is_sign = any_of(events.named(_COMPILING), matches(events.text("tf_function_call"), "^traced"))
+    if not has_any(is_sign):
+        return is_sign
+    outermost = follow(pc.coalesce(events.nearest(pc.or_(is_sign, is_dispatch)), events.rows))[0]
+    return pc.is_in(events.rows, outermost.filter(is_sign))
+
+
+def _dispatches_main_program(events: Events, links: Links, is_dispatch: pa.Array) -> pa.Array:
+    """The main program is the one with the most op time."""
+    if not has_any(is_dispatch):
+        return is_dispatch
+    totals: Counter[str] = Counter()
+    lengths = events.column("duration_ps").cast(pa.float64(), safe=False)
+    for wanted, names in (
+        (events.is_op, events.modules),
+        (events.is_op, events.names.take(links.functions)),
+        (events.is_module, events.names),
+    ):
+        table = pa.table({"name": names.indices, "length": lengths}).filter(wanted).drop_null()
+        for row in table.group_by("name", use_threads=False).aggregate([("length", "sum")]).to_pylist():
+            totals[function_key(re.sub(r"\(\d+\)$", "", names.dictionary[row["name"]].as_py()))] += row["length_sum"]
+    functions = map_text(used_text(only(is_dispatch, events.names)), lambda name: function_key(_readable(name)))
+    main = max(functions.dictionary.to_pylist(), key=lambda function: (totals[function], function))
+    return all_of(pc.equal(functions.indices, functions.dictionary.index(main)))
+
+
+def _calls_of_the_loop(events: Events, is_timed: pa.Array, is_marker: pa.Array, is_main: pa.Array) -> pa.Array:
+    """The loop is whatever holds a step marker or a call of the main program. Tell what it calls directly."""
+    anchors: dict[int, list[int]] = defaultdict(list)
+    is_anchor = all_of(pc.or_(is_marker, is_main), events.has_place)
+    for line, start in sorted(rows_where(is_anchor, events.line_keys, events.times[0])):
+        anchors[line].append(start)
+    runs, first, parts = pc.run_end_encode(events.line_keys), 0, [pa.array([], pa.bool_())]
+    for line, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+        parts.append(_between(anchors.get(line), *(times[first:end] for times in events.times)))
+        first = end
+    is_call = all_of(is_timed, pc.or_(pa.concat_arrays(parts), is_main), pc.invert(is_marker))
+    return pc.and_(is_call, events.nearest(is_call).is_null())
+
+
+def _between(moments: list[int] | None, starts: pa.Array, ends: pa.Array) -> pa.Array:
+    """Tell the events that hold none of the moments. A line without any is not the loop's."""
+    if not moments:
+        return pa.repeat(False, len(starts))
+    gaps = [Span(*edges, number) for number, edges in enumerate(pairwise([1 - 2**63, *moments, 2**63 - 1]))]
+    return all_of(pc.equal(by_time(pc.subtract(starts, 1), gaps), by_time(pc.subtract(ends, 1), gaps)))

@@ -1,0 +1,127 @@
+-- Question: Which line of the model costs most, and how near the hardware's peak does it run?
+-- Row: One op of one program, over all devices, costliest first.
+-- Note: Source lines, FLOPs and bytes are known for XLA's ops in profiles, and are otherwise NULL.
+-- Columns:
+--   run: The run.
+--   op_name: The op.
+--   total_ns: Its time in the whole run, summed over devices.
+--   share: Its part of all these ops' time.
+--   layer: The scopes of framework_name without transformations, so the same forward and backward.
+--   source_line: FILE:LINE of the model that it came from.
+--   flops_per_second: flops over the time of a mean execution.
+--   peak_share: How near it comes to the peak that bounds it. NULL where the device has no known peaks,
+--     and where the op beats them, as with 8-bit numbers or from a cache.
+--   bound: compute or memory: which of the device's peaks allows the op less speed.
+--   executions: How often it ran, summed over devices. An op of several kernels counts once.
+--   flops: For one execution on one device. On a CPU or GPU only matrix products and convolutions are
+--     counted, and other ops have NULL.
+--   bytes_accessed: Read and written by one execution on one device.
+--   framework_name: The JAX or TensorFlow op that it stands for, with its scopes.
+--   op_type: Its type.
+--   role: compute, collective, input, or copy for a TPU's wait for host memory.
+--   multiplies: Whether it is or holds a matrix product or a convolution; NULL if that is unknown.
+--   shape: Its output.
+--   on_accelerator: Whether it ran on GPUs or TPUs, rather than on the host.
+--   module: The XLA module that it belongs to, if any.
+--   program_id: Which compilation of that module.
+-- Uses: _hardware, _layer, _op_facts, _ranked_work, _work
+CREATE OR REPLACE VIEW op_costs AS
+WITH per_kernel AS MATERIALIZED (
+    SELECT
+        run, trace_id, device, module, program_id, op_name, op_type, role, kernel_name, execution_id,
+        min(framework_name) AS framework_name, sum(calls) AS calls, sum(duration_ns) AS total_ns
+    FROM _ranked_work
+    GROUP BY ALL
+),
+
+-- An execution launches each of its kernels at least once, so the rarest tells how many there were.
+per_execution AS (
+    SELECT
+        run, trace_id, device, module, program_id, op_name, op_type, role, execution_id,
+        min(framework_name) AS framework_name, min(calls) AS calls, sum(total_ns) AS total_ns,
+        count(kernel_name) > 0 AND execution_id IS NOT NULL AS is_one_run
+    FROM per_kernel
+    GROUP BY run, trace_id, device, module, program_id, op_name, op_type, role, execution_id
+),
+
+-- TensorFlow's own ops have one launch each.
+launches AS (
+    SELECT trace_id, device, op_name, sum(calls) AS launches
+    FROM _work
+    WHERE role = 'launch' AND module IS NULL AND op_type IS NOT NULL
+    GROUP BY ALL
+),
+
+per_device AS (
+    SELECT
+        run, e.trace_id, device, module, e.program_id, e.op_name, op_type, role, opcode, source_line, shape, flops,
+        bytes_accessed, multiplies,
+        coalesce(min(f.framework_name), min(e.framework_name)) AS framework_name,
+        sum(CASE WHEN is_one_run AND in_entry THEN 1 ELSE calls END) AS calls,
+        sum(total_ns) AS total_ns
+    FROM per_execution AS e
+    LEFT JOIN _op_facts AS f
+        ON f.trace_id = e.trace_id AND f.op_name = e.op_name AND f.program_id IS NOT DISTINCT FROM e.program_id
+    GROUP BY ALL
+),
+
+peaks AS (
+    SELECT run, device, max(peak_flops_per_second) AS peak_flops, max(peak_bytes_per_second) AS peak_bytes
+    FROM _hardware
+    GROUP BY ALL
+),
+
+summed AS (
+    SELECT
+        run, module, program_id, op_name, op_type, role, framework_name, source_line, shape, flops, bytes_accessed,
+        _is_accelerator(device) AS on_accelerator,
+        CASE WHEN opcode IS NULL THEN _multiplies(op_type) ELSE multiplies END AS multiplies,
+        opcode IN ('fusion', 'copy', 'transpose') AND NOT multiplies AS only_moves,
+        sum(CASE WHEN module IS NULL THEN coalesce(launches, calls) ELSE calls END) AS executions,
+        sum(total_ns) AS total_ns,
+        -- What the devices could have done in that time.
+        CASE WHEN count(peak_flops) = count(*) THEN sum(total_ns / 1e9 * peak_flops) END AS most_flops,
+        CASE WHEN count(peak_bytes) = count(*) THEN sum(total_ns / 1e9 * peak_bytes) END AS most_bytes
+    FROM per_device
+    LEFT JOIN launches USING (trace_id, device, op_name)
+    LEFT JOIN peaks USING (run, device)
+    GROUP BY ALL
+),
+
+rated AS (
+    SELECT
+        *,
+        flops::DOUBLE * executions / nullif(most_flops, 0) AS compute_share,
+        bytes_accessed::DOUBLE * executions / nullif(most_bytes, 0) AS memory_share,
+        CASE
+            WHEN role <> 'compute' THEN NULL
+            WHEN compute_share > memory_share THEN 'compute'
+            WHEN memory_share > 0 AND (compute_share IS NOT NULL OR only_moves) THEN 'memory'
+        END AS bound,
+        CASE bound WHEN 'compute' THEN compute_share WHEN 'memory' THEN memory_share END AS peak_share
+    FROM summed
+)
+
+SELECT
+    run,
+    op_name,
+    _bigint(total_ns) AS total_ns,
+    r.total_ns / nullif(sum(r.total_ns) OVER (PARTITION BY run), 0) AS share,
+    _layer(framework_name) AS layer,
+    source_line,
+    flops::DOUBLE * executions / nullif(r.total_ns / 1e9, 0) AS flops_per_second,
+    CASE WHEN peak_share <= 1 THEN peak_share END AS peak_share,
+    bound,
+    _bigint(executions) AS executions,
+    flops,
+    bytes_accessed,
+    framework_name,
+    op_type,
+    role,
+    multiplies,
+    shape,
+    on_accelerator,
+    module,
+    program_id
+FROM rated AS r
+ORDER BY run, r.total_ns DESC, op_name, module, program_id, op_type, role, on_accelerator;
