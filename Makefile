@@ -9,9 +9,10 @@ SOURCES = pyproject.toml setup.py $(shell find exporter -name '*.c')
 
 demo: $(VENV)/demo.stamp
 	rm -rf out/demo
-	$(BIN)/export-to-parquet examples/logs out/demo/lake
-	$(BIN)/steplake query out/demo/lake top_ops --run cnn --limit 10
-	$(BIN)/steplake report out/demo/lake --run cnn_regressed --against cnn -o out/demo/report.html
+	$(BIN)/export-to-parquet examples/profiles out/demo/lake
+	$(BIN)/steplake explain out/demo/lake --run jax_faults
+	$(BIN)/steplake query out/demo/lake --run jax_slower --limit 5 "SELECT op_name, layer, source_line, share FROM op_costs"
+	$(BIN)/steplake report out/demo/lake --run jax_faults -o out/demo/report.html
 
 test: $(VENV)/test.stamp
 	$(PYTEST) -m 'not slow' $(ARGS)

@@ -65,6 +65,16 @@ def recorded(recorded_lake):
 
 
 @pytest.fixture(scope="session")
+def cases_lake(tmp_path_factory):
+    """Written profiles, and recorded ones with planted faults."""
+    lake = tmp_path_factory.mktemp("cases")
+    for folder in (data.DATA / "profile_cases", data.DATA / "planted", data.PROFILES):
+        for case in folder.iterdir():
+            assert exporter.export(case / "train" if (case / "train").exists() else case, lake, run=case.stem)["ok"]
+    return lake
+
+
+@pytest.fixture(scope="session")
 def public_traces():
     if "STEPLAKE_PUBLIC_TRACES" not in os.environ:
         pytest.skip("STEPLAKE_PUBLIC_TRACES is not set")

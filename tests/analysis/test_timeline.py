@@ -49,3 +49,17 @@ def test_on_accelerators(run, step, public_export):
 
 def test_a_missing_step_is_named(recorded_lake):
     assert "10 to 80" in cli("timeline", recorded_lake, "--run=cnn", "--step=11", "-o", "-", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("run", "step", "longest"),
+    [
+        ("jax_faults", 4, "compiling train_step"),
+        ("jax_faults", 6, "log_metrics (planted_jax.py:37)"),
+        ("keras_input_bound", 7, "waiting for augment (MapAndBatch)"),
+    ],
+)
+def test_the_hosts_side_of_a_step_is_shown(run, step, longest, cases_lake):
+    events = json.loads(cli("timeline", cases_lake, f"--run={run}", f"--step={step}", "-o", "-").stdout)["traceEvents"]
+    lengths = {event["name"]: event["dur"] for event in events if event.get("cat") == "host"}
+    assert 0.75 < lengths[longest] / lengths[f"step {step}"] < 1

@@ -145,3 +145,15 @@ def test_views_describes_views_and_tables():
     assert "Which ops cost most?" in cli("views").stdout
     assert "alloc_bytes" in cli("views", "allocation_records").stdout
     assert "peak_memory" in cli("views", "peak_memry", status=1).stderr
+
+
+def test_long_ids_are_shown_only_if_asked_for_or_needed(lake_of, lake):
+    def heading(*arguments):
+        return cli("query", lake, *arguments).stdout.split("\n")[0]
+
+    lake_of(data.stats([data.node("quick", 0, 5), data.node("slow", 5, 50)]))
+    assert "trace_id" not in heading("step_summary") + heading("FROM ops")
+    assert "trace_id" in heading("SELECT step, trace_id FROM ops") and "trace_id" in heading("ops", "--format=csv")
+    assert "slow" in cli("query", lake, "ops", "--limit=1").stdout
+    lake_of(data.stats([data.node("quick", 0, 6)]))
+    assert "trace_id" in heading("step_summary")

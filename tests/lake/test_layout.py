@@ -131,3 +131,10 @@ def test_a_lake_of_format_1_still_opens_whole(lake):
     assert exporter.export(data.DATA / "tf115_queue/events", lake, run="queue")["duplicates"] == 3
     cli("compact", lake)
     assert len(steps_in(lake)) == wanted["node_execs"]
+
+
+def test_a_table_without_step_folders_keeps_the_rows_of_every_step(lake):
+    summary = exporter.export(data.DATA / "planted/jax_async", lake, steps_per_partition=1)
+    assert rows(lake, "SELECT count(*), count(DISTINCT step) FROM xplane_host_spans") == [
+        (summary["rows"]["xplane_host_spans"], 16)
+    ]

@@ -65,6 +65,7 @@ def mixed(tmp_path_factory):
     return lake
 
 
+@pytest.mark.slow
 def test_every_view_answers_and_the_sound_run_is_as_it_was(mixed):
     whole, sound = exporter.connect(mixed), exporter.connect(mixed, run="cnn")
     for view in catalog.public_views():
@@ -76,7 +77,9 @@ def test_every_view_answers_and_the_sound_run_is_as_it_was(mixed):
         assert sorted(of_the_sound_run, key=repr) == sorted(sound.sql(exact).fetchall(), key=repr), view.name
 
 
+@pytest.mark.slow
 def test_the_commands_answer(mixed):
+    assert exporter.explain(mixed, run="absurd")["runs"][0]["findings"]
     assert exporter.compare(mixed, "absurd", "other")["verdict"]
     assert "absurd" in exporter.report(mixed, run="absurd", against="other")["content"]
     assert "traceEvents" in exporter.timeline(mixed, run="absurd")["content"]

@@ -12,16 +12,6 @@ from exporter.sql.snapshot import Snapshot
 from tests.support import data
 from tests.support.lakes import cli, rows
 
-CASES = data.DATA / "profile_cases"
-
-
-@pytest.fixture(scope="module")
-def cases_lake(tmp_path_factory):
-    lake = tmp_path_factory.mktemp("cases")
-    for case in [*CASES.iterdir(), *(data.DATA / "planted").iterdir()]:
-        assert exporter.export(case / "train" if (case / "train").exists() else case, lake, run=case.stem)["ok"]
-    return lake
-
 
 def answer(lake, run, sql):
     return rows(Snapshot(Lake(lake), run), f"SELECT {sql}")
@@ -115,7 +105,7 @@ def test_known_answers(run, sql, wanted, cases_lake):
 )
 def test_a_problem_is_shown_everywhere(run, problem, words, cases_lake, lake):
     assert words in dict(answer(cases_lake, run, "problem, message FROM recording_problems"))[problem]
-    assert words in cli("export", CASES / f"{run}.pbtxt", lake, "--run", run).stderr
+    assert words in cli("export", data.DATA / f"profile_cases/{run}.pbtxt", lake, "--run", run).stderr
     assert words in cli("status", lake).stdout
     assert words in cli("compare", lake, run, run).stderr
 

@@ -65,9 +65,7 @@ def test_the_stored_program_tells_a_collective_whatever_its_name(is_damaged, lak
     space = profile({HOST: {"main": events}})
     instructions = [{"id": n, "name": name, "opcode": opcodes[name]} for n, name in enumerate(opcodes)]
     hlo = message_class("xla.HloProto")(hlo_module={"computations": [{"instructions": instructions}]})
-    plane = space.planes.add(name="/host:metadata", stat_metadata={1: {"name": "Hlo Proto"}})
-    plane.event_metadata[9].name = "jit_f(4)"
-    plane.event_metadata[9].stats.add(metadata_id=1, bytes_value=hlo.SerializeToString()[: -1 if is_damaged else None])
+    data.with_program(space, "jit_f(4)", hlo.SerializeToString()[: -1 if is_damaged else None])
     found = rows(lake_of(space), "SELECT op_name FROM ops WHERE role = 'collective'")
     assert found == [("psum" if is_damaged else "exchange",)]
 
@@ -216,3 +214,12 @@ def test_a_compiled_function_only_waits_for_its_recorded_ops(xla_ops, compute_ns
     function = [marker(1, 0, 100), ("__inference_f_1:__inference_f_1", 0, 100, {}), ("BlockUntilReady", 10, 80, {})]
     lake = lake_of(profile({HOST: {"main": function, "pool": xla_ops}}))
     assert rows(lake, "SELECT wall_ns, compute_ns FROM step_summary") == [(100, compute_ns)]
+
+
+def test_memory_from_before_the_steps_may_be_freed_inside_one(lake_of):
+    def event(name, at):
+        return name, at, 0, {"allocator_name": "cpu", "addr": at // 20, "allocation_bytes": 100}
+
+    changes = [event("MemoryAllocation", 1), event("MemoryDeallocation", 12), event("MemoryAllocation", 30)]
+    lake = lake_of(profile({HOST: {"main": [marker(1, 10, 10), *changes]}}))
+    assert rows(lake, "SELECT peak_bytes FROM peak_memory WHERE step IS NULL") == [(100,)]

@@ -11,6 +11,7 @@ from exporter.sources.framing import masked_crc
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
 EXAMPLES = ROOT / "examples" / "logs"
+PROFILES = ROOT / "examples" / "profiles"
 SESSIONS = ["cluster", "cnn", "cnn_bfc", "cnn_extras", "cnn_regressed", "cnn_rerun", "rnn", "tf115", "tf115_queue"]
 EVENTS = "events.out.tfevents.1.host"
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
@@ -74,6 +75,17 @@ def profile(planes, host="vm"):
                     event.stats.add(
                         metadata_id=key, **{"str_value" if isinstance(value, str) else "int64_value": value}
                     )
+    return space
+
+
+def with_program(space, name, module):
+    """Store an HloModuleProto's fields, or some bytes, as the profiler does."""
+    plane = space.planes.add(name="/host:metadata", stat_metadata={1: {"name": "Hlo Proto"}})
+    plane.event_metadata[9].name = name
+    stored = (
+        module if isinstance(module, bytes) else message_class("xla.HloProto")(hlo_module=module).SerializeToString()
+    )
+    plane.event_metadata[9].stats.add(metadata_id=1, bytes_value=stored)
     return space
 
 

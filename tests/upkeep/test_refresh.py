@@ -24,6 +24,8 @@ def test_an_old_lake_answers_and_asks_for_a_refresh(old_lake):
         assert "steplake refresh" in cli(command[0], old_lake, *command[1:]).stderr
     assert "steplake refresh" in exporter.report(old_lake, run=run)["content"]
     assert cli("query", old_lake, "top_ops", "--run=queue").stderr == ""
+    causes = f"SELECT DISTINCT cause FROM step_causes WHERE run = '{run}' ORDER BY 1"
+    assert rows(old_lake, causes) == [("compute",), ("unknown",)]
     sql = f"SELECT count(self_ps), count(*) FROM event_self_times WHERE run = '{run}'"
     ((known, events),) = rows(old_lake, sql)
     assert known == events > 0
@@ -31,6 +33,8 @@ def test_an_old_lake_answers_and_asks_for_a_refresh(old_lake):
     assert "Refreshed 1 run" in cli("refresh", old_lake).stdout
     assert cli("status", old_lake).stderr == ""
     assert rows(old_lake, sql) == [(events, events)]
+    assert rows(old_lake, causes) == [("compute",), ("host",)]
+    assert rows(old_lake, "SELECT sum(flops) FROM op_costs") == [(37_486_592,)]
     assert rows(old_lake, "FROM recording_problems WHERE problem = 'outdated'") == []
     assert exporter.refresh(old_lake)["refreshed"] == exporter.verify(old_lake)["stray"] == []
 
@@ -60,7 +64,12 @@ def derived_rows(lake):
 
 @pytest.mark.parametrize("batch_rows", [1, 10**6])
 def test_it_gives_the_rows_of_an_export(batch_rows, lake, monkeypatch, raise_rule_version):
-    exporter.export([data.DATA / "profile_cases", data.DATA / "xplane_jax"], lake, run="all", steps_per_partition=2)
+    exporter.export(
+        [data.DATA / "profile_cases", data.DATA / "xplane_jax", data.DATA / "xplane_tf"],
+        lake,
+        run="all",
+        steps_per_partition=2,
+    )
     before = derived_rows(lake)
     monkeypatch.setattr(refresh, "BATCH_ROWS", batch_rows)
     raise_rule_version(1)

@@ -27,7 +27,7 @@ def compare(ours, theirs, is_complete):
     for field in fields:
         other = theirs.fields_by_name[field.name]
         assert facts(field)[: None if is_complete else 4] == facts(other)[: None if is_complete else 4], field.full_name
-        if field.message_type:
+        if field.message_type not in (None, ours):
             compare(field.message_type, other.message_type, is_complete)
 
 

@@ -119,3 +119,31 @@ def test_kernels_that_xprof_leaves_out_equal_the_profiles_own_summary(profile, l
         lake, "SELECT split_part(name, ':', 1), 1, duration_ps / 1e6 FROM xplane_events WHERE line = 'TensorFlow Ops'"
     )
     assert_same_ops(summary, lake, "role = 'compute' AND lane LIKE 'Stream #%'")
+
+
+@pytest.mark.parametrize(("profile", "least"), [("xplane-tpu", 3), ("xplane-gpu-jax", 5)], indirect=["profile"])
+def test_flops_and_bytes(profile, least, lake):
+    """xprof gives rates, in 10^9 FLOPs and 2^30 bytes a second. On a GPU it has figures only for fusions."""
+    found = rows(lake, "SELECT program_id::VARCHAR, op_name, flops, bytes_accessed FROM op_costs WHERE flops >= 0")
+    ours, with_flops = {row[:2]: row[2:] for row in found}, 0
+    for op in xprof(profile, "hlo_stats"):
+        key, seconds = (op["program_id"], op["hlo_op_name"]), op["avg_time"] / 1e6
+        if key in ours and op["category"] != "custom-call":
+            theirs = op["model_flop_rate"] * 1e9 * seconds, op["measured_memory_bw"] * 2**30 * seconds
+            assert ours.pop(key) == pytest.approx(theirs, rel=1e-6), key
+            with_flops += theirs[0] > 0
+    assert with_flops >= least and {name for _, name in ours} <= {"custom-call.1"}
+
+
+@pytest.mark.parametrize("profile", ["xplane-gpu-keras"], indirect=True)
+def test_kernels(profile, lake):
+    theirs = Counter()
+    for row in xprof(profile, "kernel_stats"):
+        key = row["kernel_name"], row["grid_dim"], row["block_dim"], row["is_kernel_using_tensor_core"]
+        theirs[key] += row["occurrences"]
+    found = rows(
+        lake,
+        """SELECT kernel_name, array_to_string(grid, ','), array_to_string(block, ','), uses_tensor_cores IS true,
+            sum(calls) FROM kernels GROUP BY ALL""",
+    )
+    assert {row[:4]: row[4] for row in found} == theirs != {}
