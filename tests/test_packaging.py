@@ -42,7 +42,12 @@ def test_the_sdist_holds_what_the_readme_needs(dist, tmp_path):
     with tarfile.open(sdist) as archive:
         held = {name.partition("/")[2] for name in archive.getnames()}
     assert {str(path.relative_to(tmp_path / "tree")) for path in copy_tree(tmp_path / "tree").rglob("*.*")} <= held
-    assert {"Makefile", "examples/logs", "examples/profiles", *re.findall(r"\((docs/[\w.]+)", (ROOT / "README.md").read_text())} <= held
+    assert {
+        "Makefile",
+        "examples/logs",
+        "examples/profiles",
+        *re.findall(r"\((docs/[\w.]+)", (ROOT / "README.md").read_text()),
+    } <= held
 
 
 @pytest.mark.parametrize(("compiler", "decoder"), [({}, "c"), ({"CC": "false"}, "python")])

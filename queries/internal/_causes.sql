@@ -66,18 +66,18 @@ clipped AS MATERIALIZED (
 swept AS (
     SELECT
         window_id,
-        greatest(from_ns, max(CASE WHEN level = 1 THEN to_ns END) OVER so_far) AS idle_from_ns,
+        greatest(from_ns, max(to_ns) FILTER (level = 1) OVER so_far) AS idle_from_ns,
         lead(from_ns) OVER so_far AS next_ns,
         [
-            max(CASE WHEN level = 2 THEN claim END) OVER so_far,
-            max(CASE WHEN level = 3 THEN claim END) OVER so_far,
-            max(CASE WHEN level = 4 THEN claim END) OVER so_far,
-            max(CASE WHEN level = 5 THEN claim END) OVER so_far,
-            max(CASE WHEN level = 6 THEN claim END) OVER so_far,
-            max(CASE WHEN level = 7 THEN claim END) OVER so_far,
-            max(CASE WHEN level = 8 THEN claim END) OVER so_far
+            max(claim) FILTER (level = 2) OVER so_far,
+            max(claim) FILTER (level = 3) OVER so_far,
+            max(claim) FILTER (level = 4) OVER so_far,
+            max(claim) FILTER (level = 5) OVER so_far,
+            max(claim) FILTER (level = 6) OVER so_far,
+            max(claim) FILTER (level = 7) OVER so_far,
+            max(claim) FILTER (level = 8) OVER so_far
         ] AS furthest
-    FROM (SELECT *, CASE WHEN level > 1 THEN (to_ns::HUGEINT << 64) + hash(level, cause, name) END AS claim FROM clipped)
+    FROM (SELECT *, (to_ns::HUGEINT << 64) + hash(level, cause, name) AS claim FROM clipped)
     WINDOW so_far AS (PARTITION BY window_id ORDER BY from_ns)
     QUALIFY next_ns IS NULL OR next_ns > idle_from_ns
 ),

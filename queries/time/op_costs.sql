@@ -26,11 +26,18 @@
 --   program_id: Which compilation of that module.
 -- Uses: _hardware, _layer, _op_facts, _ranked_work, _work
 CREATE OR REPLACE VIEW op_costs AS
-WITH per_kernel AS MATERIALIZED (
+WITH facts AS MATERIALIZED (
+    FROM _op_facts
+),
+
+-- Only traces with facts of their own are kept apart, or there would be a row for each op in each step.
+per_kernel AS (
     SELECT
-        run, trace_id, device, module, program_id, op_name, op_type, role, kernel_name, execution_id,
-        min(framework_name) AS framework_name, sum(calls) AS calls, sum(duration_ns) AS total_ns
-    FROM _ranked_work
+        run, f.trace_id, device, module, program_id, op_name, op_type, role, kernel_name,
+        CASE WHEN kernel_name IS NOT NULL AND f.trace_id IS NOT NULL THEN execution_id END AS execution_id,
+        framework_name, sum(calls) AS calls, sum(duration_ns) AS total_ns
+    FROM _ranked_work AS w
+    LEFT JOIN (SELECT DISTINCT trace_id FROM facts) AS f ON f.trace_id = w.trace_id
     GROUP BY ALL
 ),
 
@@ -38,15 +45,14 @@ WITH per_kernel AS MATERIALIZED (
 per_execution AS (
     SELECT
         run, trace_id, device, module, program_id, op_name, op_type, role, execution_id,
-        min(framework_name) AS framework_name, min(calls) AS calls, sum(total_ns) AS total_ns,
-        count(kernel_name) > 0 AND execution_id IS NOT NULL AS is_one_run
+        framework_name, min(calls) AS calls, sum(total_ns) AS total_ns
     FROM per_kernel
-    GROUP BY run, trace_id, device, module, program_id, op_name, op_type, role, execution_id
+    GROUP BY ALL
 ),
 
 -- TensorFlow's own ops have one launch each.
 launches AS (
-    SELECT trace_id, device, op_name, sum(calls) AS launches
+    SELECT run, device, op_name, sum(calls) AS launches
     FROM _work
     WHERE role = 'launch' AND module IS NULL AND op_type IS NOT NULL
     GROUP BY ALL
@@ -54,13 +60,13 @@ launches AS (
 
 per_device AS (
     SELECT
-        run, e.trace_id, device, module, e.program_id, e.op_name, op_type, role, opcode, source_line, shape, flops,
+        run, device, module, e.program_id, e.op_name, op_type, role, opcode, source_line, shape, flops,
         bytes_accessed, multiplies,
-        coalesce(min(f.framework_name), min(e.framework_name)) AS framework_name,
-        sum(CASE WHEN is_one_run AND in_entry THEN 1 ELSE calls END) AS calls,
+        coalesce(f.framework_name, e.framework_name) AS framework_name,
+        sum(CASE WHEN execution_id IS NOT NULL AND in_entry THEN 1 ELSE calls END) AS calls,
         sum(total_ns) AS total_ns
     FROM per_execution AS e
-    LEFT JOIN _op_facts AS f
+    LEFT JOIN facts AS f
         ON f.trace_id = e.trace_id AND f.op_name = e.op_name AND f.program_id IS NOT DISTINCT FROM e.program_id
     GROUP BY ALL
 ),
@@ -83,7 +89,7 @@ summed AS (
         CASE WHEN count(peak_flops) = count(*) THEN sum(total_ns / 1e9 * peak_flops) END AS most_flops,
         CASE WHEN count(peak_bytes) = count(*) THEN sum(total_ns / 1e9 * peak_bytes) END AS most_bytes
     FROM per_device
-    LEFT JOIN launches USING (trace_id, device, op_name)
+    LEFT JOIN launches USING (run, device, op_name)
     LEFT JOIN peaks USING (run, device)
     GROUP BY ALL
 ),

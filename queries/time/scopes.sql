@@ -14,20 +14,14 @@
 --   op_count: Distinct ops under it.
 -- Uses: _op_facts, _work
 CREATE OR REPLACE VIEW scopes AS
-WITH totals AS (
-    SELECT run, trace_id, device, module, program_id, op_name, framework_name, sum(duration_ns) AS op_ns
-    FROM _work
-    WHERE role = 'compute'
-    GROUP BY ALL
-),
-
-named AS (
+WITH named AS (
     SELECT
-        run, device, op_ns,
+        run, device, duration_ns,
         coalesce(f.framework_name, t.framework_name, module || '/' || t.op_name, t.op_name) AS scope_name
-    FROM totals AS t
+    FROM _work AS t
     LEFT JOIN _op_facts AS f
         ON f.trace_id = t.trace_id AND f.op_name = t.op_name AND f.program_id IS NOT DISTINCT FROM t.program_id
+    WHERE role = 'compute'
 ),
 
 per_op AS (
@@ -36,8 +30,8 @@ per_op AS (
         device,
         string_split(scope_name, '/') AS parts,
         regexp_matches(scope_name, '(^|/)(gradients(_\d+)?/|gradient_tape/|transpose\(jvp\()') AS is_backward,
-        sum(op_ns) AS op_ns,
-        sum(sum(op_ns)) OVER (PARTITION BY run) AS run_ns
+        sum(duration_ns) AS op_ns,
+        sum(sum(duration_ns)) OVER (PARTITION BY run) AS run_ns
     FROM named
     GROUP BY run, device, scope_name
 ),

@@ -100,6 +100,11 @@ class Events:
         return self.text("hlo_module")
 
     @cached_property
+    def function_calls(self) -> pa.Array:
+        """Of a tf.function's call, whether it was traced."""
+        return self.text("tf_function_call")
+
+    @cached_property
     def is_kernel(self) -> pa.Array:
         """Or a copy: anything on a GPU's stream."""
         return self.on_device_line("^Stream #")

@@ -28,7 +28,7 @@ def host_spans(
 ) -> pa.Table:
     """Return event_id, cause and name."""
     is_timed = all_of(events.on_host, events.has_place, pc.less(*events.times))
-    is_function = pc.and_not(events.text("tf_function_call").is_valid(), links.for_input)
+    is_function = pc.and_not(events.function_calls.is_valid(), links.for_input)
     is_dispatch = pc.and_(is_timed, pc.or_(is_function, events.named(r"^PjitFunction\(")))
     compiles = pc.and_(is_timed, _compiles(events, is_dispatch))
     is_main = _dispatches_main_program(events, links, is_dispatch)
@@ -66,7 +66,7 @@ def _readable(name: str) -> str:
 
 def _compiles(events: Events, is_dispatch: pa.Array) -> pa.Array:
     """Tell the outermost call of each function that traced or compiled. Tracing may have no event of its own."""
-    is_sign = any_of(events.named(_COMPILING), matches(events.text("tf_function_call"), "^traced"))
+    is_sign = any_of(events.named(_COMPILING), matches(events.function_calls, "^traced"))
     if not has_any(is_sign):
         return is_sign
     outermost = follow(pc.coalesce(events.nearest(pc.or_(is_sign, is_dispatch)), events.rows))[0]
@@ -76,6 +76,9 @@ def _compiles(events: Events, is_dispatch: pa.Array) -> pa.Array:
 def _dispatches_main_program(events: Events, links: Links, is_dispatch: pa.Array) -> pa.Array:
     """The main program is the one with the most op time."""
     if not has_any(is_dispatch):
+        return is_dispatch
+    functions = map_text(used_text(only(is_dispatch, events.names)), lambda name: function_key(_readable(name)))
+    if len(functions.dictionary) == 1:
         return is_dispatch
     totals: Counter[str] = Counter()
     lengths = events.column("duration_ps").cast(pa.float64(), safe=False)
@@ -87,7 +90,6 @@ def _dispatches_main_program(events: Events, links: Links, is_dispatch: pa.Array
         table = pa.table({"name": names.indices, "length": lengths}).filter(wanted).drop_null()
         for row in table.group_by("name", use_threads=False).aggregate([("length", "sum")]).to_pylist():
             totals[function_key(re.sub(r"\(\d+\)$", "", names.dictionary[row["name"]].as_py()))] += row["length_sum"]
-    functions = map_text(used_text(only(is_dispatch, events.names)), lambda name: function_key(_readable(name)))
     main = max(functions.dictionary.to_pylist(), key=lambda function: (totals[function], function))
     return all_of(pc.equal(functions.indices, functions.dictionary.index(main)))
 

@@ -34,7 +34,7 @@ def trace_back(events: Events, executions: Executions, is_marker: pa.Array) -> L
         _unmatched(pc.and_(events.on_device, events.number("correlation_id").is_valid()), launches),
         _unmatched(events.is_module, enqueued),
     )
-    is_function, is_tf_data = events.text("tf_function_call").is_valid(), _runs_tf_data(events)
+    is_function, is_tf_data = events.function_calls.is_valid(), _runs_tf_data(events)
     holds_others = any_of(is_marker, linked.is_valid(), events.is_op, is_function, is_tf_data)
     holders = pc.coalesce(executions.modules, only(events.on_host, events.nearest(holds_others)))
     causes = pc.if_else(pc.or_(is_marker, is_orphan), events.rows, pc.coalesce(linked, holders, events.rows))
