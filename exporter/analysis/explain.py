@@ -50,11 +50,14 @@ def _explain(views: RunViews) -> RunExplanation:
         """SELECT _step_count(step, occurrence, capture, trace_id) AS steps,
             _bigint(median(wall_ns) FILTER (step IS NOT NULL)) AS median_ns,
             _bigint(avg(wall_ns) FILTER (step IS NOT NULL)) AS mean_ns,
-            (SELECT sum(duration_ns) FROM _causes)
+            (SELECT sum(duration_ns) FROM _causes WHERE run_share > 0)
                 * count(DISTINCT (step, occurrence, coalesce(capture, trace_id::VARCHAR))) / count(*) AS run_ns
-        FROM step_summary"""
+        FROM step_summary
+        WHERE trace_id IN (SELECT trace_id FROM _causes WHERE run_share > 0)"""
     )
-    causes = views.rows("SELECT cause, sum(run_share) AS share FROM _causes GROUP BY cause ORDER BY share DESC, cause")
+    causes = views.rows(
+        "SELECT cause, sum(run_share) AS share FROM _causes WHERE run_share > 0 GROUP BY cause ORDER BY 2 DESC, 1"
+    )
     return RunExplanation(
         run=views.run,
         steps=steps["steps"],

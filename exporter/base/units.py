@@ -26,7 +26,7 @@ def flops(count: float) -> str:
 
 def whole_percent(fraction: float) -> str:
     """Never 0% for something, nor 100% for less than all."""
-    return "under 1%" if 0 < fraction < 0.005 else "over 99%" if 0.995 <= fraction < 1 else f"{fraction:.0%}"
+    return "under 1%" if 0 < fraction < 0.005 else "over 99%" if 0.995 <= round(fraction, 9) < 1 else f"{fraction:.0%}"
 
 
 def percent(fraction: float) -> str:

@@ -10,8 +10,10 @@ SELECT
     sum(share) AS share,
     arg_max(detail, share) AS detail,
     (
-        SELECT sum(share) FROM op_costs
-        WHERE run = getvariable('run') AND role = 'copy' AND NOT regexp_matches(op_type, 'outfeed|^host ')
+        SELECT sum(share) FILTER (NOT regexp_matches(op_type, 'outfeed|^host ')) AS offload
+        FROM op_costs
+        WHERE run = getvariable('run') AND role = 'copy'
+        HAVING 2 * offload > sum(share)
     ) AS offload_share
 FROM by_detail
 GROUP BY cause

@@ -3,7 +3,7 @@
 WITH devices AS (
     SELECT device, median(utilization) AS utilization
     FROM device_utilization
-    WHERE run = getvariable('run') AND utilization IS NOT NULL AND NOT starts_with(device, 'ps:')
+    WHERE run = getvariable('run') AND step IS NOT NULL AND utilization IS NOT NULL AND NOT starts_with(device, 'ps:')
         AND NOT EXISTS (
             FROM recording_problems
             WHERE run = getvariable('run') AND problem IN ('lost_time', 'profiler_warning', 'no_kernels')

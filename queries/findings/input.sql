@@ -9,6 +9,6 @@ SELECT
     sum(share) AS share,
     arg_max(detail, share) AS detail,
     2 * sum(between_share) > sum(share) AS is_between,
-    (SELECT share FROM input_stages WHERE run = getvariable('run') AND rank = 1) AS stage_share
+    EXISTS (FROM input_stages WHERE run = getvariable('run')) AS has_stages
 FROM by_detail
 HAVING sum(by_detail.share) >= 0.05;

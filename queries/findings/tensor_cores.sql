@@ -6,6 +6,6 @@ FROM (
     SELECT *, multiplies AND NOT uses_tensor_cores AS is_missed
     FROM kernels
     SEMI JOIN (FROM device_inventory WHERE peak_flops_per_second IS NOT NULL) USING (run, device)
-    WHERE run = getvariable('run')
+    WHERE run = getvariable('run') AND role = 'compute'
 ), (SELECT sum(run_share) AS run_share FROM _causes WHERE run = getvariable('run') AND cause = 'compute')
 HAVING share >= 0.2;

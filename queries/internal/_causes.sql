@@ -130,15 +130,18 @@ by_cause AS (
         cause,
         sum(part_ns)::BIGINT AS duration_ns,
         max(named_ns) FILTER (name IS NOT NULL AND named_ns > 0) AS most_ns,
-        arg_max(name, _in_order(_bigint(named_ns), hash(name) >> 2)) FILTER (named_ns > 0) AS detail
+        -- A call that is a sliver of the host's time would take the blame for what has no name.
+        CASE WHEN cause <> 'host' OR 4 * most_ns >= coalesce(sum(part_ns) FILTER (name IS NULL), 0)
+            THEN arg_max(name, _in_order(_bigint(named_ns), hash(name) >> 2)) FILTER (named_ns > 0) END AS detail
     FROM by_name
-    GROUP BY ALL
+    GROUP BY window_id, cause
     HAVING duration_ns > 0
 )
 
 SELECT
     run, step, trace_id, cause, duration_ns, duration_ns / length_ns AS share, detail,
     CASE WHEN detail IS NOT NULL THEN least(most_ns, duration_ns)::BIGINT END AS detail_ns, device, occurrence,
-    is_between, start_ns, duration_ns / sum(duration_ns) OVER (PARTITION BY run) AS run_share
+    is_between, start_ns,
+    CASE WHEN is_judged THEN duration_ns / sum(duration_ns) FILTER (is_judged) OVER (PARTITION BY run) END AS run_share
 FROM by_cause
 JOIN windows USING (window_id);

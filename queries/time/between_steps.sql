@@ -1,10 +1,11 @@
 -- Question: What happens between the steps?
 -- Row: One cause of time from the end of a step to the start of the next, such as fetching a batch outside
---   the marker. A step's rows add up to its period_ns less its wall_ns.
+--   the marker. A step's rows add up to its period_ns less its wall_ns. Also listed are the loop's Python
+--   functions after the last step, and compiling and input before the first.
 -- Note: Step statistics hold nothing from between steps, and give no rows here.
 -- Columns:
 --   run: The run.
---   step: The step before.
+--   step: The step before; NULL if there is none.
 --   trace_id: The message that the step came from.
 --   cause: As in step_causes. It is compute where the device ran work from outside the markers.
 --   duration_ns: Its time.

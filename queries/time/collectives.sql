@@ -27,16 +27,37 @@ WITH work AS MATERIALIZED (
     WHERE role IN ('compute', 'collective')
 ),
 
+-- An op may launch several kernels, such as a copy before the exchange. Each execution begins with the same one.
+numbered AS (
+    SELECT *, count(*) FILTER (opens) OVER same_op AS execution
+    FROM (
+        SELECT *, kernel_name IS NOT DISTINCT FROM first_value(kernel_name) OVER in_step AS opens
+        FROM work
+        WHERE cause = 'collective'
+        WINDOW in_step AS (PARTITION BY trace_id, step, device, program_id, op_name ORDER BY start_ns, source_row)
+    )
+    WINDOW same_op AS (PARTITION BY trace_id, step, device, program_id, op_name ORDER BY start_ns, source_row)
+),
+
+whole_ops AS (
+    SELECT
+        run, step, trace_id, device, op_name, module, program_id, execution, min(occurrence) AS occurrence,
+        min(op_type) AS op_type, max(kernel_name) AS kernel_name, min(source_row) AS source_row,
+        min(n.start_ns) AS start_ns,
+        _bigint(coalesce(max(n.start_ns::HUGEINT + n.duration_ns) - min(n.start_ns), sum(n.duration_ns))) AS duration_ns
+    FROM numbered AS n
+    GROUP BY ALL
+),
+
 halves AS (
     SELECT
         w.*,
         concat_ws(' ', opcode, op_type, w.op_name, kernel_name) AS names,
         regexp_matches(coalesce(opcode, op_type), '-done$') AS is_done,
-        regexp_replace(coalesce(begun_by, w.op_name), '-(start|done)', '') AS pair
-    FROM work AS w
+        coalesce(begun_by, (w.op_name).regexp_replace('^(send|recv)-done', '\1').replace('-done', '-start')) AS pair
+    FROM whole_ops AS w
     LEFT JOIN _op_facts AS f
         ON f.trace_id = w.trace_id AND f.op_name = w.op_name AND f.program_id IS NOT DISTINCT FROM w.program_id
-    WHERE cause = 'collective'
 ),
 
 executions AS MATERIALIZED (
@@ -67,8 +88,24 @@ advances AS (
     QUALIFY from_ns < to_ns
 ),
 
-busy AS MATERIALIZED (
-    SELECT *, sum(to_ns - from_ns) OVER (PARTITION BY trace_id, device ORDER BY from_ns) AS busy_ns FROM advances
+-- The busy time before each edge of an execution, read off the last advance that began by then.
+edges AS (
+    SELECT
+        trace_id, source_row, sign,
+        sum(to_ns - from_ns) OVER so_far - greatest(0, max(to_ns) OVER so_far - at_ns::HUGEINT) AS busy_ns
+    FROM (
+        SELECT *, from_ns AS at_ns FROM advances
+        UNION ALL BY NAME
+        SELECT trace_id, device, source_row, unnest([start_ns, start_ns + duration_ns]) AS at_ns, unnest([-1, 1]) AS sign
+        FROM executions
+        WHERE start_ns + duration_ns IS NOT NULL
+    )
+    WINDOW so_far AS (PARTITION BY trace_id, device ORDER BY at_ns)
+    QUALIFY sign IS NOT NULL
+),
+
+hidden AS (
+    SELECT trace_id, source_row, sum(sign * coalesce(busy_ns, 0)) AS hidden_ns FROM edges GROUP BY ALL
 )
 
 SELECT
@@ -97,15 +134,11 @@ SELECT
         ELSE 'all-reduce'
     END AS kind,
     duration_ns,
-    CASE WHEN start_ns IS NOT NULL THEN _bigint(
-        duration_ns - coalesce(b.busy_ns - greatest(0, b.to_ns::HUGEINT - start_ns - duration_ns), 0)
-            + coalesce(a.busy_ns - greatest(0, a.to_ns::HUGEINT - start_ns), 0)
-    ) END AS exposed_ns,
+    _bigint(duration_ns - hidden_ns) AS exposed_ns,
     start_ns,
     occurrence,
     module,
     program_id
 FROM executions AS e
-ASOF LEFT JOIN busy AS a ON a.trace_id = e.trace_id AND a.device = e.device AND e.start_ns >= a.from_ns
-ASOF LEFT JOIN busy AS b ON b.trace_id = e.trace_id AND b.device = e.device AND e.start_ns + e.duration_ns >= b.from_ns
+LEFT JOIN hidden USING (trace_id, source_row)
 ORDER BY run, exposed_ns DESC, start_ns, e.device, op_name;

@@ -12,6 +12,7 @@
 --   grid: The blocks of a launch, in x, y and z.
 --   block: The threads of a block, likewise.
 --   multiplies: Whether its op is or holds a matrix product or a convolution; NULL if that is unknown.
+--   role: compute, collective or input.
 --   module: The XLA module that it belongs to, if any.
 --   program_id: Which compilation of that module.
 -- Uses: _kernel_details, _op_facts, _work
@@ -61,6 +62,7 @@ SELECT
     string_split(nullif(regexp_extract(detail, '\bgrid:(\d{1,18},\d{1,18},\d{1,18})\b', 1), ''), ',')::BIGINT[] AS grid,
     string_split(nullif(regexp_extract(detail, '\bblock:(\d{1,18},\d{1,18},\d{1,18})\b', 1), ''), ',')::BIGINT[] AS block,
     multiplies,
+    role,
     module,
     program_id
 FROM described AS d

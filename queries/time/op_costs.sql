@@ -35,16 +35,17 @@ per_kernel AS (
     SELECT
         run, f.trace_id, device, module, program_id, op_name, op_type, role, kernel_name,
         CASE WHEN kernel_name IS NOT NULL AND f.trace_id IS NOT NULL THEN execution_id END AS execution_id,
+        CASE WHEN kernel_name IS NOT NULL THEN step END AS step,
         framework_name, sum(calls) AS calls, sum(duration_ns) AS total_ns
     FROM _ranked_work AS w
     LEFT JOIN (SELECT DISTINCT trace_id FROM facts) AS f ON f.trace_id = w.trace_id
     GROUP BY ALL
 ),
 
--- An execution launches each of its kernels at least once, so the rarest tells how many there were.
+-- An execution launches each of its kernels at least once, so the rarest in a step tells how many there were.
 per_execution AS (
     SELECT
-        run, trace_id, device, module, program_id, op_name, op_type, role, execution_id,
+        run, trace_id, device, module, program_id, op_name, op_type, role, execution_id, step,
         framework_name, min(calls) AS calls, sum(total_ns) AS total_ns
     FROM per_kernel
     GROUP BY ALL

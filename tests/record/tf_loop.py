@@ -48,3 +48,12 @@ scaled = tf.function(lambda x, rate: model(x) * rate)
 record("retrace", lambda number: scaled(weights, 0.1 / (1 + number // 4)))
 compiled = tf.function(model, jit_compile=True, input_signature=[tf.TensorSpec([None, 64])])
 record("recompile", lambda number: compiled(weights[: 64 - number // 4]))
+
+
+def with_logging(_):
+    compiled(weights)
+    with tf.profiler.experimental.Trace("logging"):
+        time.sleep(0.02)
+
+
+record("annotated", with_logging)

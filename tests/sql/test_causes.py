@@ -109,7 +109,8 @@ def test_each_instant_goes_to_its_strongest_claim(lake_of):
     for device, *key, length in rows(
         lake_of(*spaces),
         """SELECT device, step, false, cause, duration_ns FROM step_causes
-        UNION ALL SELECT device, step, true, cause, duration_ns FROM between_steps""",
+        UNION ALL SELECT device, step, true, cause, duration_ns FROM between_steps
+        SEMI JOIN (FROM step_summary WHERE period_ns > 0) USING (trace_id, step)""",
     ):
         found[int(device.partition("/")[0])][tuple(key)] += length
     assert found == dict(enumerate(wanted))
@@ -144,6 +145,8 @@ def test_a_wait_is_followed_to_the_stage_that_made_its_element(lake_of):
         return f"Iterator::Root{path}", start, length, {"id": number, "parent_id": number - 1, "name": name}
 
     main = [
+        ("train", 90, 120, {"step_num": 1}),
+        ("$iterator_ops.py:8 __next__", 99, 102, {}),
         ("IteratorGetNextOp::DoCompute", 100, 100, {}),
         stage("", 100, 100, 1, "ahead"),
         stage("::Prefetch", 105, 90, 2, "PrefetchDataset:2"),
@@ -164,6 +167,7 @@ def test_a_wait_is_followed_to_the_stage_that_made_its_element(lake_of):
         ("::Prefetch::FlatMap", "files", 15, 3),
         ("", None, 10, 4),
     ]
+    assert rows(lake, "SELECT duration_ns, detail FROM step_causes WHERE cause = 'input'") == [(100, "decode (Map)")]
 
 
 @pytest.mark.parametrize(

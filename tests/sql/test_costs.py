@@ -95,14 +95,25 @@ def test_a_done_op_goes_with_the_start_that_it_names(lake_of):
 
     starts = [(f"%all-gather-start.{n} = (f32[4], f32[8]) all-gather-start(f32[4] %x)", n, 1, {}) for n in (1, 2)]
     space = profile(
-        {TPU: {"XLA Ops": [*starts, ("fusion", 3, 7, {}), (done(1, 2), 10, 5, {}), (done(2, 1), 15, 5, {})]}}
+        {
+            TPU: {
+                "XLA Ops": [
+                    *starts,
+                    ("fusion", 3, 6, {}),
+                    ("all-gather.1", 9, 1, {}),
+                    (done(1, 2), 10, 5, {}),
+                    (done(2, 1), 15, 5, {}),
+                ]
+            }
+        }
     )
     space.planes[0].stat_metadata[99].name = "flops"
     for metadata in space.planes[0].event_metadata.values():
         metadata.stats.add(metadata_id=99, int64_value=0)
     assert rows(lake_of(space), "SELECT op_name, duration_ns, exposed_ns FROM collectives") == [
-        ("all-gather-start.1", 19, 12),
-        ("all-gather-start.2", 13, 6),
+        ("all-gather-start.1", 19, 13),
+        ("all-gather-start.2", 13, 7),
+        ("all-gather.1", 1, 1),
     ]
 
 
@@ -120,3 +131,13 @@ def test_kernels_and_the_executions_of_their_op(lake_of):
     assert dict(rows(lake, "SELECT kernel_name, uses_tensor_cores FROM kernels")) == names
     assert rows(lake, "SELECT DISTINCT calls, grid, block FROM kernels") == [(3, [4, 2, 1], [128, 1, 1])]
     assert rows(lake, "SELECT op_name, executions, total_ns FROM op_costs") == [("dense/MatMul", 3, 18)]
+
+
+def test_an_op_may_have_several_kernels_or_change_them(lake_of):
+    kernels, exchange = [], {"hlo_op": "all-reduce-start.1"}
+    for start, name in ((0, "one"), (100, "one"), (200, "other")):
+        kernels += [(name, start, 10, {"tf_op": "d/MatMul:MatMul"})]
+        kernels += [("MemcpyD2D", start + 20, 5, exchange), ("ncclKernel", start + 25, 30, exchange)]
+    lake = lake_of(profile({GPU: {"Steps": [(str(n), 100 * n, 100, {}) for n in range(3)], "Stream #1": kernels}}))
+    assert rows(lake, "SELECT duration_ns, exposed_ns FROM collectives") == [(35, 35)] * 3
+    assert rows(lake, "SELECT executions FROM op_costs") == [(3,), (3,)]

@@ -22,7 +22,7 @@ def first_finding(lake, run):
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("checkpoint", ["save_checkpoint (jax_loop.py:", "after steps 3 and 7"]),
+        ("checkpoint", ["save_checkpoint (jax_loop.py:", "after steps 3 and 7:"]),
         ("loader", ["wait for input", "__next__ (jax_loop.py:"]),
         ("median", ["in the layer head", "jax_loop.py:35"]),
     ],
@@ -40,6 +40,7 @@ def test_tensorflow(logs, lake):
     exporter.export(logs, lake)
     assert "The slow stage is read_file (Map)" in first_finding(lake, "interleave")
     assert "The slow stage is resize (Map" in first_finding(lake, "mirrored")
+    assert "logging accounts for" in first_finding(lake, "annotated")
     for run in ("retrace", "recompile"):
         assert "in steps 4 and 8" in first_finding(lake, run)
     ((compiling, computing),) = rows(

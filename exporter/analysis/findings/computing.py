@@ -16,17 +16,21 @@ def costliest_op(row: Row) -> Finding:
     sentence += f" takes {whole_percent(row['compute_share'])} of all compute"
     if row["dominates"] and row["ops"] > 1:
         sentence += f", or {whole_percent(row['line_share'])} with the {counted(row['ops'] - 1, 'other op')} like it"
-    sentence += ", and is no matrix product" * row["dominates"] + f". It runs {counted(row['executions'], 'time')}"
-    sentence += f", for {duration(row['total_ns'] / row['executions'])} on average" if row["executions"] else ""
+    sentence += ", and is no matrix product" * row["dominates"]
+    sentence += f". That is {duration(row['total_ns'])} in {counted(row['executions'], 'execution')}"
     sentence += f", at {flops(row['flops_per_second'])}/s" if row["flops_per_second"] else ""
     if row["peak_share"]:
         sentence += f". It is bound by {row['bound']}, and reaches {whole_percent(row['peak_share'])} of that peak"
     names = row["op_name"], row["layer"], row["source_line"]
+    evidence = "SELECT op_name, total_ns, layer, source_line, peak_share FROM op_costs WHERE role = 'compute'"
+    evidence += " AND on_accelerator" * row["on_accelerator"]
     if row["dominates"]:
         advice = "See whether the model needs it in every step and at this size, or whether a cheaper op would do."
-        return Finding(Level.FAULT, "One op dominates", f"{sentence}.", names, advice, "op_costs", row["time_share"])
-    advice = _BY_BOUND.get(row["bound"], "Start here to shorten the compute. The view scopes sums it by layer.")
-    return Finding(Level.NOTE, "Costliest op", f"{sentence}.", names, advice, "op_costs")
+        return Finding(Level.FAULT, "One op dominates", f"{sentence}.", names, advice, evidence, row["time_share"])
+    advice = _BY_BOUND.get(
+        row["bound"], "Start here to shorten the compute. Sum op_costs by layer to see the whole model."
+    )
+    return Finding(Level.NOTE, "Costliest op", f"{sentence}.", names, advice, evidence)
 
 
 def tensor_cores(row: Row) -> Finding:

@@ -17,62 +17,83 @@ def _steps(preposition: str, steps: list[int] | None) -> str:
 
 def compiling(row: Row) -> Finding:
     when = ", and ".join(filter(None, [_steps("in", row["in_steps"]), _steps("after", row["after_steps"])]))
-    sentence = f"Tracing and compiling take {whole_percent(row['share'])} of the time"
-    sentence += f", {when}. The longest takes {duration(row['longest_ns'])}, for {{0}}." if when else ", most for {0}."
-    advice = (
-        "A function is compiled again for each new input shape, type or static argument. Pad batches to one shape, "
-        "and pass values that change as arrays. JAX names what changed with jax_explain_cache_misses."
+    if len(row["in_steps"] or ()) == row["steps"] > 2:
+        when = "in every step"
+    sentence = f"Tracing and compiling take {whole_percent(row['share'])} of the time{', ' * bool(when)}{when}."
+    sentence += f" The longest is {duration(row['longest_ns'])}, for {{0}}."
+    advice = "If this is warm-up, start the profiler later. " * row["may_be_warm_up"]
+    advice += (
+        "A function is compiled again for each new input shape or type, and for each new "
+        f"{'static argument' if row['is_jax'] else 'Python value'}. Pad batches to one shape, and pass values that "
+        "change as arrays."
     )
-    if row["only_at_first"] is not False:
-        advice = "If this is warm-up, start the profiler later. " + advice
-    evidence = _rows_of("compile", not row["in_steps"] and bool(row["after_steps"]))
+    advice += " JAX names what changed with jax_explain_cache_misses." * row["is_jax"]
+    evidence = _rows_of("compile", row["is_between"])
     return Finding(Level.FAULT, "Compiling", sentence, (row["detail"],), advice, evidence, row["share"])
 
 
 def input_bound(row: Row) -> Finding:
-    sentence = f"The devices wait for input for {whole_percent(row['share'])} of the time"
-    if row["stage_share"] and row["detail"]:
-        sentence += f". The slow stage is {{0}}, with {whole_percent(row['stage_share'])} of the waiting."
-        advice = (
-            "Give that stage num_parallel_calls=tf.data.AUTOTUNE, replace any Python in it by TensorFlow ops, or "
-            "cache() its output. End the pipeline with prefetch()."
-        )
-        if re.search(r"(Prefetch|Root|Model|Generator)\)?$", row["detail"]):
-            advice = (
-                "That stage only hands elements on, so the profile lacks the work behind the wait, or the host was "
-                "short of CPU. Record more steps, with host_tracer_level=2 or higher."
-            )
-        evidence = "input_stages"
+    sentence, where = f"The devices wait for input for {whole_percent(row['share'])} of the time", row["detail"]
+    if where and row["has_stages"] and not where.startswith("__next__"):
+        sentence += ". The slow stage is {0}."
+        advice, evidence = _stage_advice(where), "input_stages"
     else:
-        sentence += ", mostly in {0}." if row["detail"] else "."
+        sentence += ", mostly in {0}." if where else "."
         advice = "Prepare batches ahead, on other threads or processes, so that one is ready when a step begins."
         evidence = _rows_of("input", row["is_between"])
-    return Finding(Level.FAULT, "Waiting for input", sentence, (row["detail"],), advice, evidence, row["share"])
+    return Finding(Level.FAULT, "Waiting for input", sentence, (where,), advice, evidence, row["share"])
+
+
+def _stage_advice(stage: str) -> str:
+    if re.search(r"(Prefetch(::Generator)?|Root|Model)\)?$", stage):
+        return (
+            "That stage only hands elements on, so the profile lacks the work behind the wait, or the host was short "
+            "of CPU. Record more steps."
+        )
+    if stage.endswith(("Generator", "Generator)")):
+        return "That is your Python generator or PyDataset. Make it cheaper, or give a PyDataset more workers."
+    return (
+        "Give that stage num_parallel_calls=tf.data.AUTOTUNE, replace any Python in it by TensorFlow ops, or cache() "
+        "its output. End the pipeline with prefetch()."
+    )
 
 
 def host(row: Row) -> Finding:
     share, mean, where = whole_percent(row["share"]), duration(row["mean_ns"]), row["detail"]
+    is_eager = row["is_eager"] and not row["is_stall"] and not row["is_between"]
     if row["is_stall"]:
         title = "The host stalls"
         when = _steps("after" if row["is_between"] else "in", row["steps"])
-        sentence = f"The devices wait {mean} for {'{0}' if where else 'the host'} {when}, which is {share} of the time."
+        each = " each time" * (len(row["steps"]) > 1)
+        sentence = (
+            f"The devices wait for {'{0}' if where else 'the host'} {when}: {mean}{each}, and {share} of the time."
+        )
     else:
         title = "Idle between steps" if row["is_between"] else "Waiting for the host"
         each = f", {mean} {'between steps' if row['is_between'] else 'a step'}" * bool(row["steps"])
         sentence = f"The devices wait for the host for {share} of the time{each}."
-        if where and row["detail_share"] >= row["share"] / 4:
+        where = where if where and row["detail_share"] >= row["share"] / 4 else None
+        if is_eager:
+            sentence += " The host dispatches the ops one by one."
+        elif where:
             sentence += f" {{0}} accounts for {whole_percent(row['detail_share'] / row['share'])} of that."
-        else:
-            where = None
-    advice = (
+    advice = "Compile the whole step, with jax.jit or tf.function." if is_eager else _host_advice(row, where)
+    return Finding(Level.FAULT, title, sentence, (where,), advice, _rows_of("host", row["is_between"]), row["share"])
+
+
+def _host_advice(row: Row, where: str | None) -> str:
+    if not where:
+        return (
+            "The profile does not name that work. Wrap the loop's Python, such as its callbacks, in "
+            'tf.profiler.experimental.Trace("name") or jax.profiler.TraceAnnotation("name"), and record again.'
+        )
+    if row["is_stall"] or row["is_python"] or row["is_between"]:
+        advice = "Do that work less often or on another thread, or dispatch the next step before it."
+        return "If it makes the batches, prepare them ahead. " * (not row["is_stall"]) + advice
+    return (
         "Give each call more work, by larger batches or several steps in one compiled function, and fetch no results "
         "inside the loop."
     )
-    if row["is_stall"] or (where and row["is_python"]):
-        advice = "Do that work less often or on another thread, or dispatch the next step before it."
-    if not where:
-        advice += " To see which function it is, record a profile with python_tracer_level=1."
-    return Finding(Level.FAULT, title, sentence, (where,), advice, _rows_of("host", row["is_between"]), row["share"])
 
 
 def communication(row: Row) -> Finding:
@@ -85,11 +106,12 @@ def communication(row: Row) -> Finding:
             "gradients or another sharding, or compute more for each exchange, with larger batches."
         )
     elif row["offload_share"]:
-        title, evidence = "Waiting for host offload", "FROM op_costs WHERE role = 'copy'"
-        sentence = (
-            f"{whole_percent(row['offload_share'])} of op time waits for host offload, which is {share} of the time. "
-            "The longest waits are in {0}."
+        title, evidence = (
+            "Waiting for host offload",
+            "SELECT op_name, total_ns, share, executions, bytes_accessed FROM op_costs WHERE role = 'copy'",
         )
+        sentence = f"{whole_percent(row['offload_share'])} of op time waits for host offload."
+        sentence += f" With the time in which no op runs counted too, that is {share} of the time."
         advice = "Offload less or recompute instead, or leave more compute between the start of a copy and its use."
     else:
         title, evidence = "Copies are not hidden", "FROM transfers ORDER BY duration_ns DESC"

@@ -10,7 +10,7 @@ from exporter.families.xspace import hlo, problems
 from exporter.families.xspace.events import Events, matches
 from exporter.families.xspace.executions import find_executions
 from exporter.families.xspace.faulty_times import LATE_END, OTHER_CLOCK, find_faults
-from exporter.families.xspace.host_time import XLA_COMPILER, host_spans
+from exporter.families.xspace.host_time import XLA_COMPILER, host_spans, unrecorded_ops
 from exporter.families.xspace.input_stages import charge_stages, input_waits
 from exporter.families.xspace.links import Links, trace_back
 from exporter.families.xspace.lookup import all_of, any_of, only
@@ -40,9 +40,11 @@ def derive(tables: Mapping[str, pa.Table], rule_version: int) -> dict[str, pa.Ta
 
     (space,) = tables["xplane_spaces"].select(["run", "trace_id", "errors", "warnings"]).to_pylist()
     programs = hlo.stored_programs(events, space["run"], space["trace_id"])
+    is_unrecorded = unrecorded_ops(events)
     found = [
         *problems.reported(space["errors"], space["warnings"]),
         *problems.missing_kernels(events, space["errors"]),
+        *problems.eager_ops(is_unrecorded),
         *problems.lost_time(events, timed),
         *problems.impossible_times(events, steps, faults),
         *problems.unclaimed_ops(events, steps, timed, pc.and_(is_work, enclosing_ops.is_null())),
@@ -81,12 +83,12 @@ def derive(tables: Mapping[str, pa.Table], rule_version: int) -> dict[str, pa.Ta
         ),
         "xplane_problems": from_rows("xplane_problems", [space | problem._asdict() for problem in found]),
         "xplane_instructions": hlo.all_instructions(programs),
-        **_host_tables(events, links, steps, numbers, space),
+        **_host_tables(events, links, steps, numbers, is_unrecorded, space),
     }
 
 
 def _host_tables(
-    events: Events, links: Links, steps: Steps, numbers: pa.Array, space: dict[str, Any]
+    events: Events, links: Links, steps: Steps, numbers: pa.Array, is_unrecorded: pa.Array, space: dict[str, Any]
 ) -> dict[str, pa.Table]:
     waits = input_waits(events)
     stages = charge_stages(events, waits)
@@ -95,7 +97,7 @@ def _host_tables(
         for row, lengths in stages.items()
         for (path, label), length in lengths.items()
     ]
-    spans = host_spans(events, links, steps.is_marker, waits, stages)
+    spans = host_spans(events, links, steps.is_marker, waits, stages, is_unrecorded)
     rows = spans["event_id"].combine_chunks()
     starts, ends = (times.take(rows) for times in events.times)
     columns = dict(zip(spans.column_names, spans.columns, strict=True)) | {

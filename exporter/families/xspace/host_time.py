@@ -24,7 +24,12 @@ _NEXT_ELEMENT = r"^\$\S+ __next__$"
 
 
 def host_spans(
-    events: Events, links: Links, is_marker: pa.Array, waits: pa.Array, stages: Mapping[int, Counter[Stage]]
+    events: Events,
+    links: Links,
+    is_marker: pa.Array,
+    waits: pa.Array,
+    stages: Mapping[int, Counter[Stage]],
+    is_unrecorded: pa.Array,
 ) -> pa.Table:
     """Return event_id, cause and name."""
     is_timed = all_of(events.on_host, events.has_place, pc.less(*events.times))
@@ -39,7 +44,10 @@ def host_spans(
     in_loop = any_of(calls, calls.take(events.nearest(calls)))
     fetches = all_of(is_next, in_loop, events.nearest(is_next).is_null())
 
-    found = pc.case_when(pc.make_struct(compiles, pc.or_(waits, fetches), calls), 0, 1, 2)
+    fetches = pc.and_not(fetches, pc.is_in(events.rows, events.nearest(fetches).filter(waits)))  # those know the stage
+    waits = pc.and_not(waits, _reads_ahead(events, pc.or_(is_marker, is_dispatch)))
+
+    found = pc.case_when(pc.make_struct(compiles, pc.or_(waits, fetches), is_unrecorded, calls), 0, 1, 2, 3)
     rows = events.rows.filter(pc.and_(is_timed, found.is_valid()))
     limiting = [parts.most_common(1)[0][0] if (parts := stages.get(row)) else None for row in _listed(rows, waits)]
     of_waits = pa.array([stage and str(stage) for stage in limiting], pa.string()).dictionary_encode()
@@ -48,8 +56,28 @@ def host_spans(
         look_up(rows, rows.filter(waits.take(rows)), of_waits),
         map_text(used_text(events.names.take(rows)), _readable),
     )
-    causes = spread(("compile", "input", "host"), found.take(rows))
+    causes = spread(("compile", "input", "unknown", "host"), found.take(rows))
     return pa.table({"event_id": rows, "cause": causes, "name": names})
+
+
+def unrecorded_ops(events: Events) -> pa.Array:
+    """Tell TensorFlow's eager calls, if they take a fifth of a CPU's profile and mostly have no op event."""
+    is_eager = all_of(events.named("^EagerLocalExecute: [A-Z]"), events.has_place)
+    is_eager = pc.and_not(is_eager, events.named("Iterator|Dataset"))
+    if not has_any(is_eager) or has_any(events.on_device):
+        return pa.repeat(False, len(events))
+    lengths = events.column("duration_ps").cast(pa.float64(), safe=False)
+    is_op = pc.and_not(events.is_op, events.named("^Iterator"))
+    eager_ns, op_ns = ((pc.sum(lengths.filter(wanted)).as_py() or 0) / 1000 for wanted in (is_eager, is_op))
+    span_ns = pc.max(events.times[1]).as_py() - pc.min(events.times[0]).as_py()
+    return pc.and_(is_eager, eager_ns > max(span_ns / 5, 2 * op_ns))
+
+
+def _reads_ahead(events: Events, is_of_loop: pa.Array) -> pa.Array:
+    """Tell the eager calls of other threads than the loop's. They fetch batches for later, and hold no step up."""
+    loop_lines = pc.unique(events.line_keys.filter(is_of_loop))
+    is_call = pc.and_not(events.named("^EagerExecute"), pc.is_in(events.line_keys, loop_lines))
+    return events.nearest(pc.and_(is_call, len(loop_lines) > 0)).is_valid()
 
 
 def _listed(rows: pa.Array, wanted: pa.Array) -> list[int]:
@@ -61,7 +89,9 @@ def _readable(name: str) -> str:
         return f"{match[2]} ({match[1]})"
     if match := re.fullmatch(r"\$(\S+) (\S+)", name):
         return match[2] if match[1] in ("<unknown>", "builtins") else f"{match[1]}.{match[2]}"
-    return match[1] if (match := re.fullmatch(r"PjitFunction\((.*)\)", name)) else name
+    return (
+        match[1] if (match := re.fullmatch(r"PjitFunction\((.*)\)", name)) else name.removeprefix("EagerLocalExecute: ")
+    )
 
 
 def _compiles(events: Events, is_dispatch: pa.Array) -> pa.Array:

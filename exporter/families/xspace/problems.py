@@ -50,6 +50,15 @@ def _used_gpu(events: Events) -> bool:
     return has_any(events.is_launch) or has_any(matches(events.text("allocator_name"), r"^GPU_\d+_"))
 
 
+def eager_ops(is_unrecorded: pa.Array) -> Iterator[Problem]:
+    if count := is_unrecorded.true_count:
+        yield Problem(
+            "eager_ops",
+            f"{counted(count, 'op')} ran eagerly, and TensorFlow records only the calls of such ops, so their compute "
+            "is missing. Put the step in a tf.function, or turn run_eagerly off",
+        )
+
+
 def lost_time(events: Events, timed: Timed) -> Iterator[Problem]:
     is_lost = all_of(events.named("(?i)^trace buffers dropped"), timed.starts.is_valid(), timed.ends.is_valid())
     found = rows_where(is_lost, events.planes, events.column("plane"), *timed)
