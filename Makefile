@@ -17,7 +17,7 @@ demo: $(VENV)/demo.stamp
 test: $(VENV)/test.stamp
 	$(PYTEST) -m 'not slow' $(ARGS)
 
-# Simulations, kills, stores, browsers and packaging.
+# Simulations, kills, stores, browsers, packaging, third-party traces and the longer checks of whole commands.
 test-slow: $(VENV)/test.stamp
 	$(PYTEST) -m slow $(ARGS)
 

@@ -17,6 +17,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The third-party traces are large, and `make test` should take as long with them as without."""
+    for item in items:
+        if "public_traces" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def lake(tmp_path):
     return tmp_path / "lake"

@@ -16,7 +16,9 @@ from tests.support.data import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("path", pages.GENERATED)
+@pytest.mark.parametrize(
+    "path", [pytest.param(path, marks=[pytest.mark.slow] * ("cookbook" in path)) for path in pages.GENERATED]
+)
 def test_generated_files_are_current(path):
     old, new = (ROOT / path).read_text(), pages.GENERATED[path]()
     if path.endswith("surface.json"):
@@ -24,6 +26,7 @@ def test_generated_files_are_current(path):
     assert old.split() == new.split(), "run `make docs`"
 
 
+@pytest.mark.slow
 def test_the_readmes_commands_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pages.link_checkout(tmp_path)

@@ -21,7 +21,8 @@ waits AS (
 ),
 by_detail AS (
     SELECT
-        is_between, is_stall, stalled_in, detail, sum(run_share) AS share, sum(duration_ns) AS total_ns, count(*) AS waits,
+        is_between, is_stall, stalled_in, detail, sum(run_share) AS share, sum(duration_ns) AS total_ns,
+        count(*) AS waits,
         sum(run_share * detail_ns / duration_ns) AS detail_share, list(step) FILTER (step IS NOT NULL) AS steps
     FROM waits
     GROUP BY ALL

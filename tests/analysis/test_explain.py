@@ -32,7 +32,6 @@ def test_planted_faults(run, wanted, cases_lake):
     assert [f["lost_ns"] for f in found] == sorted((f["lost_ns"] for f in found), reverse=True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "words"),
     [("xplane-tpu", "96% of op time waits for host offload"), ("xplane-gpu-keras", "leave the tensor cores unused")],
@@ -41,6 +40,7 @@ def test_public_profiles(run, words, public_export):
     assert words in faults(public_export["lake"], run)[0]["text"]
 
 
+@pytest.mark.slow
 def test_each_finding_has_a_command_that_shows_its_rows_and_is_in_the_report(cases_lake):
     text = cli("explain", cases_lake, "--run=jax_faults").stdout
     commands = [shlex.split(line)[2:] for line in text.splitlines() if line.strip().startswith("See: steplake")]
@@ -120,6 +120,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_written_cases(case, lake_of, lake):
     hosts, wanted = CASES[case]
     lake_of(*(data.profile(planes, str(n)) if isinstance(planes, dict) else planes for n, planes in enumerate(hosts)))

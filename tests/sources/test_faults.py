@@ -201,6 +201,7 @@ BOMBS = {
 
 
 @pytest.mark.parametrize("cause", BOMBS)
+@pytest.mark.slow
 def test_input_past_a_limit_is_refused_under_a_cap(cause, logs, lake):
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))

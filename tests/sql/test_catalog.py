@@ -125,6 +125,7 @@ def test_sql_found_in_a_lake_is_never_run(lake_of, lake):
 
 
 @pytest.mark.parametrize(("run", "step"), [("cnn", 20), ("xplane_tf", 101)])
+@pytest.mark.slow
 def test_filters_give_the_same_rows_as_where(run, step, recorded_lake, recorded):
     sql = f"SELECT * FROM step_breakdown WHERE run = '{run}' AND step = {step}"
     assert (

@@ -46,7 +46,8 @@ def test_a_blocking_loops_causes_add_up_to_its_markers(cases_lake):
         assert found[folder.name] == pytest.approx(markers, abs=slack) and len(markers) >= 10
 
 
-@pytest.mark.parametrize("source", ["recorded_lake", "cases_lake", pytest.param("public", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("source", ["recorded_lake", "cases_lake", "public"])
+@pytest.mark.slow
 def test_every_real_step_agrees_with_the_other_views(source, request):
     lake = request.getfixturevalue(source)
     lake = lake if isinstance(lake, Snapshot) else Snapshot(Lake(lake))
@@ -188,3 +189,10 @@ def test_written_cases(run, wanted, cases_lake):
 def test_a_sessions_wait_for_a_queue_is_input(recorded):
     sql = "SELECT cause, detail FROM step_causes WHERE run = 'tf115_queue' AND step > 0 AND share > 0.5"
     assert rows(recorded, sql) == [("input", "wait")] * 2
+
+
+def test_a_span_on_another_clock_is_no_time_before_the_steps(lake_of):
+    main = [("train", 0, 10, {"step_num": 1}), ("a:Op", 1, 5, {}), ("b:Op", 6, 2, {})]
+    space = profile({HOST: {"main": main, "other": [("backend_compile", 0, 5, {})]}})
+    space.planes[0].lines[0].timestamp_ns = 10**15
+    assert rows(lake_of(space), "FROM between_steps") == []

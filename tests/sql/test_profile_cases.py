@@ -103,6 +103,7 @@ def test_known_answers(run, sql, wanted, cases_lake):
         ("kernel_end_late", "impossible_time", "ended long after"),
     ],
 )
+@pytest.mark.slow
 def test_a_problem_is_shown_everywhere(run, problem, words, cases_lake, lake):
     assert words in dict(answer(cases_lake, run, "problem, message FROM recording_problems"))[problem]
     assert words in cli("export", data.DATA / f"profile_cases/{run}.pbtxt", lake, "--run", run).stderr
@@ -110,6 +111,7 @@ def test_a_problem_is_shown_everywhere(run, problem, words, cases_lake, lake):
     assert words in cli("compare", lake, run, run).stderr
 
 
+@pytest.mark.slow
 def test_the_report_leads_with_a_problem(cases_lake):
     page = exporter.report(cases_lake, run="gpu_events_dropped")["content"]
     assert "Detected GPU events dropped" in page.partition('class="findings"')[2].partition("</li>")[0]
@@ -125,6 +127,7 @@ def test_the_report_leads_with_a_problem(cases_lake):
         ("keras_input_bound", {"Waiting for input"}),
     ],
 )
+@pytest.mark.slow
 def test_findings(run, wanted, cases_lake):
     titles = {finding.title for finding in findings(RunViews(Lake(cases_lake), run), None)}
     assert titles - {"One op dominates", "Costliest op"} == wanted

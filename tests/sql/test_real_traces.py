@@ -37,6 +37,7 @@ def test_known_answers(run, sql, wanted, recorded):
 
 
 @pytest.mark.parametrize("run", data.SESSIONS)
+@pytest.mark.slow
 def test_busy_time_queue_time_peaks_and_transfers(run, recorded):
     def by_step(sql):
         found = {}

@@ -18,6 +18,7 @@ def old_lake(lake):
     return shutil.copytree(data.DATA / "lake_v1", lake)
 
 
+@pytest.mark.slow
 def test_an_old_lake_answers_and_asks_for_a_refresh(old_lake):
     (run,) = json.loads(cli("status", old_lake, "--json").stdout)["outdated"]
     for command in (["status"], ["query", "top_ops"], ["compare", run, run], ["timeline", "--run", run, "-o", "-"]):

@@ -1,7 +1,6 @@
 """Work out one profile's derived columns and tables from its facts, on export and again on refresh."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,15 +9,14 @@ from exporter.families.xspace import hlo, problems
 from exporter.families.xspace.events import Events, matches
 from exporter.families.xspace.executions import find_executions
 from exporter.families.xspace.faulty_times import LATE_END, OTHER_CLOCK, find_faults
-from exporter.families.xspace.host_time import XLA_COMPILER, host_spans, unrecorded_ops
-from exporter.families.xspace.input_stages import charge_stages, input_waits
-from exporter.families.xspace.links import Links, trace_back
+from exporter.families.xspace.host_time import XLA_COMPILER, host_spans, span_rows, unrecorded_ops
+from exporter.families.xspace.input_stages import charge_stages, input_waits, wait_rows
+from exporter.families.xspace.links import trace_back
 from exporter.families.xspace.lookup import all_of, any_of, only
-from exporter.families.xspace.steps import Steps, assign_steps, host_markers
+from exporter.families.xspace.steps import assign_steps, host_markers
 from exporter.families.xspace.waits import awaited_ns, waits_for_xla
 from exporter.families.xspace.windows import Timed, find_windows
-from exporter.tables import declarations
-from exporter.tables.arrays import assemble, constant, from_rows, with_columns
+from exporter.tables.arrays import from_rows, with_columns
 
 
 def derive(tables: Mapping[str, pa.Table], rule_version: int) -> dict[str, pa.Table]:
@@ -54,6 +52,9 @@ def derive(tables: Mapping[str, pa.Table], rule_version: int) -> dict[str, pa.Ta
     numbers = pa.array(steps.numbers, pa.int64()).take(steps.of_events)
     is_function = pc.equal(links.functions, events.rows)
     in_function = only(any_of(is_function, pc.and_not(is_work, events.is_launch)), links.functions)
+    waits = input_waits(events)
+    stages = charge_stages(events, waits)
+    spans = host_spans(events, links, steps.is_marker, waits, stages, is_unrecorded)
     stats = tables["xplane_event_stats"]
     return {
         "xplane_spaces": with_columns(tables["xplane_spaces"], rule_version=pa.array([rule_version], pa.int32())),
@@ -83,35 +84,8 @@ def derive(tables: Mapping[str, pa.Table], rule_version: int) -> dict[str, pa.Ta
         ),
         "xplane_problems": from_rows("xplane_problems", [space | problem._asdict() for problem in found]),
         "xplane_instructions": hlo.all_instructions(programs),
-        **_host_tables(events, links, steps, numbers, is_unrecorded, space),
-    }
-
-
-def _host_tables(
-    events: Events, links: Links, steps: Steps, numbers: pa.Array, is_unrecorded: pa.Array, space: dict[str, Any]
-) -> dict[str, pa.Table]:
-    waits = input_waits(events)
-    stages = charge_stages(events, waits)
-    parts = [
-        space | {"step": numbers[row].as_py(), "event_id": row, "stage": path, "label": label, "wait_ns": length}
-        for row, lengths in stages.items()
-        for (path, label), length in lengths.items()
-    ]
-    spans = host_spans(events, links, steps.is_marker, waits, stages, is_unrecorded)
-    rows = spans["event_id"].combine_chunks()
-    starts, ends = (times.take(rows) for times in events.times)
-    columns = dict(zip(spans.column_names, spans.columns, strict=True)) | {
-        "run": constant(space["run"], len(rows)),
-        "step": numbers.take(rows),
-        "trace_id": pa.repeat(pa.scalar(space["trace_id"], pa.int64()), len(rows)),
-        "plane_index": events.planes.take(rows),
-        "line": events.lines.take(rows),
-        "start_ns": starts,
-        "duration_ns": pc.subtract(ends, starts),
-    }
-    return {
-        "xplane_input_waits": from_rows("xplane_input_waits", parts),
-        "xplane_host_spans": assemble(declarations.table("xplane_host_spans"), columns),
+        "xplane_input_waits": wait_rows(stages, numbers, space),
+        "xplane_host_spans": span_rows(events, spans.filter(faults.take(spans["event_id"]).is_null()), numbers, space),
     }
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +14,8 @@ from exporter.families.xspace.executions import function_key
 from exporter.families.xspace.input_stages import Stage
 from exporter.families.xspace.links import Links
 from exporter.families.xspace.lookup import Span, all_of, any_of, by_time, follow, has_any, look_up, only, rows_where
-from exporter.tables.arrays import choose_text, map_text, spread, used_text
+from exporter.tables import declarations
+from exporter.tables.arrays import assemble, choose_text, constant, map_text, spread, used_text
 
 XLA_COMPILER = r"^\w+Compiler::(Compile\w*|RunBackend|RunHloPasses)$"  # also in queries/staging/xspace/_xspace_work.sql
 _COMPILING = (
@@ -43,21 +45,35 @@ def host_spans(
     is_next = all_of(is_timed, events.named(_NEXT_ELEMENT), events.nearest(compiles).is_null())
     in_loop = any_of(calls, calls.take(events.nearest(calls)))
     fetches = all_of(is_next, in_loop, events.nearest(is_next).is_null())
-
     fetches = pc.and_not(fetches, pc.is_in(events.rows, events.nearest(fetches).filter(waits)))  # those know the stage
     waits = pc.and_not(waits, _reads_ahead(events, pc.or_(is_marker, is_dispatch)))
 
     found = pc.case_when(pc.make_struct(compiles, pc.or_(waits, fetches), is_unrecorded, calls), 0, 1, 2, 3)
     rows = events.rows.filter(pc.and_(is_timed, found.is_valid()))
-    limiting = [parts.most_common(1)[0][0] if (parts := stages.get(row)) else None for row in _listed(rows, waits)]
-    of_waits = pa.array([stage and str(stage) for stage in limiting], pa.string()).dictionary_encode()
+    wait_rows = rows.filter(waits.take(rows))
+    limiting = [str(parts.most_common(1)[0][0]) if (parts := stages.get(n)) else None for n in wait_rows.to_pylist()]
     names = choose_text(
         waits.take(rows),
-        look_up(rows, rows.filter(waits.take(rows)), of_waits),
+        look_up(rows, wait_rows, pa.array(limiting, pa.string()).dictionary_encode()),
         map_text(used_text(events.names.take(rows)), _readable),
     )
     causes = spread(("compile", "input", "unknown", "host"), found.take(rows))
     return pa.table({"event_id": rows, "cause": causes, "name": names})
+
+
+def span_rows(events: Events, spans: pa.Table, steps: pa.Array, space: dict[str, Any]) -> pa.Table:
+    rows = spans["event_id"].combine_chunks()
+    starts, ends = (times.take(rows) for times in events.times)
+    columns = dict(zip(spans.column_names, spans.columns, strict=True)) | {
+        "run": constant(space["run"], len(rows)),
+        "step": steps.take(rows),
+        "trace_id": pa.repeat(pa.scalar(space["trace_id"], pa.int64()), len(rows)),
+        "plane_index": events.planes.take(rows),
+        "line": events.lines.take(rows),
+        "start_ns": starts,
+        "duration_ns": pc.subtract(ends, starts),
+    }
+    return assemble(declarations.table("xplane_host_spans"), columns)
 
 
 def unrecorded_ops(events: Events) -> pa.Array:
@@ -80,18 +96,14 @@ def _reads_ahead(events: Events, is_of_loop: pa.Array) -> pa.Array:
     return events.nearest(pc.and_(is_call, len(loop_lines) > 0)).is_valid()
 
 
-def _listed(rows: pa.Array, wanted: pa.Array) -> list[int]:
-    return list(rows.filter(wanted.take(rows)).to_pylist())
-
-
 def _readable(name: str) -> str:
     if match := re.fullmatch(r"\$(.+:\d+) (\S+)", name):
         return f"{match[2]} ({match[1]})"
     if match := re.fullmatch(r"\$(\S+) (\S+)", name):
         return match[2] if match[1] in ("<unknown>", "builtins") else f"{match[1]}.{match[2]}"
-    return (
-        match[1] if (match := re.fullmatch(r"PjitFunction\((.*)\)", name)) else name.removeprefix("EagerLocalExecute: ")
-    )
+    if match := re.fullmatch(r"PjitFunction\((.*)\)", name):
+        return match[1]
+    return name.removeprefix("EagerLocalExecute: ")
 
 
 def _compiles(events: Events, is_dispatch: pa.Array) -> pa.Array:
@@ -105,10 +117,8 @@ def _compiles(events: Events, is_dispatch: pa.Array) -> pa.Array:
 
 def _dispatches_main_program(events: Events, links: Links, is_dispatch: pa.Array) -> pa.Array:
     """The main program is the one with the most op time."""
-    if not has_any(is_dispatch):
-        return is_dispatch
     functions = map_text(used_text(only(is_dispatch, events.names)), lambda name: function_key(_readable(name)))
-    if len(functions.dictionary) == 1:
+    if len(functions.dictionary) <= 1:
         return is_dispatch
     totals: Counter[str] = Counter()
     lengths = events.column("duration_ps").cast(pa.float64(), safe=False)

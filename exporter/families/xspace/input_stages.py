@@ -4,13 +4,14 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.families.xspace.events import Events, matches
 from exporter.families.xspace.lookup import Span, all_of, any_of, has_any, only, rows_where
+from exporter.tables.arrays import from_rows
 
 _WAIT = r"^IteratorGetNext\w*Op::DoCompute|:(MultiDevice)?IteratorGetNext(Sync|AsOptional)?$"
 _ROOT = r"^Iterator::[^:]*$"
@@ -59,6 +60,15 @@ def charge_stages(events: Events, waits: pa.Array) -> dict[int, Counter[Stage]]:
             if length and row in stages:
                 parts[wait_row][stages[row]] += length
     return parts
+
+
+def wait_rows(charged: dict[int, Counter[Stage]], steps: pa.Array, space: dict[str, Any]) -> pa.Table:
+    rows = [
+        space | {"step": steps[row].as_py(), "event_id": row, "stage": path, "label": label, "wait_ns": length}
+        for row, lengths in charged.items()
+        for (path, label), length in lengths.items()
+    ]
+    return from_rows("xplane_input_waits", rows)
 
 
 def _without_overlap(spans: list[Span], start: int, end: int) -> list[Span]:
