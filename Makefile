@@ -46,7 +46,7 @@ fuzz: $(VENV)/test.stamp
 	PYTHON=$(BIN)/python tests/fuzz/sanitized.sh $(or $(SECONDS),900)
 
 docs: $(VENV)/test.stamp
-	$(BIN)/python -m tests.support.pages
+	$(BIN)/python -m tests.support.pages $(ARGS)
 
 protos: $(VENV)/test.stamp
 	cd protos && $(abspath $(BIN))/python -m grpc_tools.protoc -I. --descriptor_set_out=descriptors.binpb --include_imports *.proto

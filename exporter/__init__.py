@@ -8,6 +8,7 @@ from exporter.base.errors import SteplakeError
 if TYPE_CHECKING:
     from exporter.analysis.compare import compare
     from exporter.analysis.explain import explain
+    from exporter.analysis.history import history
     from exporter.analysis.report.page import report
     from exporter.analysis.timeline import timeline
     from exporter.jobs.export import export
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from exporter.sql.connect import connect
     from exporter.upkeep.compact import compact
     from exporter.upkeep.drop import drop
+    from exporter.upkeep.label import label
     from exporter.upkeep.refresh import refresh
     from exporter.upkeep.status import status
     from exporter.upkeep.verify import verify
@@ -30,6 +32,8 @@ __all__ = [
     "drop",
     "explain",
     "export",
+    "history",
+    "label",
     "read",
     "refresh",
     "report",
@@ -48,6 +52,8 @@ _MODULES = {
     "drop": "upkeep.drop",
     "explain": "analysis.explain",
     "export": "jobs.export",
+    "history": "analysis.history",
+    "label": "upkeep.label",
     "read": "jobs.step_tables",
     "refresh": "upkeep.refresh",
     "report": "analysis.report.page",

@@ -1,4 +1,6 @@
--- Constants and small macros that any view may use without declaring them.
+-- What any view may use without declaring it: the labels, which come from the log, constants and small macros.
+CREATE OR REPLACE TABLE _labels (run VARCHAR, key VARCHAR, value VARCHAR);
+
 CREATE OR REPLACE MACRO _max_bigint() AS 9223372036854775807;
 CREATE OR REPLACE MACRO _day_ns() AS 86400000000000;
 
@@ -10,6 +12,8 @@ CREATE OR REPLACE MACRO _longest_ps() AS 1000000000000000000;
 -- A profile's lines count from its start, which is before the year 2096. A line that is more than
 -- _longest_ns() from 0 counts from 1970 instead.
 CREATE OR REPLACE MACRO _latest_epoch_ns() AS 4000000000000000000;
+-- A time before 2010 counts from something other than 1970.
+CREATE OR REPLACE MACRO _is_a_date(ns) AS ns BETWEEN 1262304000000000000 AND _latest_epoch_ns();
 -- No op waits for a thread for three hours.
 CREATE OR REPLACE MACRO _longest_queue_ns() AS 10000000000000;
 

@@ -83,6 +83,14 @@ def cases_lake(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def history_lake(tmp_path_factory):
+    """Recorded runs that repeat one another, beside those with planted faults."""
+    lake = tmp_path_factory.mktemp("history")
+    assert exporter.export([data.DATA / "history", data.DATA / "planted", data.PROFILES], lake)["ok"]
+    return lake
+
+
+@pytest.fixture(scope="session")
 def public_traces():
     if "STEPLAKE_PUBLIC_TRACES" not in os.environ:
         pytest.skip("STEPLAKE_PUBLIC_TRACES is not set")

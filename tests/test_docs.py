@@ -1,7 +1,11 @@
 """The manual says what the product does."""
 
 import json
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from grpc_tools import protoc
@@ -13,11 +17,12 @@ from exporter.tables import declarations
 from tests.support import pages
 from tests.support.data import ROOT
 
+COSTLY = ("docs/cookbook.md", "docs/compare.md")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    "path", [pytest.param(path, marks=[pytest.mark.slow] * ("cookbook" in path)) for path in pages.GENERATED]
+    "path", [pytest.param(path, marks=[pytest.mark.slow] * (path in COSTLY)) for path in pages.GENERATED]
 )
 def test_generated_files_are_current(path):
     old, new = (ROOT / path).read_text(), pages.GENERATED[path]()
@@ -37,6 +42,29 @@ def test_the_readmes_commands_run(tmp_path, monkeypatch):
     assert (tmp_path / "lake" / folder).is_dir()
     for code in re.findall(r"(?s)```python\n(.*?)```", readme + (ROOT / "docs/python.md").read_text()):
         exec(code, {})
+
+
+def test_the_simulation_shows_few_false_alarms_and_finds_ten_percent():
+    """The page's tables are held to the simulation by test_generated_files_are_current."""
+    rows = re.findall(r"(?m)^\| (Quiet|Noisy) \| ([\d and]+) \| (.*) \|$", (ROOT / "docs/compare.md").read_text())
+    rates = {(machine, runs): [float(n) for n in re.findall(r"[\d.]+", cells)] for machine, runs, cells in rows}
+    assert len(rates) == 12
+    assert all(false_alarms < 1 for false_alarms, *_ in rates.values())
+    assert rates["Quiet", "10"][2] >= 90
+
+
+@pytest.mark.slow
+def test_the_nightly_job_and_the_pull_request_check_run(tmp_path):
+    pages.link_checkout(tmp_path)
+    blocks = re.findall(r"(?s)```(sh)?\n(.*?)```", (ROOT / "docs/history.md").read_text())
+    script = "".join(text for language, text in blocks if language) + 'echo "status $status"'
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-euc", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    (shown,) = (text for language, text in blocks if not language)
+    assert shown in done.stdout
+    assert "Dropped pr-1234" in done.stdout and done.stdout.endswith("status 3\n")
+    assert "| `features/sort/TopKV2` |" in (tmp_path / "comment.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

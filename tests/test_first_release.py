@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -108,3 +109,15 @@ def test_it_reads_and_continues_a_lake_written_now(released, lake):
     exporter.export(SESSIONS, lake)
     assert json.loads(released.steplake("export", *SESSIONS, lake, "--json"))["bytes_read"] == 0
     assert_same_rows(released, lake, declarations.table_names())
+
+
+def test_it_refuses_a_lake_with_labels_and_so_cannot_lose_them(released, lake, capfd):
+    released.steplake("export", data.EXAMPLES, lake)
+    exporter.label(lake, {"commit": "abc"}, run="cnn")
+    before = {path: path.read_bytes() for path in lake.rglob("*") if path.is_file()}
+    for arguments in (["compact", lake], ["export", data.EXAMPLES, lake, "--replace"], ["drop", lake, "--run", "cnn"]):
+        with pytest.raises(subprocess.CalledProcessError):
+            released.steplake(*arguments)
+        assert "has format version 2" in capfd.readouterr().err
+    assert {path: path.read_bytes() for path in lake.rglob("*") if path.is_file()} == before
+    assert rows(lake, "SELECT labels, steps FROM runs WHERE run = 'cnn'") == [({"commit": "abc"}, 8)]

@@ -38,7 +38,7 @@ class Explanation(TypedDict):
 def explain(lake: Location, *, run: str | None = None, storage_options: Options | None = None) -> Explanation:
     """Return the findings about one run, or else about the first twelve, largest loss of time first."""
     opened = Lake(lake, storage_options)
-    names, warnings = first_runs([run] if run else opened.run_names())
+    names, warnings = first_runs(opened.run_names(run))
     return Explanation(
         lake=opened.storage.label, runs=[_explain(RunViews(opened, n)) for n in names], warnings=warnings
     )

@@ -16,7 +16,8 @@ class RunViews:
     def __init__(self, lake: Lake, run: str, step: int | None = None) -> None:
         self.lake, self.run = lake, run
         self._snapshot = Snapshot(lake, run, step)
-        self._snapshot.db.execute("SET VARIABLE run = $1", [run])  # for queries that users may run on a whole lake
+        self.whole_run = self._snapshot.members[0].run  # without a capture
+        self._snapshot.db.execute("SET VARIABLE run = $1", [self.whole_run])  # for queries run on a whole lake too
 
     def rows(self, sql: str, **parameters: Any) -> list[Row]:
         return fetch(self._snapshot, sql, **parameters)
@@ -50,5 +51,5 @@ def only_run(names: list[str]) -> str:
     if not names:
         raise SteplakeError("the lake holds no run")
     if len(names) > 1:
-        raise UsageError(f"the lake has {len(names)} runs, such as {names[0]!r}; choose one with --run")
+        raise UsageError(f"there are {len(names)} runs, such as {names[0]!r}; choose one with --run")
     return names[0]

@@ -30,7 +30,7 @@ def timeline(
     `run` is needed if the lake has several. The step is the slowest, or else every use of the number `step`.
     """
     opened = Lake(lake, storage_options)
-    whole = RunViews(opened, run or only_run(opened.run_names()))
+    whole = RunViews(opened, only_run(opened.run_names(run)))
     slowest = whole.slowest_step() if step is None else None
     step, occurrence = (slowest["step"], slowest["occurrence"]) if slowest else (step, None)
     views = whole.at_step(step)

@@ -15,6 +15,9 @@ BYTES_PER_JSON_OBJECT = 12  # Python spends far more on an object than the decod
 RECORDS_FREE = 100_000  # untraced steps leave empty records
 COUNT_ROWS_FIRST_FROM_BYTES = 4 * 2**20
 
+LABEL_KEY_CHARACTERS = 200
+LABEL_VALUE_CHARACTERS = 10_000
+
 
 def most_rows(message_bytes: int) -> int:
     """Return how many rows, over all tables, a message of this size may give."""

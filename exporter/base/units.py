@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 
@@ -38,6 +39,15 @@ def moment(nanoseconds: int) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}.{rest // 1000:06d}"
 
 
+def iso_moment(nanoseconds: int) -> str:
+    return f"{moment(nanoseconds).replace(' ', 'T')}Z"
+
+
+def in_natural_order(name: str) -> list[str | tuple[int, str]]:
+    """A sort key that puts run-2 before run-10."""
+    return [(len(part), part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -45,3 +55,12 @@ def counted(number: int, noun: str) -> str:
 def listed(items: Sequence[object], most: int = 8) -> str:
     words = [*map(str, items[:most]), *([f"{len(items) - most:,} more"] if len(items) > most else [])]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def pairs(labels: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in labels.items())
+
+
+def times(ratio: float) -> str:
+    """Say what a ratio of two durations means."""
+    return f"{ratio:,.2f} times as long" if round(ratio, 2) >= 1 else f"{1 / ratio:,.2f} times as fast"

@@ -75,6 +75,16 @@ def _parse_options(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
     return options
 
 
+def parse_labels(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("write each as KEY=VALUE")
+    return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def label_option(help: str) -> Callable[[Function], Function]:
+    return click.option("--label", "labels", metavar="KEY=VALUE", multiple=True, callback=parse_labels, help=help)
+
+
 def fsspec_option(side: str, help: str) -> Callable[[Function], Function]:
     return click.option(
         f"--{side}-option",

@@ -18,6 +18,7 @@ from exporter.cli.common import (
     Command,
     fsspec_option,
     json_option,
+    label_option,
     print_json,
     printable,
     storage_option,
@@ -38,6 +39,7 @@ _MOST_LISTED = 10
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.argument("lake")
 @click.option("--run", metavar="NAME", help="Name the top folder's run; subfolders become NAME/sub.")
+@label_option("Label the runs that gain traces. Repeatable.")
 @click.option(
     "--steps-per-partition",
     type=click.IntRange(1),

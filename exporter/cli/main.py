@@ -3,16 +3,21 @@
 import click
 
 from exporter.cli.common import HELP_FLAGS
+from exporter.cli.compare import compare
 from exporter.cli.explain import explain
 from exporter.cli.export import export_command
+from exporter.cli.history import history
 from exporter.cli.pictures import report, timeline
-from exporter.cli.questions import compare, query, views
-from exporter.cli.upkeep import compact, drop, refresh, status, verify
+from exporter.cli.questions import query, views
+from exporter.cli.upkeep import compact, drop, label, refresh, status, verify
+
+_ASKING = [explain, query, views, status, compare, history, report, timeline, verify]
+_CHANGING = [export_command, label, refresh, compact, drop]
 
 
 @click.group(
     context_settings=HELP_FLAGS,
-    commands=[export_command, explain, query, views, status, compare, report, timeline, refresh, compact, verify, drop],
+    commands=[*_ASKING, *_CHANGING],
 )
 @click.version_option(package_name="steplake")
 def steplake() -> None:

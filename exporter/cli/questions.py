@@ -1,27 +1,19 @@
-"""Commands that ask questions: query, views and compare."""
+"""Commands that ask questions: query and views."""
 
 import re
-import sys
 import textwrap
 from itertools import islice
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import click
 
-import exporter
-from exporter.base import units
 from exporter.base.errors import UsageError
 from exporter.cli import exact
-from exporter.cli.common import Command, json_option, print_json, printable, storage_option, warn
+from exporter.cli.common import Command, storage_option, warn
 from exporter.cli.table import IDS, print_table
 from exporter.tables import declarations
 
-if TYPE_CHECKING:
-    from exporter.analysis.blame import Regression
-    from exporter.analysis.compare import Comparison
-
 _TABLE_ROWS = 40
-_FRACTION = click.FloatRange(0)
 
 
 def _parse_steps(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -39,7 +31,7 @@ def _parse_steps(_: click.Context, __: click.Parameter, text: str | None) -> tup
 @click.argument("lake")
 @click.argument("sql", metavar="[SQL|VIEW]", required=False)
 @click.option("--file", "-f", type=click.File("rb"), help="Read the SQL from a file, or - for standard input.")
-@click.option("--run", "runs", metavar="NAME", multiple=True, help="Only this run. Repeatable.")
+@click.option("--run", "runs", metavar="NAME", multiple=True, help="Only this run, glob or RUN@CAPTURE. Repeatable.")
 @click.option("--step", metavar="N|A..B", callback=_parse_steps, help="Only this step, or steps A to B.")
 @click.option(
     "--format",
@@ -143,61 +135,3 @@ def _print_pairs(pairs: dict[str, str]) -> None:
     width = max(map(len, pairs)) + 2
     for name, text in pairs.items():
         click.echo(textwrap.fill(text, 100, initial_indent=f"  {name:{width}}", subsequent_indent=" " * (width + 2)))
-
-
-@click.command(cls=Command)
-@click.argument("lake")
-@click.argument("base")
-@click.argument("candidate")
-@click.option("--min-steps", type=click.IntRange(1), help="Steps that each run needs. Default: 5.")
-@click.option("--min-change", type=_FRACTION, help="An op must grow by this fraction of itself. Default: 0.25.")
-@click.option("--min-step-share", type=_FRACTION, help="And in time, by this fraction of the step. Default: 0.05.")
-@click.option("--min-bytes", type=click.IntRange(0), help="Or in memory, by this many bytes. Default: 1048576.")
-@click.option("--sigmas", type=_FRACTION, help="And by this many standard errors. Default: 3.5.")
-@click.option(
-    "--min-step-change",
-    type=_FRACTION,
-    help="Report a whole step that is slower by this fraction. Default: 0.15.",
-)
-@click.option("--fail-on-uniform", is_flag=True, help="Also exit 3 for a slower step with no op to blame.")
-@json_option
-@storage_option
-def compare(lake: str, base: str, candidate: str, as_json: bool, **options: Any) -> None:
-    """Name the ops that got slower or hungrier, and exit 3 if any stands out from the noise.
-
-    \b
-    Example:
-      steplake compare lake/ main pr-1234
-    """
-    result = exporter.compare(lake, base, candidate, **options)
-    for text in dict.fromkeys(f"{problem['run']}: {problem['message']}" for problem in result["recording_problems"]):
-        warn(text)
-    if as_json:
-        print_json(result)
-    else:
-        _print_comparison(result)
-    sys.exit(0 if result["ok"] else 3)
-
-
-def _print_comparison(result: "Comparison") -> None:
-    for side, run in (("base", result["base"]), ("candidate", result["candidate"])):
-        steps, median = units.counted(run["steps"], "step"), units.duration(run["median_ns"])
-        click.echo(printable(f"{side:10}{run['run']}: {steps}, median {median}"))
-    click.echo(f"\n{result['message']}")
-    if result["regressions"]:
-        columns = [
-            "op_name",
-            "device",
-            "base_ns",
-            "candidate_ns",
-            "change_ns",
-            "base_bytes",
-            "candidate_bytes",
-        ]
-        rows = [[*(op.get(c) for c in columns), _finding(op)] for op in result["regressions"]]
-        click.echo()
-        print_table([*columns, "finding"], rows)
-
-
-def _finding(op: "Regression") -> str:
-    return "new" if op["status"] == "added" else ", ".join(["slower"] * op["slower"] + ["hungrier"] * op["hungrier"])

@@ -24,7 +24,7 @@ _EPOCH_SIZED = 10**17
 _ROWS_AT_ONCE = 500  # so that a pager shows the first rows of a long table at once
 
 
-def _readable(column: str, value: Any) -> str:
+def readable(column: str, value: Any) -> str:
     if value is None:
         return "NULL"
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
@@ -128,7 +128,7 @@ def print_table(names: Sequence[str], rows: Rows, limit: int = 0, spare_ids: Col
     shown = list(islice(rows, limit or None))
     columns = []
     for index, name in enumerate(names):
-        cells = [printable(name), *(_readable(name, row[index]) for row in shown)]
+        cells = [printable(name), *(readable(name, row[index]) for row in shown)]
         columns.append(
             _Column(cells, any(isinstance(row[index], str | list) for row in shown), max(map(cell_len, cells)))
         )

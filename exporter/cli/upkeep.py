@@ -1,4 +1,4 @@
-"""Commands that look after a lake: status, refresh, compact, verify and drop."""
+"""Commands that look after a lake: status, refresh, compact, verify, label and drop."""
 
 import sys
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import click
 
 import exporter
 from exporter.base import units
-from exporter.cli.common import Command, json_option, print_json, printable, storage_option, warn
+from exporter.cli.common import Command, json_option, parse_labels, print_json, printable, storage_option, warn
 from exporter.cli.table import print_table
 
 
@@ -36,7 +36,7 @@ def status(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
 
 @click.command(cls=Command)
 @click.argument("lake")
-@click.option("--run", metavar="NAME", help="Only this run.")
+@click.option("--run", metavar="NAME", help="Only this run, or those that a glob matches.")
 @json_option
 @storage_option
 def refresh(lake: str, run: str | None, as_json: bool, storage_options: dict[str, Any]) -> None:
@@ -56,7 +56,7 @@ def refresh(lake: str, run: str | None, as_json: bool, storage_options: dict[str
 
 @click.command(cls=Command)
 @click.argument("lake")
-@click.option("--run", metavar="NAME", help="Only this run.")
+@click.option("--run", metavar="NAME", help="Only this run, or those that a glob matches.")
 @json_option
 @storage_option
 def compact(lake: str, run: str | None, as_json: bool, storage_options: dict[str, Any]) -> None:
@@ -96,22 +96,44 @@ def verify(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
 
 @click.command(cls=Command)
 @click.argument("lake")
-@click.option("--run", metavar="NAME", required=True, help="The run to remove.")
+@click.argument("labels", metavar="[KEY=VALUE]...", nargs=-1, callback=parse_labels)
+@click.option("--run", metavar="NAME", required=True, help="The run, or a glob over several.")
 @json_option
 @storage_option
-def drop(lake: str, run: str, as_json: bool, storage_options: dict[str, Any]) -> None:
-    """Remove a run. Later exports add only its new steps, unless given --replace.
+def label(lake: str, labels: dict[str, str], as_json: bool, **options: Any) -> None:
+    """Set labels on a run, and print all that it has. An empty value removes a label.
 
     \b
     Example:
-      steplake drop lake/ --run old-experiment
+      steplake label lake/ --run nightly-12 commit=4f2a9c1 batch_size=256
     """
-    done = exporter.drop(lake, run=run, storage_options=storage_options)
-    _finish(
-        done,
-        as_json,
-        f"Dropped {run}: {units.counted(done['rows'], 'row')} in {units.counted(done['files'], 'file')}",
-    )
+    done = exporter.label(lake, labels, **options)
+    _finish(done, as_json, *(f"{run['run']}: {units.pairs(run['labels']) or 'no labels'}" for run in done["runs"]))
+
+
+@click.command(cls=Command)
+@click.argument("lake")
+@click.option("--run", metavar="NAME", help="The run to remove, or a glob over several.")
+@click.option("--older-than", metavar="AGE", help="Only runs last recorded this long ago, such as 12h, 30d or 8w.")
+@click.option("--dry-run", is_flag=True, help="Say what would be removed, and write nothing.")
+@json_option
+@storage_option
+def drop(lake: str, as_json: bool, **options: Any) -> None:
+    """Remove runs by name or by age. Later exports add only their new steps, unless given --replace.
+
+    \b
+    Examples:
+      steplake drop lake/ --run old-experiment
+      steplake drop lake/ --older-than 30d --run 'pr-*'
+    """
+    done = exporter.drop(lake, **options)
+    lines = [
+        f"{'Would drop' if done['dry_run'] else 'Dropped'} {run['run']}: {units.counted(run['rows'], 'row')} in "
+        f"{units.counted(run['files'], 'file')}, {units.size(run['bytes'])}"
+        + (f", last recorded on {run['last_recorded_at'][:10]}" if run["last_recorded_at"] else "")
+        for run in done["runs"]
+    ]
+    _finish(done, as_json, *(lines or ["Nothing to drop"]))
 
 
 def _finish(result: Mapping[str, Any], as_json: bool, *lines: str) -> None:

@@ -58,6 +58,8 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
         with Attempt(lake.storage, state) as attempt:
             results = _write_files(attempt, feed, options, workers)
             entry = feed.entry(results)
+            if entry and entry.labels and not options.dry_run:
+                lake.allow_labels()
             won = not entry or options.dry_run or attempt.commit(_with_files(entry, state, results))
         state = attempt.state
         if won:

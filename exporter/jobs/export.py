@@ -10,7 +10,9 @@ from exporter.jobs.inputs import Sources, check_positive, find_folders
 from exporter.jobs.source_feed import SourceFeed
 from exporter.jobs.summary import ExportResult, Progress, Summary
 from exporter.jobs.workers import start_workers
+from exporter.lake import log
 from exporter.lake.commit import clean_up
+from exporter.lake.labels import Labels, checked, set_labels
 from exporter.lake.layout import path_key
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
@@ -25,6 +27,7 @@ def export(
     lake: Location,
     *,
     run: str | None = None,
+    labels: Labels | None = None,
     kind: str | None = None,
     steps_per_partition: int | None = None,
     dry_run: bool = False,
@@ -48,7 +51,7 @@ def export(
     """
     check_positive(steps_per_partition=steps_per_partition, workers=workers)
     options, wanted = WriteOptions(steps_per_partition, dry_run, replace), find_kind(kind) if kind else None
-    shared = dict(storage_options or {})
+    shared, new_labels = dict(storage_options or {}), checked(labels)
     summary = Summary(progress)
     target = Lake(lake, shared | dict(lake_options or {}), must_exist=False)
     with find_folders(sources, run, shared | dict(source_options or {}), summary) as folders:
@@ -60,7 +63,10 @@ def export(
             by_run = _by_run(folders)
             states = target.states(by_run, on_damage=lambda why: summary.add_problem(target.label, "failed", why))
             feeds = [
-                (state, SourceFeed(state, found, summary, options, wanted, may_merge=run is not None))
+                (
+                    state,
+                    SourceFeed(state, found, summary, options, wanted, may_merge=run is not None, labels=new_labels),
+                )
                 for name, found in by_run.items()
                 if (state := states.pop(path_key(name), None))
             ]
@@ -68,6 +74,8 @@ def export(
                 threads = max(target.storage.threads, *(found[0].files[0].storage.threads for found in by_run.values()))
                 with start_workers(workers, scheduler) as pool:
                     map_all(lambda pair: commit_all(target, *pair, options, pool), busy, min(_RUNS_AT_ONCE, threads))
+            if new_labels and not dry_run and not summary.has_grown:
+                _label_unchanged_run(target, [state for state, _ in feeds], new_labels, summary)
             if not dry_run:
                 _tidy_runs_without_sources(target, states.values(), folders)
     summary.warnings += target.warnings
@@ -80,6 +88,16 @@ def _by_run(folders: list[Folder]) -> dict[str, list[Folder]]:
         if folder.files:
             by_run[folder.run].append(folder)
     return by_run
+
+
+def _label_unchanged_run(lake: Lake, states: list[RunState], labels: dict[str, str], summary: Summary) -> None:
+    """Labels go with new traces, or else last night's runs would get tonight's commit. One run alone is meant."""
+    states = [log.read_log(lake.storage, state) for state in states if state.files]
+    if len(states) == 1 and not summary.has_failed:
+        prepare(lake)
+        set_labels(lake, states[0], labels)
+    else:
+        summary.warnings.append("no run was labelled, since none gained a trace; `steplake label` labels old runs")
 
 
 def _tidy_runs_without_sources(lake: Lake, states: Iterable[RunState], folders: list[Folder]) -> None:

@@ -30,10 +30,12 @@ class SourceFeed:
         options: WriteOptions,
         kind: Kind | None,
         may_merge: bool,
+        labels: dict[str, str],
     ) -> None:
         self.run = folders[0].run
         self._state, self._folders, self._summary = state, folders, summary
         self._options, self._kind, self._may_merge = options, kind, may_merge
+        self._labels = labels
         self._files = {file.url: file for folder in folders for file in folder.files}  # still to be dealt with
         self._moved: dict[str, str] = {}  # a file's URL, and the one it had under another mount point
         self._finished: list[Reader] = []  # the files read for the commit in hand
@@ -145,7 +147,8 @@ class SourceFeed:
         records.pop(STANDARD_INPUT, None)
         # A folder claims a name only by giving it data.
         folders = [folder.url for folder in self._folders] if has_traces or self._state.traces else []
-        return Entry(self.run, sources=records, folders=folders, reset=self._options.replace)
+        labels = self._labels if has_traces else {}
+        return Entry(self.run, sources=records, folders=folders, reset=self._options.replace, labels=labels)
 
     def _refuse_former_inputs(self) -> None:
         """Skipping a file that once gave traces would replace them with nothing."""

@@ -18,6 +18,7 @@ from exporter.jobs.inputs import check_positive, check_run_name
 from exporter.jobs.task import TaskResult
 from exporter.jobs.workers import Workers
 from exporter.lake import log
+from exporter.lake.labels import Labels, checked
 from exporter.lake.layout import path_key
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
@@ -33,8 +34,9 @@ _SOURCE = "<writer>"
 class _Buffer:
     """The feed of a Writer: what has been added and not yet committed."""
 
-    def __init__(self, run: str) -> None:
+    def __init__(self, run: str, labels: dict[str, str]) -> None:
         self.run = run
+        self.labels = labels  # until they are committed, so that a later `steplake label` stands
         self.waiting: list[Message] = []
         self.bytes = 0
         self.emptied_at = time.monotonic()
@@ -47,10 +49,13 @@ class _Buffer:
         return self.waiting
 
     def entry(self, results: list[TaskResult]) -> Entry | None:
-        return Entry(self.run, folders=[_SOURCE]) if any(result.files for result in results) else None
+        has_files = any(result.files for result in results)
+        return Entry(self.run, folders=[_SOURCE], labels=self.labels) if has_files else None
 
     def settle(self, results: list[TaskResult]) -> None:
         self.waiting, self.bytes, self.emptied_at = [], 0, time.monotonic()
+        if any(result.files for result in results):
+            self.labels = {}
         self.refusals += (reason for result in results for _, reason in result.refusals)
 
 
@@ -59,6 +64,7 @@ class Writer:
 
     It commits when a batch is full, on the first `add` that comes `flush_seconds` after the last
     commit, and on `flush`, `close` or leaving a `with` block. Use it from one thread.
+    `labels` are set with its first commit.
     """
 
     def __init__(
@@ -66,18 +72,19 @@ class Writer:
         lake: Location,
         run: str,
         *,
+        labels: Labels | None = None,
         steps_per_partition: int | None = None,
         flush_seconds: float = 120,
         storage_options: Options | None = None,
     ) -> None:
         check_run_name(run or "")
         check_positive(steps_per_partition=steps_per_partition)
+        self._state, self._buffer = RunState(path_key(run)), _Buffer(run, checked(labels))
         self._lake = Lake(lake, storage_options, must_exist=False)
         prepare(self._lake)
         for warning in self._lake.warnings:
             warnings.warn(warning, stacklevel=2)
         self._options, self._flush_seconds = WriteOptions(steps_per_partition), flush_seconds
-        self._state, self._buffer = RunState(path_key(run)), _Buffer(run)
 
     def add(self, message: Any, step: int | None = None, *, kind: str | None = None) -> None:
         """Add a protobuf message or its bytes. Step statistics and tf.data models need a step."""

@@ -5,7 +5,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-FORMAT_VERSION = 1
+FIRST_VERSION = 1  # a lake stays at it for as long as the first release can do it no harm
+FORMAT_VERSION = 2  # from its first label on, since that release's `compact` would lose labels
 VERSION_FILE = "_lake.json"
 VIEWS_FILE = "views.sql"
 VIEWS_OPENING = "-- Every table and view of this steplake lake"  # how every release knows that file for its own
@@ -48,5 +49,5 @@ def parse_data_path(path: str) -> DataPath | None:
 def path_key(name: str) -> str:
     """Return a slug that every reader takes for text, and a hash that keeps similar names apart."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
-    digest = hashlib.blake2b(name.encode(), digest_size=5).hexdigest()
+    digest = hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=5).hexdigest()
     return f"{slug if slug[:1].isalpha() else 'x' + slug}-{digest}"

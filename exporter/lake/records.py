@@ -78,6 +78,7 @@ class Entry:
     sources: dict[str, SourceRecord] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
     reset: bool = False  # first forget all sources, folders and traces
+    labels: dict[str, str] = field(default_factory=dict)  # an empty value removes one
 
     def to_json(self) -> bytes:
         def plain(value: Any) -> dict[str, Any]:
@@ -97,6 +98,7 @@ class Entry:
             sources={url: _record(SourceRecord, found) for url, found in raw["sources"].items()},
             folders=raw["folders"],
             reset=raw["reset"],
+            labels=raw.get("labels", {}),
         )
 
 

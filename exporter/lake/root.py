@@ -4,15 +4,27 @@ import json
 import os
 import threading
 from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from exporter.base.errors import MissingFileError, SteplakeError, StorageError, UsageError
 from exporter.base.threads import map_all
+from exporter.base.units import in_natural_order
 from exporter.lake import layout, log
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Location, Options, Storage
 
 SINGLE_WRITER = "this store has no exclusive create, so it needs a single writer: let no two jobs on this lake overlap"
 FOREIGN_VIEWS = f"the {layout.VIEWS_FILE} here is not steplake's, so it was left alone; rename it to get the lake's own"
+
+
+class Chosen(NamedTuple):
+    state: RunState
+    capture: str | None = None  # a name or a glob
+
+    @property
+    def name(self) -> str:
+        return self.state.run if self.capture is None else f"{self.state.run}@{self.capture}"
 
 
 class Lake:
@@ -24,15 +36,16 @@ class Lake:
         self._lock = threading.Lock()
         if storage.is_local and os.path.isfile(storage.root):
             raise UsageError(f"{self.label} is a file, but a lake is a folder")
-        self.exists = self._check_version()
+        self._version = self._read_version()
+        self.exists = self._version is not None
         if must_exist and not self.exists:
             raise SteplakeError(f"{self.label} is not a lake: there is no {layout.VERSION_FILE}, or no such place")
 
-    def _check_version(self) -> bool:
+    def _read_version(self) -> int | None:
         try:
             version = int(json.loads(self.storage.read(layout.VERSION_FILE))["format_version"])
         except MissingFileError:
-            return False
+            return None
         except (ValueError, KeyError, TypeError):
             raise SteplakeError(f"{self.label}: {layout.VERSION_FILE} is damaged") from None
         if version > layout.FORMAT_VERSION:
@@ -40,7 +53,7 @@ class Lake:
                 f"{self.label} has format version {version}, and this steplake knows versions up to "
                 f"{layout.FORMAT_VERSION}; upgrade steplake"
             )
-        return True
+        return version
 
     def prepare_for_writing(self, views_script: Callable[[], str]) -> None:
         """Create the lake if need be, bring views.sql up to date, and test the store. Done once."""
@@ -68,9 +81,19 @@ class Lake:
     def _create(self) -> None:
         from exporter.lake.data_file import empty_file
 
-        version = json.dumps({"format_version": layout.FORMAT_VERSION}).encode()
         self.storage.put(layout.EMPTY_FILE, empty_file(), layout.SHARED_OWNER)
-        self.storage.put(layout.VERSION_FILE, version, layout.SHARED_OWNER)
+        try:  # exclusively, so as not to lower a version that another job has raised
+            self.storage.create(layout.VERSION_FILE, _version_file(layout.FIRST_VERSION), layout.SHARED_OWNER)
+        except StorageError:
+            if self._read_version() is None:
+                raise
+
+    def allow_labels(self) -> None:
+        """Make the releases that would lose labels refuse the lake."""
+        with self._lock:
+            if self._version != layout.FORMAT_VERSION and self._read_version() != layout.FORMAT_VERSION:
+                self.storage.put(layout.VERSION_FILE, _version_file(layout.FORMAT_VERSION), layout.SHARED_OWNER)
+            self._version = layout.FORMAT_VERSION
 
     def _write_views(self, script: bytes) -> None:
         try:
@@ -105,14 +128,34 @@ class Lake:
 
         return {state.key: state for state in map_all(read, sorted(keys), self.storage.threads) if state}
 
-    def state(self, run: str) -> RunState:
-        """Return the state of a run that holds data."""
-        state = log.read_log(self.storage, RunState(layout.path_key(run)))
-        if not state.head:
-            raise self.no_such_run(run)
-        return state
+    def choose(self, name: str) -> list[Chosen]:
+        """Return the runs that hold data and that a name stands for: that very run, RUN@CAPTURE, or else a glob."""
+        if chosen := [one for one in self._choose(name) if one.state.files]:
+            return chosen
+        raise self.no_such_run(name)
 
-    def run_names(self) -> list[str]:
+    def whole_runs(self, name: str) -> list[RunState]:
+        """The same for commands that change runs. A dropped run still answers to its exact name."""
+        if not (chosen := self._choose(name)):
+            raise self.no_such_run(name)
+        if chosen[0].capture is not None:
+            raise UsageError(f"this works on whole runs, so name {chosen[0].state.run!r} without a capture")
+        return [one.state for one in chosen]
+
+    def _choose(self, name: str) -> list[Chosen]:
+        splits = [(name[:at], name[at + 1 :]) for at in reversed(range(len(name))) if name[at] == "@"]
+        for run, capture in [(name, None), *splits]:
+            state = log.read_log(self.storage, RunState(layout.path_key(run)))
+            if state.run:
+                return [Chosen(state, capture)]
+        states = self.states().values() if set(name) & set("*?[") else ()
+        found = [Chosen(state) for state in states if state.files and fnmatchcase(state.run, name)]
+        return sorted(found, key=lambda one: in_natural_order(one.name))
+
+    def run_names(self, name: str | None = None) -> list[str]:
+        """Return every run's name, or the exact names that one name stands for."""
+        if name:
+            return [one.name for one in self.choose(name)]
         return sorted(state.run for state in self.states().values() if state.files)
 
     def no_such_run(self, run: str) -> SteplakeError:
@@ -122,3 +165,7 @@ class Lake:
         close = [name for name in names if name.startswith(f"{run}/")][:3] or get_close_matches(run, names) or names[:3]
         hint = f"did you mean {' or '.join(map(repr, close))}?" if close else "it is empty"
         return SteplakeError(f"{self.label} has no run {run!r}; {hint}")
+
+
+def _version_file(version: int) -> bytes:
+    return json.dumps({"format_version": version}).encode()

@@ -15,6 +15,7 @@ class RunState:
     traces: set[int] = field(default_factory=set)  # a dropped run keeps them, so that it stays dropped
     sources: dict[str, SourceRecord] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
     tokens: dict[int, str] = field(default_factory=dict)  # who wrote each entry that was read
     markers: list[str] = field(default_factory=list)  # of attempts that have not cleaned up
 
@@ -42,6 +43,7 @@ class RunState:
         self.traces.update(entry.traces)
         self.folders += [url for url in entry.folders if url not in self.folders]
         self.sources.update(entry.sources)
+        self.labels = {key: value for key, value in (self.labels | entry.labels).items() if value}
 
     def as_checkpoint(self) -> Entry:
         return Entry(
@@ -51,4 +53,5 @@ class RunState:
             traces=sorted(self.traces),
             sources=dict(self.sources),
             folders=self.folders,
+            labels=self.labels,
         )

@@ -19,8 +19,8 @@ def connect(
 ) -> duckdb.DuckDBPyConnection:
     """Return a DuckDB connection with every table and view, over what is committed now.
 
-    `run` (one name or several) and `step` (one number, or the first and last of a range) narrow
-    every table, and files outside them are never opened.
+    `run` (a name, a glob or RUN@CAPTURE, or several) and `step` (one number, or the first and last of
+    a range) narrow every table, and the files of other runs and steps are never opened.
     """
     snapshot = Snapshot(Lake(lake, storage_options), run, step)
     snapshot.define(catalog.public_names(), with_comments=True)

@@ -19,7 +19,7 @@ SET parquet_metadata_cache = true;
 SET VARIABLE steplake_root =
     regexp_replace(rtrim(coalesce(getvariable('lake'), '.'), '/'), '([\[*?])', '[\1]', 'g') || '/';
 
-SET VARIABLE steplake_files = (
+SET VARIABLE steplake_state = (
     WITH log AS (
         SELECT
             regexp_extract(filename, '([a-z0-9-]+)[/\\][^/\\]*$', 1) AS run_key,
@@ -42,18 +42,31 @@ SET VARIABLE steplake_files = (
         SELECT unnest(json_extract_string(content, '$.add[*].path')) AS path FROM current
         EXCEPT
         SELECT unnest(json_extract_string(content, '$.remove[*]')) FROM current
+    ),
+    labels AS (
+        SELECT run, pair.key AS key, arg_max(pair.value, number) AS value
+        FROM (
+            SELECT content ->> 'run' AS run, number,
+                unnest(map_entries((content -> 'labels')::MAP(VARCHAR, VARCHAR))) AS pair
+            FROM current
+        )
+        GROUP BY ALL
     )
     SELECT CASE
-        WHEN (
-            SELECT (content ->> 'format_version')::INTEGER
+        WHEN NOT EXISTS (
             FROM read_text(getvariable('steplake_root') || '_lake.json')
-        ) IS DISTINCT FROM FORMAT_VERSION
+            WHERE (content ->> 'format_version')::INTEGER <= FORMAT_VERSION
+        )
             THEN error('no lake of this format here: run this in the lake''s folder, or SET VARIABLE lake first')
         WHEN EXISTS (FROM gaps) THEN error('the log has a gap: run this file again, then try steplake verify')
-        ELSE coalesce(list(path ORDER BY path), [])
+        ELSE {
+            files: coalesce(list(path ORDER BY path), []),
+            labels: (SELECT to_json(coalesce(list(labels), [])) FROM labels WHERE value <> '')
+        }
     END
     FROM live
 );
+SET VARIABLE steplake_files = getvariable('steplake_state')['files'];
 """.replace("FORMAT_VERSION", str(FORMAT_VERSION))
 )
 
@@ -74,6 +87,12 @@ def table_statement(table: declarations.Table, scans: list[str], condition: str 
     )
 
 
+def insert_labels(as_json: str) -> str:
+    """Fill the prelude's table from an expression that gives a JSON list of its rows."""
+    row = '{"run": "VARCHAR", "key": "VARCHAR", "value": "VARCHAR"}'
+    return f"INSERT INTO _labels SELECT unnest(from_json({as_json}, '[{row}]'), recursive := true);"
+
+
 def comments(name: str) -> Iterator[str]:
     if name not in catalog.public_names():
         return
@@ -89,7 +108,7 @@ def comments(name: str) -> Iterator[str]:
 
 @cache
 def views_script() -> str:
-    statements = [_PREAMBLE, catalog.prelude()]
+    statements = [_PREAMBLE, catalog.prelude(), insert_labels("getvariable('steplake_state')['labels']")]
     for name in catalog.with_dependencies(catalog.public_names(), catalog.views()):
         if name in catalog.views():
             statements.append(catalog.views()[name].statement)

@@ -1,38 +1,56 @@
 """What a lake has committed at one moment, as DuckDB tables and views."""
 
+import json
 import os
 import re
 import secrets
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
 
 import duckdb
 
 from exporter.base.errors import SteplakeError
-from exporter.base.units import counted
-from exporter.lake.layout import NO_STEP, path_key
+from exporter.base.units import counted, in_natural_order
+from exporter.lake.layout import NO_STEP
 from exporter.lake.records import DataFile
-from exporter.lake.root import Lake
+from exporter.lake.root import Chosen, Lake
 from exporter.sql import catalog, outdated, script
+from exporter.sql.captures import matching_captures
 from exporter.tables import declarations
 
 Steps = tuple[int, int]  # first and last
 
 
+class Member(NamedTuple):
+    """A run, or one capture of it."""
+
+    run: str
+    capture: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.run if self.capture is None else f"{self.run}@{self.capture}"
+
+
 class Snapshot:
     """Defines tables and views on demand, since each costs a bind and perhaps a request."""
 
-    def __init__(self, lake: Lake, run: str | Iterable[str] | None = None, step: int | Steps | None = None) -> None:
+    def __init__(
+        self, lake: Lake, run: str | Iterable[str | Chosen] | None = None, step: int | Steps | None = None
+    ) -> None:
         self._steps = (step, step) if isinstance(step, int) else step
-        runs = [run] if isinstance(run, str) else None if run is None else list(run)
-        states = lake.states(runs)
-        for name in runs or ():
-            if not states[path_key(name)].files:
-                raise lake.no_such_run(name)
-        chosen = [states[path_key(name)] for name in dict.fromkeys(runs)] if runs is not None else states.values()
-        self._outdated = {state.run: outdated.outdated_tables(state.files.values()) for state in chosen}
-        self._files = [file for state in chosen for file in state.files.values() if self._may_hold_steps(file)]
+        if run is None:
+            chosen = [Chosen(state) for state in lake.states().values() if state.files]
+        else:
+            names = [run] if isinstance(run, str) else run
+            chosen = [one for name in names for one in (lake.choose(name) if isinstance(name, str) else [name])]
+        states = {one.state.key: one.state for one in chosen}.values()
+        self.labels = {state.run: dict(sorted(state.labels.items())) for state in states}
+        self._outdated = {state.run: outdated.outdated_tables(state.files.values()) for state in states}
+        self._files = [file for state in states for file in state.files.values() if self._may_hold_steps(file)]
         # DuckDB spills to the working directory by default, which may be read-only.
         spill = os.path.join(tempfile.gettempdir(), f"steplake-{secrets.token_hex(6)}")
         self.db = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
@@ -41,6 +59,36 @@ class Snapshot:
         self._url = self._mount(lake)
         self._views = catalog.views(frozenset(declarations.table_names()) - {file.place.table for file in self._files})
         self._defined: set[str] = set()
+        self._left_out: list[int] = []  # traces outside the chosen captures
+        if any(self.labels.values()):
+            labels = [{"run": r, "key": k, "value": v} for r, pairs in self.labels.items() for k, v in pairs.items()]
+            self.db.execute(script.insert_labels("$1"), [json.dumps(labels)])
+        self.members = list(dict.fromkeys(member for one in chosen for member in self.members_of(one)))
+        if any(member.capture is not None for member in self.members):
+            self._narrow_to_members()
+
+    def members_of(self, chosen: Chosen) -> list[Member]:
+        run = chosen.state.run
+        if chosen.capture is None:
+            return [Member(run)]
+        return [Member(run, name) for name in matching_captures(run, chosen.capture, self.captures(run))]
+
+    def captures(self, run: str) -> list[str]:
+        found = {capture for of_run, capture, _ in self._traces if of_run == run and capture is not None}
+        return sorted(found, key=in_natural_order)
+
+    @cached_property
+    def _traces(self) -> list[tuple[str, str | None, int]]:
+        self.materialize(["_hosts"])  # a capture's name depends on the captures beside it
+        self.define(["traces"])
+        return self.db.execute("SELECT run, capture, trace_id FROM traces LEFT JOIN _hosts USING (trace_id)").fetchall()
+
+    def _narrow_to_members(self) -> None:
+        wanted = set(self.members)
+        self._left_out = [
+            trace_id for run, capture, trace_id in self._traces if not {Member(run), Member(run, capture)} & wanted
+        ]
+        self._defined &= {"_hosts"}
 
     def _may_hold_steps(self, file: DataFile) -> bool:
         place = file.place
@@ -109,6 +157,8 @@ class Snapshot:
             condition = f"step BETWEEN {int(self._steps[0])} AND {int(self._steps[1])}"
             if table.name == "traces":
                 condition += " OR step IS NULL"  # the row of a trace that spans many steps
+        if self._left_out:
+            condition = f"({condition}) AND trace_id NOT IN ({', '.join(map(str, self._left_out))})"
         return script.table_statement(table, scans, condition)
 
 

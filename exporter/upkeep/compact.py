@@ -41,7 +41,7 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
     """
     opened = Lake(lake, storage_options)
     errors: list[str] = []
-    states = [opened.state(run)] if run else list(opened.states(on_damage=errors.append).values())
+    states = opened.whole_runs(run) if run else list(opened.states(on_damage=errors.append).values())
     opened.prepare_for_writing(views_script)
     files_after = garbage = folded = 0
     for state in states:

@@ -1,34 +1,125 @@
-"""Remove a run."""
+"""Remove runs, by name or by age."""
 
+import re
+import time
+from datetime import timedelta
 from typing import TypedDict
 
+from exporter.base import units
+from exporter.base.errors import UsageError
+from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, races
 from exporter.lake.records import Entry
-from exporter.lake.root import Lake
+from exporter.lake.root import Chosen, Lake
+from exporter.lake.state import RunState
 from exporter.sql.script import views_script
 from exporter.storage.filesystem import Location, Options
 
+_SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}  # no m, which may mean minutes or months
 
-class Dropped(TypedDict):
+
+class DroppedRun(TypedDict):
     run: str
     files: int
     rows: int
+    bytes: int
+    last_recorded_at: str | None  # known only when dropping by age
+
+
+class Dropped(TypedDict):
+    run: str | None  # as it was given
+    files: int
+    rows: int
+    runs: list[DroppedRun]
+    dry_run: bool
     warnings: list[str]
 
 
-def drop(lake: Location, *, run: str, storage_options: Options | None = None) -> Dropped:
-    """Remove a run's rows. The log remembers its traces, so that the next export does not bring them back."""
+def drop(
+    lake: Location,
+    *,
+    run: str | None = None,
+    older_than: str | timedelta | None = None,
+    dry_run: bool = False,
+    storage_options: Options | None = None,
+) -> Dropped:
+    """Remove the rows and labels of the runs that `run` names, or of those among them that are old.
+
+    A run is old if its newest trace was recorded more than `older_than` ago, such as "30d". The log
+    remembers the traces, so that the next export does not bring them back.
+    """
+    if run is None and older_than is None:
+        raise UsageError("say what to drop, with --run or --older-than")
+    cutoff_ns = None if older_than is None else time.time_ns() - round(_seconds(older_than) * 1e9)
     opened = Lake(lake, storage_options)
-    state = opened.state(run)
-    opened.prepare_for_writing(views_script)
-    dropped = list(state.files.values())
-    for _ in races(run):
+    states = [s for s in opened.states().values() if s.files] if run is None else opened.whole_runs(run)
+    recorded_ns: dict[str, int] = {}
+    if cutoff_ns is not None:
+        recorded_ns = last_recorded(opened, states)
+        if unknown := sorted(state.run for state in states if state.files and state.run not in recorded_ns):
+            opened.warnings.append(f"kept, since nothing says when they were recorded: {units.listed(unknown)}")
+        states = [state for state in states if recorded_ns.get(state.run, cutoff_ns) < cutoff_ns]
+    if not dry_run:
+        opened.prepare_for_writing(views_script)
+    dropped = []
+    for state in sorted(states, key=lambda state: units.in_natural_order(state.run)):
+        files = list(
+            (state if dry_run else _remove(opened, state, only_as_judged=cutoff_ns is not None)).files.values()
+        )
+        if files:
+            when = recorded_ns.get(state.run)
+            dropped.append(
+                DroppedRun(
+                    run=state.run,
+                    files=len(files),
+                    rows=sum(file.rows for file in files),
+                    bytes=sum(file.size for file in files),
+                    last_recorded_at=None if when is None else units.iso_moment(when),
+                )
+            )
+    return Dropped(
+        run=run,
+        files=sum(one["files"] for one in dropped),
+        rows=sum(one["rows"] for one in dropped),
+        runs=dropped,
+        dry_run=dry_run,
+        warnings=opened.warnings,
+    )
+
+
+def _seconds(age: str | timedelta) -> float:
+    if isinstance(age, timedelta) and age >= timedelta(0):
+        return age.total_seconds()
+    if isinstance(age, str) and (match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([shdw])", age.strip().lower())):
+        return float(match[1]) * _SECONDS[match[2]]
+    raise UsageError("give the age in seconds, hours, days or weeks, such as 12h, 30d or 8w")
+
+
+def last_recorded(lake: Lake, states: list[RunState]) -> dict[str, int]:
+    """Return when each run's newest trace was recorded, for the runs where that is known."""
+    from exporter.sql.query import fetch
+    from exporter.sql.snapshot import Snapshot
+
+    sql = "SELECT run, max(end_ns) AS end_ns FROM _recorded WHERE end_ns IS NOT NULL GROUP BY run"
+    return {row["run"]: row["end_ns"] for row in fetch(Snapshot(lake, map(Chosen, states)), sql)}
+
+
+def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
+    """Return the state that was removed, which is empty if the run was left."""
+    state = removed = judged
+    for _ in races(judged.run):
         if not state.files:
             break
-        with Attempt(opened.storage, state) as attempt:
-            won = attempt.commit(Entry(run, remove=list(state.files)))
-        dropped, state = list(state.files.values()), attempt.state
+        if only_as_judged and state.traces != judged.traces:
+            lake.warnings.append(f"{judged.run}: kept, since an export has just added to it")
+            removed = RunState(judged.key)
+            break
+        with Attempt(lake.storage, state) as attempt:
+            won = attempt.commit(Entry(state.run, remove=list(state.files), labels=dict.fromkeys(state.labels, "")))
+        removed, state = state, attempt.state
         if won:
             break
-    clean_up(opened.storage, state)
-    return Dropped(run=run, files=len(dropped), rows=sum(file.rows for file in dropped), warnings=opened.warnings)
+    state, _ = clean_up(lake.storage, state)
+    if not state.files:
+        log.fold_log(lake.storage, state)  # the entries list every file that the run ever had
+    return removed

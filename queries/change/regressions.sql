@@ -1,6 +1,8 @@
 -- Question: What changed between two runs?
 -- Row: One op of either run, the largest change in time first. Call it as regressions('base',
---   'candidate'); `steplake compare` adds the verdict.
+--   'candidate'); `steplake compare` adds the verdict. Either name may be RUN@CAPTURE.
+-- Profiles: XLA's ops are matched by what they are, not by their numbers. Without step markers, each
+--   execution of an op's program counts as a step.
 -- Columns:
 --   device: The device, without a profile's host.
 --   op_name: The op.
@@ -19,71 +21,37 @@
 --   candidate_spread_bytes: The same in the candidate.
 --   base_steps: In how many steps of the base run it ran.
 --   candidate_steps: The same in the candidate.
--- Uses: _hosts, _op_memory, _op_steps
+--   base_op_name: The op's name in the base run, where XLA may have numbered it otherwise.
+--   framework_name: The op of the model that an XLA op stands for.
+--   source_line: FILE:LINE of that op.
+-- Uses: _matched_ops
 CREATE OR REPLACE MACRO regressions(base, candidate) AS TABLE
-WITH measured AS (
-    SELECT run, step, occurrence, trace_id, device, op_name, op_type, module, step_ns
-    FROM _op_steps
-    WHERE run IN (base, candidate)
-    UNION ALL BY NAME
-    SELECT run, step, occurrence, trace_id, device, op_name, op_type, total_bytes AS step_bytes
-    FROM _op_memory
-    WHERE run IN (base, candidate) AND op_name IS NOT NULL
-),
-
-per_step AS (
-    SELECT
-        run,
-        step,
-        occurrence,
-        trace_id,
-        CASE WHEN host IS NOT NULL THEN regexp_extract(device, '[^/]*$') ELSE device END AS unit,
-        coalesce(capture, trace_id::VARCHAR) AS repeat,  -- a capture's hosts share their steps
-        op_name,
-        module,
-        min(op_type) AS op_type,
-        sum(step_ns) AS ns,
-        sum(step_bytes) AS bytes
-    FROM measured
-    LEFT JOIN _hosts USING (trace_id)
-    GROUP BY ALL
-),
-
-per_run AS (
-    SELECT
-        run,
-        unit,
-        op_name,
-        module,
-        min(op_type) AS op_type,
-        count(DISTINCT (step, occurrence, repeat)) FILTER (step IS NOT NULL) AS steps,
-        _step_quantile(step, ns, 0.5) AS median_ns,
-        _step_quantile(step, ns, 0.75) - _step_quantile(step, ns, 0.25) AS spread_ns,
-        _step_quantile(step, bytes, 0.5) AS median_bytes,
-        _step_quantile(step, bytes, 0.75) - _step_quantile(step, bytes, 0.25) AS spread_bytes
-    FROM per_step
-    GROUP BY run, unit, op_name, module
+WITH matched AS MATERIALIZED (
+    SELECT * FROM _matched_ops([base, candidate])
 )
 
 SELECT
-    coalesce(b.unit, c.unit) AS device,
-    coalesce(b.op_name, c.op_name) AS op_name,
+    coalesce(c.unit, b.unit) AS device,
+    coalesce(c.op_name, b.op_name) AS op_name,
     coalesce(c.op_type, b.op_type) AS op_type,
-    coalesce(b.module, c.module) AS module,
-    CASE WHEN b.run IS NULL THEN 'added' WHEN c.run IS NULL THEN 'removed' ELSE 'both' END AS status,
-    _bigint(b.median_ns) AS base_ns,
-    _bigint(c.median_ns) AS candidate_ns,
-    _bigint(coalesce(c.median_ns - b.median_ns, c.median_ns, -b.median_ns)) AS change_ns,
-    _bigint(b.spread_ns) AS base_spread_ns,
-    _bigint(c.spread_ns) AS candidate_spread_ns,
-    _bigint(b.median_bytes) AS base_bytes,
-    _bigint(c.median_bytes) AS candidate_bytes,
-    _bigint(coalesce(c.median_bytes - b.median_bytes, c.median_bytes, -b.median_bytes)) AS change_bytes,
-    _bigint(b.spread_bytes) AS base_spread_bytes,
-    _bigint(c.spread_bytes) AS candidate_spread_bytes,
+    coalesce(c.module, b.module) AS module,
+    CASE WHEN b.member IS NULL THEN 'added' WHEN c.member IS NULL THEN 'removed' ELSE 'both' END AS status,
+    b.median_ns AS base_ns,
+    c.median_ns AS candidate_ns,
+    _bigint(coalesce(c.median_ns::HUGEINT - b.median_ns, c.median_ns, -b.median_ns::HUGEINT)) AS change_ns,
+    b.spread_ns AS base_spread_ns,
+    c.spread_ns AS candidate_spread_ns,
+    b.median_bytes AS base_bytes,
+    c.median_bytes AS candidate_bytes,
+    _bigint(coalesce(c.median_bytes::HUGEINT - b.median_bytes, c.median_bytes, -b.median_bytes::HUGEINT))
+        AS change_bytes,
+    b.spread_bytes AS base_spread_bytes,
+    c.spread_bytes AS candidate_spread_bytes,
     coalesce(b.steps, 0) AS base_steps,
-    coalesce(c.steps, 0) AS candidate_steps
-FROM (SELECT * FROM per_run WHERE run = base) AS b
-FULL JOIN (SELECT * FROM per_run WHERE run = candidate) AS c
-    ON b.unit = c.unit AND b.op_name = c.op_name AND b.module IS NOT DISTINCT FROM c.module
+    coalesce(c.steps, 0) AS candidate_steps,
+    b.op_name AS base_op_name,
+    coalesce(c.framework_name, b.framework_name) AS framework_name,
+    coalesce(c.source_line, b.source_line) AS source_line
+FROM (SELECT * FROM matched WHERE member = base) AS b
+FULL JOIN (SELECT * FROM matched WHERE member = candidate) AS c USING (op_key)
 ORDER BY abs(change_ns::HUGEINT) DESC NULLS LAST, abs(change_bytes::HUGEINT) DESC, 1, 2;

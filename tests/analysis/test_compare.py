@@ -1,10 +1,14 @@
 import json
+import random
 from itertools import permutations
+from xml.etree import ElementTree
 
 import pytest
+from markdown_it import MarkdownIt
 
 import exporter
-from tests.support import data
+from exporter.analysis.gate import noise
+from tests.support import data, noisy_runs
 from tests.support.data import memory, node, profile, stats
 from tests.support.lakes import cli, rows
 
@@ -73,13 +77,112 @@ def test_regressions_match_ops_across_hosts(lake_of):
 
 
 def test_time_lost_between_the_steps_of_a_profile_is_a_slowdown(logs, lake):
-    for run, period in (("base", 100), ("stalled", 1000)):
+    for run, period in (("base", 100), ("later", 150), ("stalled", 1000)):
         markers = [("train", period * n, 100, {"step_num": n}) for n in range(8)]
         ops = [("a:MatMul", period * n, 90, {}) for n in range(8)]
         space = data.profile({"/host:CPU": {"main": markers + ops}})
         data.write(logs / run / "vm.xplane.pb", space.SerializeToString())
     exporter.export(logs, lake)
     found = exporter.compare(lake, "base", "stalled")
-    assert (found["verdict"], found["step_ratio"]) == ("uniform_slowdown", 1)
+    assert (found["verdict"], found["step_ratio"]) == ("regression", 1)
+    assert exporter.compare(lake, "base", "later")["verdict"] == "uniform_slowdown"
     assert "10.00 times as long, but the time is lost between steps" in found["message"]
     assert exporter.compare(lake, "stalled", "base")["verdict"] == "no_change"
+
+
+def test_three_times_the_calls_is_no_busier_machine(lake_of, lake):
+    once = [node(name, 100 * i, 100, name) for i, name in enumerate("abc")]
+    lake_of(*[stats(once)] * 5, run="base")
+    lake_of(*[stats([node(name, 100 * i, 100, name) for i, name in enumerate("abc" * 3)])] * 5, run="candidate")
+    assert compare(lake, "base", "candidate", status=3) == ("regression", ["a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("base_stalls", "stalls", "verdict"),
+    [([], [4, 9], "regression"), ([], [0], "no_change"), ([3, 8], [4, 9], "no_change"), ([4, 9], [], "no_change")],
+    ids=["every fifth step", "a warm-up", "as before", "mended"],
+)
+def test_stalls_count_if_they_recur_and_are_new(base_stalls, stalls, verdict, lake_of, lake):
+    for run, stalled in (("base", base_stalls), ("candidate", stalls)):
+        waits = [1000 * (step in stalled) for step in range(10)]
+        lake_of(*(stats([node("next", 0, w, "IteratorGetNext"), node("a", w, 100)]) for w in waits), run=run)
+    found = exporter.compare(lake, "base", "candidate")
+    assert (found["verdict"], found["regressions"], found["step_ratio"]) == (verdict, [], 1)
+    if verdict == "regression":
+        assert found["message"] == "2 of 10 steps stalled, and lost 2.00 ms, mostly to waiting for input."
+        assert [(c["cause"], c["detail"], c["change_ns"]) for c in found["causes"]] == [("input", "next", 111_111)]
+
+
+def test_the_spread_of_many_base_runs_is_the_noise(lake_of, lake):
+    lengths = {"quiet": [990, 1000, 1010, 1000, 995, 1005], "noisy": [850, 1000, 1150, 1000, 900, 1100], "pr": [1100]}
+    for name, runs in lengths.items():
+        for number, length in enumerate(runs):
+            lake_of(*steps(conv1=length, add1=length), run=f"{name}-{number}")
+    lake_of(*steps(2, conv1=5000), run="quiet-crashed")
+    found = exporter.compare(lake, "quiet-*", "pr-0")
+    assert (found["verdict"], found["base"]["median_ns"], found["base"]["steps"]) == ("regression", 2_000_000, 30)
+    assert found["warnings"] == ["left out of the base for too few steps: quiet-crashed"]
+    assert exporter.compare(lake, "noisy-*", "pr-0")["verdict"] == "no_change"
+    assert exporter.compare(lake, "quiet-1", "pr-0")["verdict"] == "no_change"
+    assert "quiet-2" not in exporter.compare(lake, "quiet-*", "quiet-2")["base"]["runs"]
+    assert "must be one run" in cli("compare", lake, "pr-0", "noisy-*", status=2).stderr
+    assert "only the candidate" in cli("compare", lake, "pr-*", "pr-0", status=2).stderr
+
+
+def test_the_simulation_judges_what_a_lake_would(lake_of, lake):
+    dice, runs = random.Random(0), {}
+    for name in ("base-1", "base-2", "base-3", "candidate"):
+        runs[name] = noisy_runs.slowed(noisy_runs.record(dice, noisy_runs.NOISY), 0.3 * (name == "candidate"), "sort1")
+        messages = [steps(1, **ops)[0] for ops, _ in runs[name]]
+        for message, (_, wait) in zip(messages, runs[name], strict=True):
+            message.dev_stats[0].node_stats[-1].all_start_micros += wait
+        lake_of(*messages, run=name)
+    *bases, candidate = (noisy_runs.figures(name, recorded) for name, recorded in runs.items())
+    simulated, found = noisy_runs.judged(bases, candidate), exporter.compare(lake, "base-*", "candidate")
+    assert found["candidate"]["median_ns"] == candidate[0].walls.median_ns
+    assert (found["regressions"], found["drift"]) == (simulated.regressions, simulated.drift)
+    assert [op["op_name"] for op in found["regressions"]] == ["sort1"]
+
+
+@pytest.mark.parametrize(("t", "degrees"), [(31.821, 1), (6.965, 2), (3.747, 4), (2.821, 9), (2.364, 100)])
+def test_students_t_agrees_with_the_tables(t, degrees):
+    assert noise.t_limit(0.01, degrees) == pytest.approx(t, abs=1e-3)
+
+
+def xla_profile(module, **lengths):
+    events = []
+    for step in range(5):
+        at = 10_000 * step
+        events.append(("train", at, sum(lengths.values()), {"step_num": step}))
+        for name, length in lengths.items():
+            name = name.replace("_", ".")
+            events.append((name, at, length, {"hlo_op": name, "hlo_module": module, "program_id": 1}))
+            at += length
+    return profile({"/host:CPU": {"main": events}})
+
+
+def test_xla_ops_match_across_numbers_even_without_their_program(lake_of, lake):
+    module = "a_inference_step_{}__XlaMustCompile_true_.{}"
+    lake_of(xla_profile(module.format(12, 7), fusion_1=3000, fusion_2=500, dot_1=900), run="old")
+    lake_of(xla_profile(module.format(45, 9), fusion_1=10, fusion_2=3000, fusion_3=500, dot_2=2000), run="new")
+    assert rows(lake, "SELECT base_op_name, op_name, change_ns FROM regressions('old', 'new') ORDER BY 2") == [
+        ("dot.1", "dot.2", 1100),
+        (None, "fusion.1", 10),
+        ("fusion.1", "fusion.2", 0),
+        ("fusion.2", "fusion.3", 0),
+    ]
+    assert compare(lake, "old", "new", status=3) == ("regression", ["dot.2"])
+
+
+def test_markdown_keeps_names_as_text(lake_of, lake):
+    name, run = "a|b`<img src=x>\n@all [x](y) \\", "**run**"
+    lake_of(*[stats([node(name, 0, 100, "A"), node("other", 100, 100, "B")])] * 5, run="base")
+    lake_of(*[stats([node(name, 0, 900, "A"), node("other", 900, 100, "B")])] * 5, run=run)
+    text = cli("compare", lake, "base", run, "--format", "markdown", status=3).stdout
+    page = ElementTree.fromstring(f"<p>{MarkdownIt('commonmark').enable('table').render(text)}</p>")
+    assert (
+        "".join(page[0].itertext()) == "Regression. **run** takes 1.00 ms a step and base 200 us: 5.00 times as long."
+    )
+    cells = ["".join(cell.itertext()) for cell in page.findall("table")[1].iter("td")]
+    assert cells[:5] == [name.replace("\n", "\\n"), "CPU:0", "100 us", "900 us", "800 us"]
+    assert not {"img", "a"} & {element.tag for element in page.iter()}

@@ -35,6 +35,7 @@ class World:
         self.files, self.clock = {}, 0
         self.turn = threading.Semaphore(0)
         self.fault_rate = 0
+        self.confirmed_labels, self.judged_old = set(), set()
         World.current = self
 
     def put(self, path, content):

@@ -13,6 +13,7 @@ from exporter.lake import log
 from exporter.lake.layout import path_key
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
+from exporter.upkeep import drop
 from tests.lake.simulation import Killed, World
 from tests.support import data
 
@@ -27,10 +28,34 @@ def one_thread_and_small_commits(monkeypatch):
     monkeypatch.setattr(batches, "BATCH_BYTES", 1300)
     monkeypatch.setattr(source_feed, "COMMIT_BYTES", 250)
     monkeypatch.setattr(Lake, "_write_views", lambda *_: None)
+    monkeypatch.setattr(drop, "last_recorded", all_old)
 
 
 def export(**options):
     return exporter.export("sim://logs", LAKE, workers=1, **options)
+
+
+def label(function, *arguments, **options):
+    """Set two labels of this job's own, which must arrive together. Note them if it was told that they did."""
+    world = World.current
+    name = f"job{world.dice.getrandbits(32)}"
+    result = function(*arguments, labels={name: "a", f"{name}'s twin": "b"}, **options)
+    if result["runs"]:
+        world.confirmed_labels.add(name)
+
+
+def check_labels(world, may_be_dropped):
+    found = state()
+    assert len([key for key in found.labels if f"{key}'s twin" in found.labels]) * 2 == len(found.labels)
+    assert may_be_dropped or world.confirmed_labels <= found.labels.keys(), "a label is lost"
+    assert found.files or not found.labels, "a dropped run has labels"
+    assert not found.labels or b"2" in world.files["lake/_lake.json"][0], "the first release would lose these labels"
+
+
+def all_old(lake, states):
+    """Stands in for DuckDB, whose threads the schedule could not order."""
+    World.current.judged_old.update(*(state.traces for state in states))
+    return {state.run: 0 for state in states}
 
 
 JOBS = {
@@ -38,6 +63,9 @@ JOBS = {
     "replace": lambda: export(replace=True),
     "compact": lambda: exporter.compact(LAKE),
     "drop": lambda: exporter.drop(LAKE, run="logs"),
+    "expire": lambda: exporter.drop(LAKE, older_than="1d"),
+    "label": lambda: label(exporter.label, LAKE, run="logs"),
+    "labelled export": lambda: label(export),
 }
 
 
@@ -51,9 +79,13 @@ def steps(world, paths):
     return sorted(found["traces"])
 
 
+def state():
+    return log.read_log(Lake(LAKE).storage, RunState(path_key("logs")))
+
+
 def committed(world):
     """What the views read: the files of the log's state."""
-    return steps(world, log.read_log(Lake(LAKE).storage, RunState(path_key("logs"))).files)
+    return steps(world, state().files)
 
 
 def by_glob(world):
@@ -93,8 +125,10 @@ def run_schedule(seed):
     dice, sources = world.dice, Sources(world)
     commit_loop.prepare(Lake(LAKE, must_exist=False))
     world.fault_rate = dice.choice([0, 0.01, 0.04])
-    waiting = dice.choices(["export"] * 5 + ["compact"] * 3 + ["replace", "drop"], k=dice.randint(3, 6))
-    dropping, replacing = "drop" in waiting, "replace" in waiting
+    kinds = ["export"] * 5 + ["compact"] * 4 + ["label", "labelled export"] * 2 + ["replace", "drop", "expire"]
+    waiting = dice.choices(kinds, k=dice.randint(3, 7))
+    by_name, replacing = "drop" in waiting, "replace" in waiting
+    dropping = by_name or "expire" in waiting
     running, seen = [], set()
     while waiting or running:
         if waiting and (not running or dice.random() < 0.3):
@@ -110,6 +144,8 @@ def run_schedule(seed):
             now = committed(world)
             assert len(now) == len(set(now)), "a step is doubled"
             assert dropping or replacing or seen <= set(now), "a committed step is lost"
+            assert by_name or replacing or len(state().traces) - len(now) <= len(world.judged_old), "a new step expired"
+            check_labels(world, dropping)
             seen = set(now)
     export()
     final = committed(world)
@@ -118,6 +154,7 @@ def run_schedule(seed):
     assert dropping or sources.present() <= set(final)
     assert exporter.compact(LAKE)["ok"]
     assert committed(world) == by_glob(world) == final
+    check_labels(world, dropping)
     if seed % 100 == 0:
         assert [s for (s,) in exporter.connect(LAKE).sql("SELECT step FROM ops ORDER BY 1").fetchall()] == final
 
@@ -155,6 +192,7 @@ def test_after_one_kill_the_next_export_alone_makes_globs_exact(name, source_van
             sources.vanish()
         export()
         assert by_glob(world) == committed(world), operations
+        check_labels(world, may_be_dropped=False)
         if not job.error:
             assert operations > 10
             return

@@ -40,7 +40,7 @@ def test_a_header_names_what_its_view_uses(view):
     db = duckdb.connect()
     select = re.split(r"(?i)\bAS(?: TABLE)?\s", view.statement, maxsplit=1)[1]
     macros = {name for name, other in catalog.views().items() if other.is_macro and f"{name}(" in select}
-    used = sorted(set(relations_in(db, select)) - {"range", "unnest"} | macros)
+    used = sorted(set(relations_in(db, select)) - {"range", "unnest", "_labels"} | macros)
     assert sorted(view.uses) == used, f"the header should say `-- Uses: {', '.join(used)}`"
 
 

@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import shlex
+import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
@@ -14,6 +15,7 @@ import exporter
 from exporter.cli.main import steplake
 from exporter.sql import catalog
 from exporter.tables import declarations
+from tests.support import noisy_runs
 from tests.support.data import ROOT
 from tests.support.lakes import cli
 
@@ -74,6 +76,31 @@ def cookbook_page():
         return re.sub(r"(?m)^\$ (.*)\n[^`]*", lambda match: f"$ {match[1]}\n{run_line(match[1])}", page)
 
 
+def compare_page():
+    """Fill in the simulation's two tables."""
+    machines = {"Quiet": noisy_runs.QUIET, "Noisy": noisy_runs.NOISY}
+    changes = [{"by": 0.05}, {"by": 0.1}, {"by": 0.5}, {"by": 0.1, "op": "sort1"}, {"stall": 10}]
+    tables = {
+        "Base runs": [
+            [name, str(runs), f"{noisy_runs.compare_rate(machine, runs, 10_000):.2%}"]
+            + [f"{noisy_runs.compare_rate(machine, runs, 1000, **change):.0%}" for change in changes]
+            for name, machine in machines.items()
+            for runs in (1, 5, 10)
+        ],
+        "Runs before and after": [
+            [name, f"{before} and {after}", f"{noisy_runs.history_rate(machine, before, after, 2000):.2%}"]
+            + [f"{noisy_runs.history_rate(machine, before, after, 500, by):.0%}" for by in (0.06, 0.1, 0.5)]
+            for name, machine in machines.items()
+            for before, after in ((10, 3), (10, 10), (30, 30))
+        ],
+    }
+    page = (ROOT / "docs/compare.md").read_text()
+    for column, rows in tables.items():
+        old = re.search(rf"(?m)^\| (Machine \| {column} .*) \|(\n\|.*)*", page)
+        page = page.replace(old[0], _table(old[1].split(" | "), rows))
+    return page
+
+
 def surface():
     """One line for each thing that a user's program may rely on."""
     callables = {name: getattr(exporter, name) for name in exporter.__all__ if name != "SteplakeError"}
@@ -98,9 +125,10 @@ GENERATED = {
     "docs/tables.md": tables_page,
     "docs/commands.md": commands_page,
     "docs/cookbook.md": cookbook_page,
+    "docs/compare.md": compare_page,
     "tests/data/surface.json": surface,
 }
 
 if __name__ == "__main__":
-    for path, generate in GENERATED.items():
-        (ROOT / path).write_text(generate())
+    for path in sys.argv[1:] or GENERATED:
+        (ROOT / path).write_text(GENERATED[path]())

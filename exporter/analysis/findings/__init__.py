@@ -35,7 +35,8 @@ def findings(views: RunViews, comparison: Comparison | None = None) -> list[Find
     views.keep("_work", "_device_steps", "_causes", "step_summary", "step_breakdown", "op_costs")
     found = list(_changes(comparison)) if comparison else []
     for query, describe in _SENTENCES.items():
-        found += (replace(describe(row), rule=_shown(query, run=views.run)) for row in views.rows(finding_query(query)))
+        rule = _shown(query, run=views.whole_run)
+        found += (replace(describe(row), rule=rule) for row in views.rows(finding_query(query)))
     return sorted(found, key=lambda finding: (finding.level, -(finding.share or 0)))
 
 
@@ -46,7 +47,8 @@ def _shown(query: str, **variables: str) -> str:
 
 
 def _changes(comparison: Comparison) -> Iterator[Finding]:
-    base, run = comparison["base"]["run"], comparison["candidate"]["run"]
+    name, run = comparison["base"]["run"], comparison["candidate"]["runs"][0]
+    base = comparison["base"]["runs"][-1]  # the query takes one
     evidence = f"regressions({literal(base)}, {literal(run)})"
     for op in comparison["regressions"][:5]:
         parts = []
@@ -56,8 +58,8 @@ def _changes(comparison: Comparison) -> Iterator[Finding]:
             parts.append(f"allocates {size(op['candidate_bytes'] or 0)} a step, against {size(op['base_bytes'] or 0)}")
         rule = _shown("regression", base=base, run=run, op_name=op["op_name"])
         sentence = f"{{0}} {', and '.join(parts)} in {{1}}."
-        yield Finding(Level.REGRESSION, "Regression", sentence, (op["op_name"], base), "", evidence, rule=rule)
+        yield Finding(Level.REGRESSION, "Regression", sentence, (op["op_name"], name), "", evidence, rule=rule)
     if not comparison["regressions"]:
-        level = Level.REGRESSION if comparison["verdict"] == "uniform_slowdown" else Level.NOTE
+        level = Level.REGRESSION if comparison["verdict"] in ("regression", "uniform_slowdown") else Level.NOTE
         sentence, rule = f"Against {{0}}: {as_text(comparison['message'])}", _shown("changes", base=base, run=run)
-        yield Finding(level, "Comparison", sentence, (base,), "", evidence, rule=rule)
+        yield Finding(level, "Comparison", sentence, (name,), "", evidence, rule=rule)

@@ -40,7 +40,7 @@ def _page(lake: Lake, run: str | None, against: str | None) -> tuple[str, list[s
         from plotly.offline import get_plotlyjs
     except ImportError:
         raise MissingExtraError("the report", "report") from None
-    runs = [run] if run else [name for name in lake.run_names() if name != against]
+    runs = [name for name in lake.run_names(run) if run or name != against]
     runs, warnings = first_runs([only_run(runs)] if against else runs)
     links = "".join(f'<a href="#run-{i}">{escape(name)}</a>' for i, name in enumerate(runs))
     articles = "".join(_article(index, RunViews(lake, name), against) for index, name in enumerate(runs))

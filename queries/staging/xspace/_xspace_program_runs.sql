@@ -19,6 +19,7 @@ own_events AS MATERIALIZED (
         device,
         CASE WHEN on_device THEN regexp_replace(name, '\(\d+\)$', '') ELSE name END AS module,
         CASE WHEN on_device THEN _unsigned(regexp_extract(name, '\((\d+)\)$', 1)) END AS program_id,
+        start_ns,
         duration_ns
     FROM _events
     ANTI JOIN op_events USING (trace_id, event_id)
@@ -28,20 +29,21 @@ own_events AS MATERIALIZED (
 of_ops AS (
     SELECT
         run, trace_id, execution_id, device, min(module) AS module, min(program_id) AS program_id,
-        max(start_ns + duration_ns) - min(start_ns) AS duration_ns
-    FROM op_events
+        min(o.start_ns) AS start_ns, max(o.start_ns + duration_ns) - min(o.start_ns) AS duration_ns
+    FROM op_events AS o
     ANTI JOIN own_events USING (trace_id, execution_id, device)
     WHERE execution_id IS NOT NULL
     GROUP BY ALL
 )
 
-SELECT run, device, module, program_id, true AS is_single, duration_ns::HUGEINT AS duration_ns FROM own_events
+SELECT run, trace_id, device, module, program_id, true AS is_single, start_ns, duration_ns::HUGEINT AS duration_ns
+FROM own_events
 
 UNION ALL BY NAME
 
 SELECT
     o.run, o.device, coalesce(e.module, o.module) AS module, CASE WHEN e.run IS NULL THEN o.program_id END AS program_id,
-    true AS is_single, o.duration_ns
+    true AS is_single, trace_id, o.start_ns, o.duration_ns
 FROM of_ops AS o
 LEFT JOIN own_events AS e USING (trace_id, execution_id)
 

@@ -6,8 +6,8 @@ WITH op_events AS MATERIALIZED (
     SELECT
         run, step, occurrence, trace_id, device, op_name, op_type, role, start_ns, duration_ns, awaited_ns, module,
         program_id, num_occurrences AS calls, on_core AND role = 'copy' AS holds_core, line AS lane,
-        event_id AS source_row, framework_name, CASE WHEN on_stream THEN raw_name END AS kernel_name, raw_name, execution_id,
-        copy_details AS detail, on_stream, is_outdated, plane_index, line_index
+        event_id AS source_row, framework_name, CASE WHEN on_stream THEN raw_name END AS kernel_name, raw_name,
+        execution_id, copy_details AS detail, on_stream, is_outdated, plane_index, line_index
     FROM _op_events
 ),
 

@@ -1,0 +1,138 @@
+"""Name the ops that grew, or shrank, by more than the machine's speed and the noise account for."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median, variance
+from typing import cast
+
+from exporter.analysis.gate.noise import Thresholds, median_error
+from exporter.analysis.gate.ops import OpChange, Ops, public
+from exporter.sql.query import Row
+
+_FEWEST_OTHERS = 0.05  # the share of the time that other types of op need, to tell the drift
+# Until base runs show better, an op is taken to vary between runs by this part of the ops' range within one.
+_BETWEEN_PER_WITHIN, _MOST_BETWEEN, _WORTH_RUNS = 0.7, 0.1, 4
+
+
+class Regression(OpChange):
+    slower: bool
+    hungrier: bool
+    excess_ns: int | None
+
+
+class Improvement(OpChange):
+    faster: bool
+    leaner: bool
+    saved_ns: int | None
+
+
+def _typical(weighted: list[tuple[float, float]], default: float) -> float:
+    """Return the median of (value, weight) pairs."""
+    left = sum(weight for _, weight in weighted) / 2
+    for value, weight in sorted(weighted):
+        if (left := left - weight) <= 0:
+            return value
+    return default
+
+
+def typical_slowdown(ops: list[Row], old: str = "base", new: str = "candidate") -> float:
+    """Return the slowdown of the typical nanosecond. More calls of an op are no sign of a slower machine."""
+
+    def ratio(op: Row) -> float:
+        more_calls = max(1.0, (op[f"{new}_calls"] or 1) / (op[f"{old}_calls"] or 1))
+        return float(op[f"{new}_ns"] / op[f"{old}_ns"] / more_calls)
+
+    return _typical([(ratio(op), op[f"{old}_ns"]) for op in timed(ops)], 1.0)
+
+
+def timed(ops: list[Row]) -> list[Row]:
+    return [op for op in ops if op["base_ns"] and op["candidate_ns"]]
+
+
+class Blame:
+    def __init__(self, ops: list[Row], bases: Sequence[Ops], limits: Thresholds) -> None:
+        self._ops, self._timed, self._bases, self._limits = ops, timed(ops), bases, limits
+        self._total_ns = sum(op["base_ns"] for op in self._timed)
+        within = max(
+            _typical([((op[f"{side}_spread_ns"] or 0) / op[f"{side}_ns"], op[f"{side}_ns"]) for op in self._timed], 0)
+            for side in ("base", "candidate")
+        )
+        self._assumed_between = min(_MOST_BETWEEN, _BETWEEN_PER_WITHIN * within)
+
+    def regressions(self, step_ns: float) -> list[Regression]:
+        return [
+            cast(Regression, public(op) | {"slower": bool(ns), "hungrier": bool(size), "excess_ns": ns})
+            for op, ns, size in self._ranked("base", "candidate", step_ns)
+        ]
+
+    def improvements(self, step_ns: float) -> list[Improvement]:
+        """An op has improved if going back to the base would be a regression."""
+        return [
+            cast(Improvement, public(op) | {"faster": bool(ns), "leaner": bool(size), "saved_ns": ns})
+            for op, ns, size in self._ranked("candidate", "base", step_ns)
+        ]
+
+    def _ranked(self, old: str, new: str, step_ns: float) -> list[tuple[Row, int | None, int | None]]:
+        return sorted(self._grown(old, new, step_ns), key=lambda found: (-(found[1] or 0), -(found[2] or 0)))
+
+    def _grown(self, old: str, new: str, step_ns: float) -> Iterator[tuple[Row, int | None, int | None]]:
+        limits = self._limits
+
+        def growth(op: Row, unit: str) -> int:
+            return int((op[f"{new}_{unit}"] or 0) - (op[f"{old}_{unit}"] or 0))
+
+        # A renamed op is removed and added, so an added one counts only if the sum has grown.
+        net = {unit: sum(growth(op, unit) for op in self._ops if op["status"] != "both") for unit in ("ns", "bytes")}
+        floor = limits["min_step_share"] * step_ns
+        for op in self._ops:
+            is_added = not op[f"{old}_runs"]
+            sides = [new] if is_added else [old, new]
+            if any(op[f"{side}_steps"] < limits["min_steps"] * max(1, op[f"{side}_runs"]) for side in sides):
+                continue
+            ns = size = None
+            if growth(op, "ns") > floor:
+                others = self._others(op)
+                drift = max(1.0, typical_slowdown(others, old, new))
+                if not is_added or net["ns"] > floor * drift:
+                    ns = self._excess(op, old, new, "ns", drift, floor * drift, self._time_variance(op, others))
+            if growth(op, "bytes") > limits["min_bytes"] and (not is_added or net["bytes"] > limits["min_bytes"]):
+                size = self._excess(op, old, new, "bytes", 1.0, limits["min_bytes"], self._size_variance(op))
+            if ns or size:
+                yield op, ns, size
+
+    def _others(self, op: Row) -> list[Row]:
+        """Ops of one type tend to regress together, so they do not vouch for each other if others can."""
+        others = [other for other in self._timed if other["op_type"] != op["op_type"]]
+        if sum(other["base_ns"] for other in others) < _FEWEST_OTHERS * self._total_ns:
+            return [other for other in self._timed if other is not op]
+        return others
+
+    def _time_variance(self, op: Row, others: list[Row]) -> float:
+        """Return how much the op's time varies from run to run, relative to itself and apart from each run's drift."""
+
+        def share_in(base: Ops, row: Row) -> float:
+            return float((base[row["op_key"]]["median_ns"] or 0) / row["base_ns"]) if row["op_key"] in base else 0.0
+
+        seen = [
+            share / _typical([(s, other["base_ns"]) for other in others if (s := share_in(base, other))], 1.0)
+            for base in (self._bases if op["base_ns"] and len(self._bases) > 1 else ())
+            if (share := share_in(base, op))
+        ]
+        observed = (len(seen) - 1) * variance(seen) if len(seen) > 1 else 0
+        return (_WORTH_RUNS * self._assumed_between**2 + observed) / (_WORTH_RUNS + max(0, len(seen) - 1))
+
+    def _size_variance(self, op: Row) -> float:
+        sizes = [base[op["op_key"]]["median_bytes"] or 0 for base in self._bases if op["op_key"] in base]
+        return float(variance(sizes) / median(sizes) ** 2) if len(sizes) > 1 and median(sizes) else 0.0
+
+    def _excess(self, op: Row, old: str, new: str, unit: str, drift: float, floor: float, between: float) -> int | None:
+        """Return how far an op grew beyond the drift, if that passes every threshold."""
+        expected = (op[f"{old}_{unit}"] or 0) * drift
+        excess = (op[f"{new}_{unit}"] or 0) - expected
+        noise = math.hypot(
+            median_error(op[f"{old}_spread_{unit}"], op[f"{old}_steps"]) * drift,
+            median_error(op[f"{new}_spread_{unit}"], op[f"{new}_steps"]),
+            expected * math.sqrt(between * (1 + 1 / max(1, op["base_runs"]))),
+        )
+        least = max(floor, self._limits["min_change"] * expected, self._limits["sigmas"] * noise)
+        return round(excess) if excess > least else None

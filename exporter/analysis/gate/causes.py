@@ -1,0 +1,62 @@
+"""Which causes of time differ between two loops."""
+
+from collections import Counter, defaultdict
+from typing import TypedDict
+
+from exporter.analysis.gate.loop import Loop
+from exporter.analysis.gate.noise import Thresholds
+from exporter.sql.query import Row, fetch
+from exporter.sql.snapshot import Snapshot
+
+
+class CauseChange(TypedDict):
+    """Times are means per step, with what follows each step and without each run's slowest."""
+
+    cause: str
+    detail: str | None  # the stage, program or function within it that changed most
+    base_ns: int
+    candidate_ns: int
+    change_ns: int
+
+
+def cause_changes(snapshot: Snapshot, base: Loop, candidate: Loop, limits: Thresholds) -> list[CauseChange]:
+    """Return the causes that changed by a notable share of the base step, the largest growth first."""
+    rows = fetch(snapshot, "SELECT trace_id, step, occurrence, is_between, cause, detail, duration_ns FROM _causes")
+    before, after = _per_step(base, rows), _per_step(candidate, rows)
+    changes = []
+    for cause in sorted(before.keys() | after.keys()):
+        base_ns, candidate_ns = round(sum(before[cause].values())), round(sum(after[cause].values()))
+        if abs(candidate_ns - base_ns) > limits["min_step_share"] * base.periods.median_ns:
+            more, less = (after[cause], before[cause]) if candidate_ns > base_ns else (before[cause], after[cause])
+            detail = max(more, key=lambda name: (more[name] - less.get(name, 0), name or ""))
+            changes.append(
+                CauseChange(
+                    cause=cause,
+                    detail=detail,
+                    base_ns=base_ns,
+                    candidate_ns=candidate_ns,
+                    change_ns=candidate_ns - base_ns,
+                )
+            )
+    return sorted(changes, key=lambda change: -change["change_ns"])
+
+
+def _per_step(loop: Loop, rows: list[Row]) -> defaultdict[str, dict[str | None, float]]:
+    """Return the time by cause, and then by the detail that led in each step."""
+    slowest = None if loop.program or len(loop.turns) < 2 else max(loop.turns, key=loop.turns.__getitem__)
+    kept = [step for step in loop.rows if step.key != slowest]
+    # Without markers the whole profile is one step, which holds the executions and the time between them.
+    has_period = {
+        (s.trace_id, None, 1) if loop.program else (s.trace_id, s.step, s.occurrence): bool(
+            s.period_ns and not s.program
+        )
+        for s in kept
+    }
+    totals: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
+    for row in rows:
+        key = row["trace_id"], row["step"], row["occurrence"]
+        if key in has_period and (has_period[key] or not row["is_between"]):
+            totals[row["cause"]][row["detail"]] += row["duration_ns"]
+    return defaultdict(
+        dict, {cause: {name: ns / len(kept) for name, ns in named.items()} for cause, named in totals.items()}
+    )

@@ -1,0 +1,139 @@
+"""The steps of one run or capture, and whether a candidate's are slower than its bases'."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean, median, stdev
+from typing import NamedTuple
+
+from exporter.analysis.gate import noise
+from exporter.analysis.gate.noise import DEFAULTS, Thresholds
+from exporter.sql.query import fetch
+from exporter.sql.snapshot import Snapshot
+
+_STALL = 2  # a stalled step takes over this many times the median
+_FALSE_ALARMS = 0.007  # of the test against many runs; the other tests need the rest of 1%
+
+StepKey = tuple[int | None, int, str]  # the same for each host's row
+
+
+class Step(NamedTuple):
+    trace_id: int
+    step: int | None
+    occurrence: int
+    repeat: str
+    wall_ns: int
+    period_ns: int | None = None
+    program: str | None = None
+
+    @property
+    def key(self) -> StepKey:
+        return self.step, self.occurrence, self.repeat
+
+
+class Lengths(NamedTuple):
+    median_ns: float
+    spread_ns: float
+    steps: int
+
+    @property
+    def error_ns(self) -> float:
+        return noise.median_error(self.spread_ns, self.steps)
+
+
+@dataclass(frozen=True)
+class Loop:
+    name: str
+    rows: Sequence[Step]
+
+    @property
+    def program(self) -> str | None:
+        """The program whose executions stand in for steps, if there are no markers."""
+        return self.rows[0].program
+
+    @cached_property
+    def steps(self) -> int:
+        return sum(step is not None for step, *_ in self.turns)
+
+    @cached_property
+    def turns(self) -> dict[StepKey, int]:
+        """Each step's time with what follows it, on the slowest host."""
+        found: dict[StepKey, int] = defaultdict(int)
+        for row in self.rows:
+            found[row.key] = max(found[row.key], row.wall_ns, row.period_ns or 0)
+        return found
+
+    @cached_property
+    def walls(self) -> Lengths:
+        lengths = [row.wall_ns for row in self.rows]
+        return Lengths(median(lengths), noise.spread(lengths), self.steps)
+
+    @cached_property
+    def periods(self) -> Lengths:
+        """From one step to the next, or else the steps alone."""
+        lengths = [row.period_ns for row in self.rows if row.period_ns is not None]
+        return Lengths(median(lengths), noise.spread(lengths), self.steps - 1) if lengths else self.walls
+
+    @cached_property
+    def stalls(self) -> list[float]:
+        """What each stalled step lost, the worst last."""
+        lengths = list(self.turns.values())
+        usual = median(lengths)
+        limit = max(_STALL * usual, usual + DEFAULTS["sigmas"] * noise.spread(sorted(lengths)[: len(lengths) // 2 + 1]))
+        return sorted(length - usual for length in lengths if length > limit)
+
+    @property
+    def stall_ns(self) -> float:
+        """What recurring stalls add to a step. The worst is left out, since any run may have one, or a warm-up."""
+        return sum(self.stalls[:-1]) / len(self.turns)
+
+
+def read_loops(snapshot: Snapshot, names: list[str]) -> dict[str, Loop]:
+    """Return the loops of those runs and captures that hold timings."""
+
+    def read(macro: str, members: list[str]) -> dict[str, Loop]:
+        rows = defaultdict(list)
+        for row in fetch(snapshot, f"FROM {macro}($names)", names=members) if members else ():
+            rows[row.pop("member")].append(Step(**row))
+        return {name: Loop(name, [r for r in found if r.step is not None] or found) for name, found in rows.items()}
+
+    loops = read("_loop_steps", names)
+    return loops | read("_program_steps", [name for name, loop in loops.items() if not loop.steps])
+
+
+def typical(loops: Sequence[Loop]) -> Loop:
+    return sorted(loops, key=lambda loop: loop.periods.median_ns + loop.stall_ns)[(len(loops) - 1) // 2]
+
+
+def clear_ratio(
+    bases: Sequence[Loop], candidate: Loop, lengths_of: Callable[[Loop], Lengths], limits: Thresholds
+) -> float:
+    """Return the candidate's median over the bases', or 1 if the difference is within the noise."""
+    before, after = [lengths_of(loop) for loop in bases], lengths_of(candidate)
+    if not all(lengths.median_ns for lengths in (*before, after)):
+        return 1.0
+    usual, logs = median(b.median_ns for b in before), [math.log(b.median_ns) for b in before]
+    ratio, runs = after.median_ns / usual, len(bases)
+    between = stdev(logs) * math.sqrt(1 + 1 / runs) if runs > 1 else 0
+    if runs >= noise.MANY_RUNS:
+        limit = noise.t_limit(_FALSE_ALARMS, runs - 1) * limits["sigmas"] / DEFAULTS["sigmas"]
+        # A candidate of few or uneven steps is less sure than the base runs, whose spread holds their own error.
+        unsure = (after.error_ns / after.median_ns) ** 2 - 4 * fmean((b.error_ns / b.median_ns) ** 2 for b in before)
+        is_clear = abs(math.log(after.median_ns) - fmean(logs)) > limit * math.sqrt(between**2 + max(0, unsure))
+    else:
+        within = math.hypot(median(b.error_ns for b in before), after.error_ns)
+        is_clear = abs(after.median_ns - usual) > limits["sigmas"] * max(within, between * usual)
+    return ratio if is_clear and max(ratio, 1 / ratio) > 1 + limits["min_step_change"] else 1.0
+
+
+def stalls_more(one: Sequence[Loop], other: Sequence[Loop], limits: Thresholds) -> bool:
+    """Return whether the typical loop of `one` loses clearly more to stalls than nine in ten of `other`."""
+
+    def shares(loops: Sequence[Loop]) -> list[float]:
+        return sorted(loop.stall_ns / (median(loop.turns.values()) or 1) for loop in loops)
+
+    # Stalls of the same length are a larger share of a step that has got faster.
+    more_ns = median(loop.stall_ns for loop in one) > 2 * median(loop.stall_ns for loop in other)
+    return more_ns and median(shares(one)) > 2 * shares(other)[len(other) * 9 // 10] + limits["min_change"]

@@ -1,0 +1,147 @@
+"""Weigh the ops, the steps and their causes into one verdict. Messages hold no user's text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from statistics import median
+from typing import Literal
+
+from exporter.analysis.gate.blame import Blame, Improvement, Regression, timed, typical_slowdown
+from exporter.analysis.gate.causes import CauseChange
+from exporter.analysis.gate.loop import Loop, clear_ratio, stalls_more, typical
+from exporter.analysis.gate.noise import MANY_RUNS, Thresholds
+from exporter.analysis.gate.ops import Ops, side_by_side
+from exporter.base import units
+from exporter.sql.query import Row
+
+Verdict = Literal["regression", "uniform_slowdown", "too_few_steps", "no_change"]
+
+_BEYOND_A_BUSY_HOST = 2  # time outside the ops may grow this many times more than theirs, before it is blamed
+_WORDS = {
+    "compute": "computing",
+    "collective": "collectives",
+    "copy": "copies",
+    "input": "waiting for input",
+    "compile": "compiling",
+    "host": "the host",
+    "unknown": "time that the profiler lost",
+}
+
+
+@dataclass
+class Judgement:
+    verdict: Verdict
+    sentences: list[str]
+    ops: list[Row]
+    drift: float
+    regressions: list[Regression] = field(default_factory=list)
+    improvements: list[Improvement] = field(default_factory=list)
+    causes: list[CauseChange] = field(default_factory=list)
+
+
+def decide(
+    bases: Sequence[Loop],
+    candidate: Loop,
+    ops_of: dict[str, Ops],
+    limits: Thresholds,
+    find_causes: Callable[[Loop], list[CauseChange]],
+) -> Judgement:
+    """`find_causes` compares the candidate with one base. It is costly, and is called only if the steps changed."""
+    base_ops = [ops_of[base.name] for base in bases]
+    ops = side_by_side(base_ops, ops_of[candidate.name])
+    found = Judgement("no_change", [], ops, typical_slowdown(ops))
+    if min(loop.steps for loop in (*bases, candidate)) < limits["min_steps"]:
+        found.verdict, found.sentences = "too_few_steps", _too_few(max(base.steps for base in bases), candidate, limits)
+    else:
+        _Weighing(found, bases, candidate, limits).weigh(base_ops, find_causes)
+    if all(2 * sum(op[f] for op in timed(ops)) < sum(op[f] or 0 for op in ops) for f in ("base_ns", "candidate_ns")):
+        found.sentences.append("Most of either run's time is in ops that the other lacks; is it the same model?")
+    return found
+
+
+def _too_few(base_steps: int, candidate: Loop, limits: Thresholds) -> list[str]:
+    sentences = [
+        f"Too few steps to tell a change from noise: {base_steps} and {candidate.steps}, "
+        f"where {limits['min_steps']} of each are needed."
+    ]
+    if not base_steps or not candidate.steps:
+        sentences.append("A profile needs step markers, such as jax.profiler.StepTraceAnnotation with step_num.")
+    return sentences
+
+
+class _Weighing:
+    def __init__(self, found: Judgement, bases: Sequence[Loop], candidate: Loop, limits: Thresholds) -> None:
+        self.found, self.bases, self.candidate, self.limits = found, bases, candidate, limits
+        self.step_ratio = clear_ratio(bases, candidate, attrgetter("walls"), limits)
+        self.loop_ratio = clear_ratio(bases, candidate, attrgetter("periods"), limits)
+        self.growth = max(self.step_ratio, self.loop_ratio)
+        self.stalls_more = stalls_more([candidate], bases, limits)
+        self.stalls_less = stalls_more(bases, [candidate], limits)
+
+    def weigh(self, base_ops: list[Ops], find_causes: Callable[[Loop], list[CauseChange]]) -> None:
+        found, limits = self.found, self.limits
+        has_changed = self.step_ratio != 1 or self.loop_ratio != 1
+        if has_changed and len(self.bases) >= MANY_RUNS:  # the change is established, so less evidence names its op
+            limits = Thresholds(**limits)
+            limits["min_change"] = min(limits["min_change"], limits["min_step_change"])
+        blame, base_ns = Blame(found.ops, base_ops, limits), median(base.walls.median_ns for base in self.bases)
+        found.regressions, found.improvements = blame.regressions(base_ns), blame.improvements(base_ns)
+        if has_changed or self.stalls_more or self.stalls_less:
+            found.causes = find_causes(typical(self.bases))
+        if faults := self._faults():
+            found.verdict, found.sentences = "regression", faults
+        elif self.growth > 1:
+            found.verdict, found.sentences = "uniform_slowdown", [f"{self._slowdown()}. No op is blamed."]
+        gains = self._gains()
+        if not found.sentences:
+            gains.append("Nothing got slower or hungrier by more than the noise.")
+        found.sentences += gains
+        if not self.stalls_more and len(self.candidate.stalls) == 1 and not any(base.stalls for base in self.bases):
+            lost = units.duration(self.candidate.stalls[0])
+            found.sentences.append(f"One step stalled for {lost}; a stall counts only if it recurs.")
+
+    def _faults(self) -> list[str]:
+        found, candidate, faults = self.found, self.candidate, []
+        if found.regressions:
+            faults.append(f"{units.counted(len(found.regressions), 'op')} regressed beyond the noise.")
+        waits = [_WORDS[cause["cause"]] for cause in found.causes if self._is_to_blame(cause)]
+        if self.stalls_more:
+            lost = units.duration(sum(candidate.stalls))
+            where = f", mostly to {units.listed(waits)}" if waits else ""
+            faults.append(f"{len(candidate.stalls):,} of {candidate.steps:,} steps stalled, and lost {lost}{where}.")
+        elif self.growth > 1 and waits and not candidate.program:
+            faults.append(f"Each step loses more time to {units.listed(waits)}.")
+        if not faults and self.growth > 1 and len(self.bases) >= MANY_RUNS:
+            faults.append(f"{self._slowdown()}. That is beyond the spread of the {len(self.bases):,} base runs.")
+        elif not faults and self.growth > _BEYOND_A_BUSY_HOST * max(1.0, found.drift):
+            faults.append(f"{self._slowdown()}.")
+        return faults
+
+    def _is_to_blame(self, cause: CauseChange) -> bool:
+        """A busy machine adds to the host's time, but not to that of one function or wait out of all proportion."""
+        is_named = cause["cause"] not in ("compute", "host", "unknown") or (
+            cause["cause"] == "host" and (self.stalls_more or ".py:" in (cause["detail"] or ""))
+        )
+        expected_ns = cause["base_ns"] * max(1.0, self.found.drift)
+        least_ns = max(self.limits["min_step_change"] * self.candidate.periods.median_ns, expected_ns)
+        return is_named and cause["candidate_ns"] - expected_ns > least_ns
+
+    def _slowdown(self) -> str:
+        if self.step_ratio <= 1 or self.loop_ratio > self.step_ratio * (1 + self.limits["min_change"]):
+            return f"The loop takes {self.loop_ratio:.2f} times as long, but the time is lost between steps"
+        if self.found.drift > 1 + (self.step_ratio - 1) / 2:
+            why = "the slowdown is spread over the ops alike, as on a busier or slower machine"
+        else:
+            why = "no one op accounts for it"
+        return f"The step takes {self.step_ratio:.2f} times as long, but {why}"
+
+    def _gains(self) -> list[str]:
+        gains = []
+        what, ratio = ("step", self.step_ratio) if self.step_ratio < 1 else ("loop", self.loop_ratio)
+        if ratio < 1 and self.growth <= 1 and not self.stalls_more:
+            gains.append(f"The {what} is {1 / ratio:.2f} times as fast.")
+        if self.stalls_less:
+            gains.append("It loses less time to stalls.")
+        if self.found.improvements:
+            gains.append(f"{units.counted(len(self.found.improvements), 'op')} improved.")
+        return gains

@@ -1,0 +1,154 @@
+"""List runs in order of time, and name each lasting change in their step time."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import fmean, median
+from typing import TypedDict
+
+from exporter.analysis.change_points import LASTING, levels
+from exporter.analysis.compare import thresholds_for, weigh
+from exporter.analysis.gate import noise
+from exporter.analysis.gate.blame import Improvement, Regression
+from exporter.analysis.gate.causes import CauseChange
+from exporter.analysis.gate.loop import Loop, read_loops, typical
+from exporter.base import units
+from exporter.base.errors import SteplakeError
+from exporter.lake.labels import Labels, checked
+from exporter.lake.root import Chosen, Lake
+from exporter.sql.query import fetch
+from exporter.sql.snapshot import Member, Snapshot
+from exporter.storage.filesystem import Location, Options
+
+_RUNS_BEFORE, _RUNS_AFTER = 10, 5  # those nearest a change, which are compared to find its cause
+
+
+class HistoryRun(TypedDict):
+    run: str  # RUN@CAPTURE when going by capture
+    started_at: str | None
+    labels: dict[str, str]
+    steps: int
+    median_step_ns: int | None
+    mean_step_ns: int | None
+    program: str | None  # whose executions stand in for steps
+
+
+class LabelChange(TypedDict):
+    before: str | None
+    after: str | None
+
+
+class Change(TypedDict):
+    run: str  # the first after it
+    previous_run: str
+    before_ns: int
+    after_ns: int
+    with_stalls: bool  # the median step held, so those two include recurring stalls and the time between steps
+    labels: dict[str, LabelChange]
+    ops: list[Regression] | list[Improvement]
+    causes: list[CauseChange]
+
+
+class History(TypedDict):
+    runs: list[HistoryRun]
+    changes: list[Change]
+    warnings: list[str]
+
+
+def history(
+    lake: Location, *, run: str | None = None, labels: Labels | None = None, storage_options: Options | None = None
+) -> History:
+    """Return runs in order of time, and each lasting change, with the labels that differ and what is to blame.
+
+    `run` is a glob, and `labels` keeps the runs that have them all. One run with several captures goes by capture.
+    """
+    opened = Lake(lake, storage_options)
+    snapshot = Snapshot(opened, _chosen(opened, run, checked(labels)))
+    members = snapshot.members
+    if len(members) == 1 and members[0].capture is None and len(captures := snapshot.captures(members[0].run)) > 1:
+        members = [Member(members[0].run, capture) for capture in captures]
+    names = [member.name for member in members]
+    sql = "SELECT member, min(start_ns) AS ns FROM _members($names) JOIN _recorded USING (trace_id) GROUP BY member"
+    started = {row["member"]: row["ns"] for row in fetch(snapshot, sql, names=names) if row["ns"] is not None}
+    loops = {name: loop for name, loop in read_loops(snapshot, names).items() if loop.steps}
+    members.sort(key=lambda m: (m.name not in started, started.get(m.name), units.in_natural_order(m.name)))
+    runs = [_run(m.name, started.get(m.name), snapshot.labels[m.run], loops.get(m.name)) for m in members]
+    series = [loops[one["run"]] for one in runs if one["run"] in loops]
+    labels_of = {one["run"]: one["labels"] for one in runs}
+    changes = [_change(opened, labels_of, series, *found) for found in lasting_changes(series)]
+    warnings = snapshot.warnings()
+    if undated := [loop.name for loop in series if loop.name not in started]:
+        warnings.append(f"put last, by name, since nothing says when they were recorded: {units.listed(undated)}")
+    if len(series) < 2 * LASTING:
+        warnings.append(f"a change shows only among {2 * LASTING} or more runs with steps, and there are {len(series)}")
+    return History(runs=runs, changes=changes, warnings=warnings)
+
+
+def _chosen(lake: Lake, run: str | None, labels: dict[str, str]) -> list[Chosen]:
+    named = lake.choose(run) if run else [Chosen(state) for state in lake.states().values() if state.files]
+    if chosen := [one for one in named if all(one.state.labels.get(key, "") == labels[key] for key in labels)]:
+        return chosen
+    raise SteplakeError(f"no such run has {units.pairs(labels)}" if named else "the lake holds no run")
+
+
+def _run(name: str, started_ns: int | None, labels: dict[str, str], loop: Loop | None) -> HistoryRun:
+    return HistoryRun(
+        run=name,
+        started_at=None if started_ns is None else units.iso_moment(started_ns),
+        labels=labels,
+        steps=loop.steps if loop else 0,
+        median_step_ns=round(loop.walls.median_ns) if loop else None,
+        mean_step_ns=round(fmean(row.wall_ns for row in loop.rows)) if loop else None,
+        program=loop.program if loop else None,
+    )
+
+
+def _time(loop: Loop, with_stalls: bool) -> float:
+    return loop.periods.median_ns + loop.stall_ns if with_stalls else loop.walls.median_ns
+
+
+def lasting_changes(series: list[Loop]) -> list[tuple[list[int], list[int], bool]]:
+    """Return the runs before and after each change, and whether it shows only with stalls."""
+
+    def changes(with_stalls: bool, least: float) -> Iterator[tuple[list[int], list[int], bool]]:
+        for before, after in pairwise(levels([_time(loop, with_stalls) for loop in series], least)):
+            yield before, after, with_stalls
+
+    of_medians = list(changes(False, noise.MIN_CHANGE_OVER_MANY_RUNS))
+    of_stalls = [
+        change
+        for change in changes(True, noise.DEFAULTS["min_change"])
+        if all(abs(change[1][0] - after[0]) >= LASTING for _, after, _ in of_medians)
+    ]
+    return sorted(of_medians + of_stalls, key=lambda change: change[1][0])
+
+
+def _change(
+    lake: Lake,
+    labels_of: dict[str, dict[str, str]],
+    series: list[Loop],
+    before: list[int],
+    after: list[int],
+    with_stalls: bool,
+) -> Change:
+    before_ns, after_ns = (round(median(_time(series[i], with_stalls) for i in side)) for side in (before, after))
+    bases, candidate = [series[i] for i in before[-_RUNS_BEFORE:]], typical([series[i] for i in after[:_RUNS_AFTER]])
+    # The runs show that the change is real, so their steps need not.
+    fewest_steps = min(noise.DEFAULTS["min_steps"], *(loop.steps for loop in (*bases, candidate)))
+    limits = thresholds_for(noise.MANY_RUNS, {"min_steps": fewest_steps, "min_change": noise.MIN_CHANGE_OVER_MANY_RUNS})
+    found = weigh(lake, Snapshot(lake, [loop.name for loop in (*bases, candidate)]), bases, candidate, limits)
+    previous, first = series[before[-1]].name, series[after[0]].name
+    old, new = labels_of[previous], labels_of[first]
+    return Change(
+        run=first,
+        previous_run=previous,
+        before_ns=before_ns,
+        after_ns=after_ns,
+        with_stalls=with_stalls,
+        labels={
+            key: LabelChange(before=old.get(key), after=new.get(key))
+            for key in sorted(old | new)
+            if old.get(key) != new.get(key)
+        },
+        ops=found.regressions if after_ns > before_ns else found.improvements,
+        causes=found.causes,
+    )

@@ -1,0 +1,86 @@
+"""The command that shows how runs have changed over time."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import exporter
+from exporter.base import units
+from exporter.cli.common import Command, json_option, label_option, print_json, printable, storage_option, warn
+from exporter.cli.compare import tables
+from exporter.cli.table import print_table
+
+if TYPE_CHECKING:
+    from exporter.analysis.history import Change, History
+
+_BAR = 20
+_MOST_OPS = 5
+
+
+@click.command(cls=Command)
+@click.argument("lake")
+@click.option("--run", metavar="GLOB", help="Only these runs, which should be of one model. Default: all.")
+@label_option("Only runs with this label. Repeatable.")
+@json_option
+@storage_option
+def history(lake: str, as_json: bool, **options: Any) -> None:
+    """Chart runs in order of time, and name each lasting change with what is to blame.
+
+    One run with several captures goes by capture.
+
+    \b
+    Examples:
+      steplake history lake/ --run 'nightly-*'
+      steplake history lake/ --label branch=main --label model=resnet
+    """
+    result = exporter.history(lake, **options)
+    for warning in result["warnings"]:
+        warn(warning)
+    if as_json:
+        print_json(result)
+        return
+    _print_runs(result)
+    for change in result["changes"]:
+        _print_change(change)
+    if not result["changes"]:
+        click.echo("\nNo lasting change stands out from the noise.")
+
+
+def _print_runs(result: "History") -> None:
+    runs, firsts = result["runs"], {change["run"] for change in result["changes"]}
+    longest = max(run["median_step_ns"] or 0 for run in runs)
+    block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
+    columns: dict[str, list[Any]] = {
+        "run": [run["run"] for run in runs],
+        "started_at": [run["started_at"] and run["started_at"][:16].replace("T", " ") for run in runs],
+        "steps": [run["steps"] for run in runs],
+        "median_step_ns": [run["median_step_ns"] for run in runs],
+        "mean_step_ns": [run["mean_step_ns"] for run in runs],
+        "median": [
+            block * round(_BAR * (run["median_step_ns"] or 0) / (longest or 1)) + " <" * (run["run"] in firsts)
+            for run in runs
+        ],
+        "executions_of": [run["program"] or "" for run in runs],
+        "labels": [units.pairs(run["labels"]) for run in runs],
+    }
+    shown = {name: cells for name, cells in columns.items() if set(cells) != {""}}
+    print_table(list(shown), zip(*shown.values(), strict=True))
+
+
+def _print_change(change: "Change") -> None:
+    before, after = change["before_ns"], change["after_ns"]
+    what = "a step, with stalls and the time between steps," if change["with_stalls"] else "a step"
+    times = (
+        f"{units.duration(after)} instead of {units.duration(before)}: {units.times(max(1, after) / max(1, before))}"
+    )
+    click.secho("\n" + printable(f"From {change['run']} on, {what} takes {times}."), bold=True)
+    for key, values in change["labels"].items():
+        old, new = values["before"] or "(none)", values["after"] or "(none)"
+        click.echo(printable(f"Since {change['previous_run']}, {key} went from {old} to {new}."))
+    found = list(tables(change["ops"][:_MOST_OPS], change["causes"]))
+    for table in found:
+        click.echo()
+        print_table(*table)
+    if not found:
+        click.echo("No one op or cause accounts for it, as when the machine changes.")

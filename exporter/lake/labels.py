@@ -1,0 +1,45 @@
+"""A run's labels: what they may hold, and how they change."""
+
+from collections.abc import Mapping
+
+from exporter.base import limits
+from exporter.base.errors import UsageError
+from exporter.lake.commit import Attempt, races
+from exporter.lake.records import Entry
+from exporter.lake.root import Lake
+from exporter.lake.state import RunState
+
+Labels = Mapping[str, str | int | float]
+
+
+def checked(labels: Labels | None) -> dict[str, str]:
+    """Return the labels as text. Values are never echoed, since a mistaken one may be a secret."""
+    if labels is not None and not isinstance(labels, Mapping):
+        raise UsageError("labels must be a mapping of keys to values")
+    found = {}
+    for key, value in (labels or {}).items():
+        if not isinstance(key, str) or not key.strip() or "=" in key or len(key) > limits.LABEL_KEY_CHARACTERS:
+            raise UsageError(f"a label's key must be 1 to {limits.LABEL_KEY_CHARACTERS} characters of text, without =")
+        if not isinstance(value, str | int | float):
+            raise UsageError(f"the label {key!r} must be text or a number, not {type(value).__name__}")
+        text = found[key] = str(value)
+        if len(text) > limits.LABEL_VALUE_CHARACTERS:
+            raise UsageError(f"the label {key!r} is longer than {limits.LABEL_VALUE_CHARACTERS:,} characters")
+        if (key + text).encode(errors="replace").decode() != key + text:
+            raise UsageError(f"the label {key!r} is not Unicode text")
+    return found
+
+
+def set_labels(lake: Lake, state: RunState, labels: dict[str, str]) -> RunState:
+    """Commit the labels that differ from the run's. An empty value removes one."""
+    for _ in races(state.run):
+        changed = {key: value for key, value in labels.items() if state.labels.get(key, "") != value}
+        if not changed or not state.files:
+            break
+        lake.allow_labels()
+        with Attempt(lake.storage, state) as attempt:
+            won = attempt.commit(Entry(state.run, labels=changed))
+        state = attempt.state
+        if won:
+            break
+    return state

@@ -1,0 +1,46 @@
+-- Question: Which runs are there, and how fast was each?
+-- Row: One run, in order of time.
+-- Profiles: Without step markers there are no steps, and `programs` has the time of an execution.
+-- Columns:
+--   run: The run.
+--   started_at: When its first trace was recorded, in UTC; NULL if no trace says.
+--   labels: Its labels, as in labels['commit'].
+--   steps: How many steps were traced.
+--   median_step_ns: The median of their wall_ns in step_summary.
+--   mean_step_ns: The mean, which also shows stalls.
+--   peak_bytes: The highest peak_bytes in step_summary.
+--   last_recorded_at: When its newest trace was recorded, which `drop --older-than` goes by.
+-- Uses: _recorded, step_summary
+CREATE OR REPLACE VIEW runs AS
+WITH times AS (
+    SELECT run, min(start_ns) AS start_ns, max(end_ns) AS end_ns FROM _recorded GROUP BY run
+),
+
+labelled AS (
+    SELECT run, map(list(key ORDER BY key), list(value ORDER BY key)) AS pairs FROM _labels GROUP BY run
+),
+
+figures AS (
+    SELECT
+        run,
+        _step_count(step, occurrence, capture, trace_id) AS step_count,
+        _bigint(median(wall_ns) FILTER (step IS NOT NULL)) AS median_step_ns,
+        _bigint(avg(wall_ns) FILTER (step IS NOT NULL)) AS mean_step_ns,
+        max(peak_bytes) AS peak_bytes
+    FROM step_summary
+    GROUP BY run
+)
+
+SELECT
+    run,
+    make_timestamp(start_ns // 1000) AS started_at,
+    coalesce(pairs, MAP {}) AS labels,
+    coalesce(step_count, 0) AS steps,
+    median_step_ns,
+    mean_step_ns,
+    peak_bytes,
+    make_timestamp(end_ns // 1000) AS last_recorded_at
+FROM times
+LEFT JOIN labelled USING (run)
+LEFT JOIN figures USING (run)
+ORDER BY started_at NULLS LAST, run;

@@ -1,0 +1,119 @@
+-- Each op's figures in each member, with a key that is the same for the same op. docs/compare.md has the rules.
+-- Uses: _members, _op_facts, _op_memory, _ranked_work
+CREATE OR REPLACE MACRO _matched_ops(names) AS TABLE
+WITH measured AS (
+    SELECT
+        trace_id, step, occurrence, device, op_name, op_type, module, program_id,
+        CASE WHEN step IS NULL THEN execution_id END AS execution_id, sum(duration_ns) AS step_ns,
+        sum(calls) AS step_calls
+    FROM _ranked_work
+    GROUP BY ALL
+    UNION ALL BY NAME
+    SELECT trace_id, step, occurrence, device, op_name, op_type, total_bytes AS step_bytes
+    FROM _op_memory
+    WHERE op_name IS NOT NULL
+),
+
+placed AS MATERIALIZED (
+    SELECT
+        *,
+        CASE WHEN host IS NOT NULL THEN regexp_extract(device, '[^/]*$') ELSE device END AS unit,
+        coalesce(capture, trace_id::VARCHAR) AS repeat  -- a capture's hosts share their steps
+    FROM measured
+    JOIN _members(names) USING (trace_id)
+),
+
+-- In a member without steps, each execution of an op's program is one.
+per_step AS (
+    SELECT
+        member, unit, op_name, module, CASE WHEN has_steps THEN step ELSE execution_id END AS turn, occurrence,
+        trace_id, CASE WHEN has_steps THEN repeat ELSE trace_id::VARCHAR END AS repeat, min(op_type) AS op_type,
+        sum(step_ns) AS ns, sum(step_bytes) AS bytes, sum(step_calls) AS calls
+    FROM placed
+    JOIN (SELECT member, count(step) > 0 AS has_steps FROM placed GROUP BY member) USING (member)
+    GROUP BY ALL
+),
+
+figures AS (
+    SELECT
+        member,
+        unit,
+        op_name,
+        module,
+        min(op_type) AS op_type,
+        count(DISTINCT (turn, occurrence, repeat)) FILTER (turn IS NOT NULL) AS steps,
+        _bigint(_step_quantile(turn, ns, 0.5)) AS median_ns,
+        _bigint(_step_quantile(turn, ns, 0.75) - _step_quantile(turn, ns, 0.25)) AS spread_ns,
+        _bigint(_step_quantile(turn, bytes, 0.5)) AS median_bytes,
+        _bigint(_step_quantile(turn, bytes, 0.75) - _step_quantile(turn, bytes, 0.25)) AS spread_bytes,
+        _bigint(_step_quantile(turn, calls, 0.5)) AS calls
+    FROM per_step
+    GROUP BY member, unit, op_name, module
+),
+
+-- If a module was compiled more than once, the program in which the op took longest says what it is.
+facts AS (
+    SELECT DISTINCT ON (member, unit, op_name, module)
+        member, unit, op_name, module, framework_name, source_line, shape, flops, opcode
+    FROM (
+        SELECT member, unit, op_name, module, trace_id, program_id, sum(step_ns) AS ns
+        FROM placed
+        WHERE module IS NOT NULL
+        GROUP BY ALL
+    )
+    JOIN _op_facts USING (trace_id, program_id, op_name)
+    ORDER BY member, unit, op_name, module, ns DESC, trace_id, program_id
+),
+
+described AS (
+    SELECT
+        figures.*,
+        framework_name,
+        source_line,
+        (
+            figures.unit,
+            regexp_replace(figures.module, '^((?:a_|__)inference_.*?|cluster)_\d+(__.*|_?\.\d+)?$|\.\d+$', '\1'),
+            CASE
+                WHEN figures.module IS NULL THEN figures.op_name
+                ELSE coalesce(framework_name, regexp_replace(figures.op_name, '(\.(\d+|clone|remat\d*))+$', ''))
+            END,
+            opcode
+        ) AS kind,
+        hash(kind, shape, flops) AS exact_kind
+    FROM figures
+    LEFT JOIN facts
+        ON facts.member = figures.member AND facts.module = figures.module AND facts.unit = figures.unit
+            AND facts.op_name = figures.op_name
+),
+
+exact_kinds AS (
+    SELECT
+        exact_kind,
+        count(DISTINCT name_list) = 1 AS has_same_names,
+        CASE WHEN count(*) = (SELECT count(DISTINCT member) FROM figures) THEN min(ops) ELSE 0 END AS shared
+    FROM (
+        SELECT exact_kind, member, count(*) AS ops, sum(hash(op_name, module)) AS name_list FROM described GROUP BY ALL
+    )
+    GROUP BY exact_kind
+),
+
+ranked AS (
+    SELECT
+        *,
+        row_number() OVER (
+            PARTITION BY member, exact_kind
+            ORDER BY CASE WHEN NOT has_same_names THEN median_ns END DESC NULLS LAST, op_name, module
+        ) AS place
+    FROM described
+    JOIN exact_kinds USING (exact_kind)
+)
+
+SELECT
+    * EXCLUDE (kind, exact_kind, has_same_names, shared, place),
+    CASE
+        WHEN place <= shared THEN (exact_kind::HUGEINT << 32) + place
+        ELSE (hash(kind)::HUGEINT << 32) - row_number() OVER (
+            PARTITION BY member, kind, place <= shared ORDER BY median_ns DESC NULLS LAST, op_name, module
+        )
+    END AS op_key
+FROM ranked;
