@@ -70,7 +70,7 @@ def test_a_family(extended, logs, lake):
     call = wire.wrap(1, b"load") + b"\x10\x05\x18\x07"
     data.write(logs / "step_1.pb", wire.wrap(1, b"py:main") + wire.wrap(2, call))
     data.write(logs / "step_2.txt", 'thread: "py:main" calls { function: "save" start_ns: 9 duration_ns: 3 }')
-    assert "top_ops" in extended.steplake("export", logs, lake)
+    assert "Try: steplake explain" in extended.steplake("export", logs, lake)
     assert query(extended, lake, "SELECT step, op_name, duration_ns FROM ops ORDER BY 1") == [
         (1, "load", 7),
         (2, "save", 3),
