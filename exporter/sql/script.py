@@ -114,9 +114,10 @@ def views_script() -> str:
             statements.append(catalog.views()[name].statement)
         else:
             statements.append(
-                f"SET VARIABLE steplake_{name} = [\n    getvariable('steplake_root') || path\n"
-                f"    FOR path IN getvariable('steplake_files') || ['{EMPTY_FILE}']\n"
-                f"    IF starts_with(path, '{name}/') OR path = '{EMPTY_FILE}'\n];"
+                f"SET VARIABLE steplake_{name} = (\n"
+                "    SELECT list(getvariable('steplake_root') || path ORDER BY path)\n"
+                f"    FROM unnest(getvariable('steplake_files') || ['{EMPTY_FILE}']) AS files (path)\n"
+                f"    WHERE starts_with(path, '{name}/') OR path = '{EMPTY_FILE}'\n);"
             )
             scan = read_parquet(f"getvariable('steplake_{name}')", ", union_by_name = true")
             statements.append(table_statement(declarations.table(name), [scan]))

@@ -14,6 +14,7 @@ from exporter.sql import catalog
 from exporter.sql.references import relations_in
 from exporter.sql.snapshot import Snapshot
 from tests.support import data
+from tests.support.installs import Install
 from tests.support.lakes import cli, rows, script
 
 
@@ -86,6 +87,21 @@ def test_a_stock_shell_gets_every_table_and_view_of_a_moved_lake(recorded_lake, 
     sql = queries[-1]
     assert json.loads(shell(moved, sql, f"SET VARIABLE lake = '{moved}/';").stdout) == [{"n": wanted[-1]}]
     assert "SET VARIABLE lake" in shell(moved, sql, cwd=tmp_path).stderr
+
+
+@pytest.mark.slow
+def test_the_oldest_duckdb_that_is_promised_runs_views_sql(lake, tmp_path):
+    (oldest,) = re.findall(r'"duckdb>=([\d.]+)"', (data.ROOT / "pyproject.toml").read_text())
+    exporter.export([data.EXAMPLES, data.PROFILES / "jax_faults"], lake, labels={"a": "b"})
+    queries = [f"SELECT count(*) FROM {relation(name)}" for name in catalog.public_names()]
+    code = (
+        "import duckdb, sys; duckdb.execute(f\"SET VARIABLE lake = '{sys.argv[1]}'\");"
+        "duckdb.execute(open(sys.argv[1] + '/views.sql').read());"
+        "print(duckdb.__version__, *(duckdb.sql(sql).fetchone()[0] for sql in sys.argv[2:]))"
+    )
+    version, *counts = Install(f"duckdb=={oldest}", tmp_path / "site").python("-c", code, lake, *queries).split()
+    snapshot = Snapshot(Lake(lake))
+    assert (version, counts) == (f"{oldest}.0", [str(rows(snapshot, sql)[0][0]) for sql in queries])
 
 
 def test_a_stock_shell_opens_an_empty_lake_and_refuses_a_gap(logs, lake):
