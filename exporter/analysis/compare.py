@@ -1,12 +1,14 @@
 """Judge whether a run has regressed."""
 
+from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 from typing import TypedDict, cast
 
 from exporter.analysis.gate import noise
+from exporter.analysis.gate.bases import Bases, sort_out
 from exporter.analysis.gate.blame import Improvement, Regression
 from exporter.analysis.gate.causes import CauseChange, cause_changes
-from exporter.analysis.gate.loop import Loop, read_loops
+from exporter.analysis.gate.loop import Loop, in_time_order, read_loops
 from exporter.analysis.gate.noise import Thresholds
 from exporter.analysis.gate.ops import read_ops
 from exporter.analysis.gate.verdict import Judgement, Verdict, decide
@@ -15,7 +17,7 @@ from exporter.base.errors import SteplakeError, UsageError
 from exporter.families.definition import RecordingProblem
 from exporter.lake.root import Lake
 from exporter.sql.query import Row, fetch
-from exporter.sql.snapshot import Snapshot
+from exporter.sql.snapshot import Member, Snapshot
 from exporter.storage.filesystem import Location, Options
 
 
@@ -84,24 +86,18 @@ def judge(
     lake: Lake, base: str, candidate: str, given: dict[str, float] | None = None, fail_on_uniform: bool = False
 ) -> tuple[Comparison, list[Row]]:
     """Return the comparison, and every op's change, largest first."""
-    sides = lake.choose(base), lake.choose(candidate)
-    snapshot = Snapshot(lake, [*sides[0], *sides[1]])
-    base_names, (name, *more) = ([m.name for one in side for m in snapshot.members_of(one)] for side in sides)
-    if more:
-        raise UsageError(f"the candidate must be one run, but {candidate!r} matches {units.listed([name, *more], 3)}")
-    if base_names != [base] and not (base_names := [other for other in base_names if other != name]):
-        raise UsageError(f"{base!r} matches only the candidate")
+    snapshot, base_names, name = _sides(lake, base, candidate)
     loops = read_loops(snapshot, [*base_names, name])
     for wanted, names in ((base, base_names), (candidate, [name])):
         if not loops.keys() & names:
             raise SteplakeError(f"the run {wanted!r} holds no timings to compare")
     timed = [loops[other] for other in base_names if other in loops]
-    bases = [loop for loop in timed if loop.steps >= thresholds_for(1, given)["min_steps"]] or timed
-    limits = thresholds_for(len(bases), given)
+    usable = [loop for loop in timed if loop.steps >= thresholds_for(1, given)["min_steps"]] or timed
+    bases = sort_out(usable)
+    limits = thresholds_for(len(bases.normal), given)
     found = weigh(lake, snapshot, bases, loops[name], limits)
-    before, after = _step_times(base, bases), _step_times(candidate, [loops[name]])
+    before, after = _step_times(base, bases.normal), _step_times(candidate, [loops[name]])
     problems = fetch(snapshot, "SELECT run, trace_id, problem, message FROM recording_problems")
-    left_out = [other for other in base_names if other not in before["runs"]]
     comparison = Comparison(
         ok=found.verdict != "regression" and not (fail_on_uniform and found.verdict == "uniform_slowdown"),
         verdict=found.verdict,
@@ -115,9 +111,41 @@ def judge(
         improvements=found.improvements,
         causes=found.causes,
         recording_problems=[cast(RecordingProblem, row) for row in problems],
-        warnings=[f"left out of the base for too few steps: {units.listed(left_out)}"] if left_out else [],
+        warnings=list(_warnings(base_names, usable, bases, loops[name])),
     )
     return comparison, found.ops
+
+
+def _warnings(base_names: list[str], usable: list[Loop], bases: Bases, candidate: Loop) -> Iterator[str]:
+    left_out = {
+        "for too few steps": sorted(set(base_names) - {loop.name for loop in usable}),
+        "for being far from the runs around them": [loop.name for loop in bases.outliers],
+        "for coming before a lasting change": [loop.name for loop in bases.outdated],
+    }
+    yield from (f"left out of the base {why}: {units.listed(names, 3)}" for why, names in left_out.items() if names)
+    if base_names == [candidate.name]:
+        yield "the base and the candidate are the same run"
+    elif (captures := len({row.capture for row in candidate.rows})) > 1:
+        yield f"the candidate's {captures:,} captures are taken together; RUN@CAPTURE picks one"
+
+
+def _sides(lake: Lake, base: str, candidate: str) -> tuple[Snapshot, list[str], str]:
+    """Return the bases' names in order of time, and the candidate's. Unless both are the same, none overlaps it."""
+    sides = lake.choose(base), lake.choose(candidate)
+    snapshot = Snapshot(lake, [*sides[0], *sides[1]])
+    bases, (chosen, *more) = ([member for one in side for member in snapshot.members_of(one)] for side in sides)
+    if more:
+        matches = units.listed([member.name for member in (chosen, *more)], 3)
+        raise UsageError(f"the candidate must be one run, but {candidate!r} matches {matches}")
+    if [member.name for member in bases] == [base] == [chosen.name]:
+        return snapshot, [base], base
+    if chosen.capture is not None and Member(chosen.run) in bases:
+        bases.remove(Member(chosen.run))
+        bases += (Member(chosen.run, capture) for capture in snapshot.captures(chosen.run))
+    names = [member.name for member in bases if chosen not in (member, Member(member.run))]
+    if not names:
+        raise UsageError(f"{base!r} matches only the candidate, or a part of it")
+    return snapshot, list(in_time_order(snapshot, names)) if len(names) > 1 else names, chosen.name
 
 
 def thresholds_for(base_runs: int, given: dict[str, float] | None = None) -> Thresholds:
@@ -125,16 +153,16 @@ def thresholds_for(base_runs: int, given: dict[str, float] | None = None) -> Thr
     return cast(Thresholds, {**noise.DEFAULTS, **finer, **(given or {})})
 
 
-def weigh(lake: Lake, snapshot: Snapshot, bases: list[Loop], candidate: Loop, limits: Thresholds) -> Judgement:
+def weigh(lake: Lake, snapshot: Snapshot, bases: Bases, candidate: Loop, limits: Thresholds) -> Judgement:
     def find_causes(base: Loop) -> list[CauseChange]:
         pair = snapshot if len(snapshot.members) <= 2 else Snapshot(lake, [base.name, candidate.name])
         return cause_changes(pair, base, candidate, limits)
 
-    ops = read_ops(snapshot, [loop.name for loop in (*bases, candidate)])
+    ops = read_ops(snapshot, [loop.name for loop in (*bases.normal, candidate)])
     return decide(bases, candidate, ops, limits, find_causes)
 
 
-def _step_times(name: str, loops: list[Loop]) -> StepTimes:
+def _step_times(name: str, loops: Sequence[Loop]) -> StepTimes:
     return StepTimes(
         run=name,
         steps=sum(loop.steps for loop in loops),

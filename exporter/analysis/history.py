@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import attrgetter
 from statistics import fmean, median
 from typing import TypedDict
 
-from exporter.analysis.change_points import LASTING, levels
 from exporter.analysis.compare import thresholds_for, weigh
 from exporter.analysis.gate import noise
+from exporter.analysis.gate.bases import Bases
 from exporter.analysis.gate.blame import Improvement, Regression
 from exporter.analysis.gate.causes import CauseChange
-from exporter.analysis.gate.loop import Loop, read_loops, typical
+from exporter.analysis.gate.change_points import LASTING, levels
+from exporter.analysis.gate.loop import Loop, clear_ratio, in_time_order, read_loops, typical
 from exporter.base import units
 from exporter.base.errors import SteplakeError
 from exporter.lake.labels import Labels, checked
 from exporter.lake.root import Chosen, Lake
-from exporter.sql.query import fetch
 from exporter.sql.snapshot import Member, Snapshot
 from exporter.storage.filesystem import Location, Options
 
@@ -66,20 +67,19 @@ def history(
     members = snapshot.members
     if len(members) == 1 and members[0].capture is None and len(captures := snapshot.captures(members[0].run)) > 1:
         members = [Member(members[0].run, capture) for capture in captures]
-    names = [member.name for member in members]
-    sql = "SELECT member, min(start_ns) AS ns FROM _members($names) JOIN _recorded USING (trace_id) GROUP BY member"
-    started = {row["member"]: row["ns"] for row in fetch(snapshot, sql, names=names) if row["ns"] is not None}
-    loops = {name: loop for name, loop in read_loops(snapshot, names).items() if loop.steps}
-    members.sort(key=lambda m: (m.name not in started, started.get(m.name), units.in_natural_order(m.name)))
-    runs = [_run(m.name, started.get(m.name), snapshot.labels[m.run], loops.get(m.name)) for m in members]
+    run_of = {member.name: member.run for member in members}
+    started = in_time_order(snapshot, list(run_of))
+    loops = {name: loop for name, loop in read_loops(snapshot, list(run_of), len(run_of) // 2).items() if loop.steps}
+    runs = [_run(name, ns, snapshot.labels[run_of[name]], loops.get(name)) for name, ns in started.items()]
     series = [loops[one["run"]] for one in runs if one["run"] in loops]
     labels_of = {one["run"]: one["labels"] for one in runs}
-    changes = [_change(opened, labels_of, series, *found) for found in lasting_changes(series)]
-    warnings = snapshot.warnings()
-    if undated := [loop.name for loop in series if loop.name not in started]:
+    found, warnings = lasting_changes(series), snapshot.warnings()
+    changes = [_change(opened, labels_of, series, *change, warnings) for change in found]
+    warnings += _too_recent(series[found[-1][1][0] if found else 0 :])
+    if undated := [loop.name for loop in series if started[loop.name] is None]:
         warnings.append(f"put last, by name, since nothing says when they were recorded: {units.listed(undated)}")
     if len(series) < 2 * LASTING:
-        warnings.append(f"a change shows only among {2 * LASTING} or more runs with steps, and there are {len(series)}")
+        warnings.append(f"a change shows only among {2 * LASTING} or more runs with steps, not {len(series)}")
     return History(runs=runs, changes=changes, warnings=warnings)
 
 
@@ -103,7 +103,7 @@ def _run(name: str, started_ns: int | None, labels: dict[str, str], loop: Loop |
 
 
 def _time(loop: Loop, with_stalls: bool) -> float:
-    return loop.periods.median_ns + loop.stall_ns if with_stalls else loop.walls.median_ns
+    return loop.with_stalls_ns if with_stalls else loop.walls.median_ns
 
 
 def lasting_changes(series: list[Loop]) -> list[tuple[list[int], list[int], bool]]:
@@ -122,6 +122,17 @@ def lasting_changes(series: list[Loop]) -> list[tuple[list[int], list[int], bool
     return sorted(of_medians + of_stalls, key=lambda change: change[1][0])
 
 
+def _too_recent(level: list[Loop]) -> list[str]:
+    """Point out the newest runs, if they are slower but too few to be a lasting change."""
+    for count in reversed(range(1, LASTING)):
+        bases, newest = level[:-count][-_RUNS_BEFORE:], level[-count:]
+        if len(bases) >= noise.MANY_RUNS:
+            ratio = min(clear_ratio(bases, loop, attrgetter("periods"), thresholds_for(len(bases))) for loop in newest)
+            if ratio > 1:
+                return [f"from {newest[0].name} on a step takes {units.times(ratio)}, too recently to call it lasting"]
+    return []
+
+
 def _change(
     lake: Lake,
     labels_of: dict[str, dict[str, str]],
@@ -129,14 +140,17 @@ def _change(
     before: list[int],
     after: list[int],
     with_stalls: bool,
+    warnings: list[str],
 ) -> Change:
     before_ns, after_ns = (round(median(_time(series[i], with_stalls) for i in side)) for side in (before, after))
     bases, candidate = [series[i] for i in before[-_RUNS_BEFORE:]], typical([series[i] for i in after[:_RUNS_AFTER]])
     # The runs show that the change is real, so their steps need not.
     fewest_steps = min(noise.DEFAULTS["min_steps"], *(loop.steps for loop in (*bases, candidate)))
     limits = thresholds_for(noise.MANY_RUNS, {"min_steps": fewest_steps, "min_change": noise.MIN_CHANGE_OVER_MANY_RUNS})
-    found = weigh(lake, Snapshot(lake, [loop.name for loop in (*bases, candidate)]), bases, candidate, limits)
+    found = weigh(lake, Snapshot(lake, [loop.name for loop in (*bases, candidate)]), Bases(bases), candidate, limits)
     previous, first = series[before[-1]].name, series[after[0]].name
+    if found.shares_few_ops:
+        warnings.append(f"{previous} and {first} share few ops; choose the runs of one model with --run or --label")
     old, new = labels_of[previous], labels_of[first]
     return Change(
         run=first,

@@ -78,11 +78,23 @@ def _parse_options(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]
 def parse_labels(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("write each as KEY=VALUE")
-    return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
+    labels = {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
+    if len(labels) < len(set(pairs)):
+        raise click.BadParameter("a key has two values")
+    return labels
 
 
 def label_option(help: str) -> Callable[[Function], Function]:
     return click.option("--label", "labels", metavar="KEY=VALUE", multiple=True, callback=parse_labels, help=help)
+
+
+def run_option(help: str, required: bool = False) -> Callable[[Function], Function]:
+    def only_one(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> str | None:
+        if len(set(names)) > 1:
+            raise click.BadParameter("give it once; a glob such as 'pr-*' names several runs")
+        return names[0] if names else None
+
+    return click.option("--run", metavar="NAME", multiple=True, required=required, callback=only_one, help=help)
 
 
 def fsspec_option(side: str, help: str) -> Callable[[Function], Function]:

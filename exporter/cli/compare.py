@@ -104,10 +104,12 @@ def tables(ops: Sequence[Mapping[str, Any]], causes: Sequence[Mapping[str, Any]]
     """Yield the ops that changed, and then the causes unless the ops say it all."""
     if ops:
         rows = [{**op, "finding": _finding(op)} for op in ops]
-        columns = ["op_name", "framework_name", "source_line", "device", "base_ns", "candidate_ns", "change_ns"]
-        yield _table([*columns, "base_bytes", "candidate_bytes", "finding"], rows)
+        # A narrow terminal drops columns from the right.
+        times = ["op_name", "base_ns", "candidate_ns", "change_ns", "finding"]
+        yield _table([*times, "base_bytes", "candidate_bytes", "source_line", "device", "framework_name"], rows)
     if any(cause["cause"] != "compute" for cause in causes):
-        yield _table(["cause", "detail", "base_ns", "candidate_ns", "change_ns"], causes)
+        rows = [{**cause, "changed_most": cause["detail"]} for cause in causes]
+        yield _table(["cause", "base_ns", "candidate_ns", "change_ns", "changed_most"], rows)
 
 
 def _table(columns: list[str], rows: Sequence[Mapping[str, Any]]) -> Table:
@@ -145,9 +147,9 @@ def _print_text(result: "Comparison") -> None:
 
 
 def _print_markdown(result: "Comparison") -> None:
-    code = markdown.code
+    code, is_strict = markdown.code, not result["ok"] and result["verdict"] != "regression"
     blocks = [
-        f"**{_TITLES[result['verdict']]}.** {_headline(result, code)}",
+        f"**{_TITLES[result['verdict']]}{', which fails this check' * is_strict}.** {_headline(result, code)}",
         _message(result),
         markdown.table(
             ["side", "run", "steps", "median_step_ns", "mean_period_ns"],

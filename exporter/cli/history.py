@@ -7,20 +7,29 @@ import click
 
 import exporter
 from exporter.base import units
-from exporter.cli.common import Command, json_option, label_option, print_json, printable, storage_option, warn
+from exporter.cli.common import (
+    Command,
+    json_option,
+    label_option,
+    print_json,
+    printable,
+    run_option,
+    storage_option,
+    warn,
+)
 from exporter.cli.compare import tables
 from exporter.cli.table import print_table
 
 if TYPE_CHECKING:
     from exporter.analysis.history import Change, History
 
-_BAR = 20
+_BAR = 12  # with its mark, as wide as a table never shortens
 _MOST_OPS = 5
 
 
 @click.command(cls=Command)
 @click.argument("lake")
-@click.option("--run", metavar="GLOB", help="Only these runs, which should be of one model. Default: all.")
+@run_option("A glob over the runs, which should be of one model. Default: all.")
 @label_option("Only runs with this label. Repeatable.")
 @json_option
 @storage_option
@@ -35,15 +44,21 @@ def history(lake: str, as_json: bool, **options: Any) -> None:
       steplake history lake/ --label branch=main --label model=resnet
     """
     result = exporter.history(lake, **options)
-    for warning in result["warnings"]:
-        warn(warning)
     if as_json:
         print_json(result)
-        return
+    else:
+        _print_history(result)
+    for warning in result["warnings"]:  # last, where a long table cannot push them out of sight
+        warn(warning)
+
+
+def _print_history(result: "History") -> None:
+    from exporter.analysis.gate.change_points import LASTING
+
     _print_runs(result)
     for change in result["changes"]:
         _print_change(change)
-    if not result["changes"]:
+    if not result["changes"] and sum(bool(run["steps"]) for run in result["runs"]) >= 2 * LASTING:
         click.echo("\nNo lasting change stands out from the noise.")
 
 
@@ -51,16 +66,19 @@ def _print_runs(result: "History") -> None:
     runs, firsts = result["runs"], {change["run"] for change in result["changes"]}
     longest = max(run["median_step_ns"] or 0 for run in runs)
     block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
+    started = [run["started_at"] for run in runs]
+    when = slice(11, 19) if len({time[:10] for time in started if time}) == 1 else slice(10)
+    # What matters most comes first, since a narrow terminal drops columns from the right.
     columns: dict[str, list[Any]] = {
         "run": [run["run"] for run in runs],
-        "started_at": [run["started_at"] and run["started_at"][:16].replace("T", " ") for run in runs],
-        "steps": [run["steps"] for run in runs],
-        "median_step_ns": [run["median_step_ns"] for run in runs],
-        "mean_step_ns": [run["mean_step_ns"] for run in runs],
-        "median": [
+        "started": [time and time[when] for time in started],
+        "median_ns": [run["median_step_ns"] for run in runs],
+        "chart": [
             block * round(_BAR * (run["median_step_ns"] or 0) / (longest or 1)) + " <" * (run["run"] in firsts)
             for run in runs
         ],
+        "mean_ns": [run["mean_step_ns"] for run in runs],
+        "steps": [run["steps"] for run in runs],
         "executions_of": [run["program"] or "" for run in runs],
         "labels": [units.pairs(run["labels"]) for run in runs],
     }

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -27,6 +28,8 @@ _ROWS_AT_ONCE = 500  # so that a pager shows the first rows of a long table at o
 def readable(column: str, value: Any) -> str:
     if value is None:
         return "NULL"
+    if isinstance(value, datetime) and column.endswith("_at"):
+        value = value.replace(microsecond=0)
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
         return printable(as_text(value))
     if not math.isfinite(value):
@@ -84,7 +87,7 @@ def _without_long_ids(columns: list[_Column], ids: Collection[str]) -> list[_Col
 
 
 def _fit(columns: list[_Column], room: int) -> list[_Column]:
-    """Narrow a table for a terminal: drop what says least, shorten text, then drop from the right."""
+    """Narrow a table for a terminal: drop what says least, then from the right what shortening cannot fit."""
 
     def excess() -> int:
         return sum(column.width + 2 for column in columns) - 2 - room
@@ -94,14 +97,10 @@ def _fit(columns: list[_Column], room: int) -> list[_Column]:
         says_little = values == {"NULL"} or (name == "run" and len(values) == 1)
         if says_little and excess() > 0 and len(columns) > 1:
             columns = [other for other in columns if other is not column]
-    while excess() > 0:
-        widest = max(columns, key=lambda column: column.slack)
-        if widest.slack > 0:
-            widest.width -= 1
-        elif len(columns) > 1:
-            columns = columns[:-1]
-        else:
-            break
+    while len(columns) > 1 and excess() > sum(max(0, column.slack) for column in columns):
+        columns = columns[:-1]
+    while excess() > 0 and (widest := max(columns, key=lambda column: column.slack)).slack > 0:
+        widest.width -= 1
     return columns
 
 
@@ -130,7 +129,7 @@ def print_table(names: Sequence[str], rows: Rows, limit: int = 0, spare_ids: Col
     for index, name in enumerate(names):
         cells = [printable(name), *(readable(name, row[index]) for row in shown)]
         columns.append(
-            _Column(cells, any(isinstance(row[index], str | list) for row in shown), max(map(cell_len, cells)))
+            _Column(cells, any(isinstance(row[index], str | list | dict) for row in shown), max(map(cell_len, cells)))
         )
     columns = _without_long_ids(columns, spare_ids)
     fitted = _fit(columns, shutil.get_terminal_size().columns) if sys.stdout.isatty() else columns

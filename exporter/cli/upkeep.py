@@ -8,7 +8,16 @@ import click
 
 import exporter
 from exporter.base import units
-from exporter.cli.common import Command, json_option, parse_labels, print_json, printable, storage_option, warn
+from exporter.cli.common import (
+    Command,
+    json_option,
+    parse_labels,
+    print_json,
+    printable,
+    run_option,
+    storage_option,
+    warn,
+)
 from exporter.cli.table import print_table
 
 
@@ -97,7 +106,7 @@ def verify(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
 @click.command(cls=Command)
 @click.argument("lake")
 @click.argument("labels", metavar="[KEY=VALUE]...", nargs=-1, callback=parse_labels)
-@click.option("--run", metavar="NAME", required=True, help="The run, or a glob over several.")
+@run_option("The run, or a glob over several.", required=True)
 @json_option
 @storage_option
 def label(lake: str, labels: dict[str, str], as_json: bool, **options: Any) -> None:
@@ -113,7 +122,7 @@ def label(lake: str, labels: dict[str, str], as_json: bool, **options: Any) -> N
 
 @click.command(cls=Command)
 @click.argument("lake")
-@click.option("--run", metavar="NAME", help="The run to remove, or a glob over several.")
+@run_option("The run to remove, or a glob over several.")
 @click.option("--older-than", metavar="AGE", help="Only runs last recorded this long ago, such as 12h, 30d or 8w.")
 @click.option("--dry-run", is_flag=True, help="Say what would be removed, and write nothing.")
 @json_option

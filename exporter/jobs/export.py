@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from exporter.base.threads import map_all
+from exporter.base.units import listed
 from exporter.families.registry import find_kind
 from exporter.jobs.commit_loop import WriteOptions, commit_all, prepare
 from exporter.jobs.inputs import Sources, check_positive, find_folders
@@ -74,7 +75,7 @@ def export(
                 threads = max(target.storage.threads, *(found[0].files[0].storage.threads for found in by_run.values()))
                 with start_workers(workers, scheduler) as pool:
                     map_all(lambda pair: commit_all(target, *pair, options, pool), busy, min(_RUNS_AT_ONCE, threads))
-            if new_labels and not dry_run and not summary.has_grown:
+            if new_labels and not dry_run and not any(feed.has_gained for _, feed in feeds):
                 _label_unchanged_run(target, [state for state, _ in feeds], new_labels, summary)
             if not dry_run:
                 _tidy_runs_without_sources(target, states.values(), folders)
@@ -95,7 +96,10 @@ def _label_unchanged_run(lake: Lake, states: list[RunState], labels: dict[str, s
     states = [log.read_log(lake.storage, state) for state in states if state.files]
     if len(states) == 1 and not summary.has_failed:
         prepare(lake)
-        set_labels(lake, states[0], labels)
+        (before,) = states
+        set_labels(lake, before, labels)
+        if changed := [key for key in labels if before.labels.get(key, labels[key]) != labels[key]]:
+            summary.warnings.append(f"{before.run}: it gained no trace, yet its label {listed(changed)} was changed")
     else:
         summary.warnings.append("no run was labelled, since none gained a trace; `steplake label` labels old runs")
 

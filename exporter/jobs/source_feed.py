@@ -39,7 +39,7 @@ class SourceFeed:
         self._files = {file.url: file for folder in folders for file in folder.files}  # still to be dealt with
         self._moved: dict[str, str] = {}  # a file's URL, and the one it had under another mount point
         self._finished: list[Reader] = []  # the files read for the commit in hand
-        self._failed = self._is_withheld = False
+        self._failed = self._is_withheld = self._gains = self.has_gained = False
         self._plan()
         summary.count(total=sum(file.info.size - self._resume_offset(file) for file in self._files.values()))
 
@@ -100,7 +100,7 @@ class SourceFeed:
         self._summary.add_problem(source, "failed", message)
 
     def messages(self) -> Iterator[Message]:
-        self._finished = []
+        self._finished, self._gains = [], False
         left = float("inf") if self._options.replace or self._options.dry_run else COMMIT_BYTES
         readers = [Reader(file, self._previous(file), self._kind) for file in self._files.values()]
         with closing(prepared(readers)) as ready:
@@ -147,7 +147,9 @@ class SourceFeed:
         records.pop(STANDARD_INPUT, None)
         # A folder claims a name only by giving it data.
         folders = [folder.url for folder in self._folders] if has_traces or self._state.traces else []
-        labels = self._labels if has_traces else {}
+        known = self._state.traces if self._state.files else set()  # --replace writes old traces again
+        self._gains = any(trace_id not in known for result in results for trace_id in result.trace_ids)
+        labels = self._labels if self._gains else {}
         return Entry(self.run, sources=records, folders=folders, reset=self._options.replace, labels=labels)
 
     def _refuse_former_inputs(self) -> None:
@@ -165,6 +167,7 @@ class SourceFeed:
         return has_traces and not failed
 
     def settle(self, results: "list[TaskResult]") -> None:
+        self.has_gained |= self._gains
         if not self._is_withheld:
             self._summary.add_results(self.run, results)
             if not self._state.files and self._state.traces and any(result.duplicates for result in results):

@@ -104,10 +104,6 @@ class Summary:
         """A source that failed the same way before does not fail the job again."""
         return any(problem["status"] == "failed" and problem["new"] for problem in self.problems)
 
-    @property
-    def has_grown(self) -> bool:
-        return self._traces.total() > 0
-
     def add_results(self, run: str, results: "list[TaskResult]") -> None:
         with self._lock:
             for result in results:

@@ -20,6 +20,8 @@ def checked(labels: Labels | None) -> dict[str, str]:
     for key, value in (labels or {}).items():
         if not isinstance(key, str) or not key.strip() or "=" in key or len(key) > limits.LABEL_KEY_CHARACTERS:
             raise UsageError(f"a label's key must be 1 to {limits.LABEL_KEY_CHARACTERS} characters of text, without =")
+        if key != key.strip():
+            raise UsageError(f"the label {key!r} has a space around its key")
         if not isinstance(value, str | int | float):
             raise UsageError(f"the label {key!r} must be text or a number, not {type(value).__name__}")
         text = found[key] = str(value)

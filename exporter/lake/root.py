@@ -134,11 +134,11 @@ class Lake:
             return chosen
         raise self.no_such_run(name)
 
-    def whole_runs(self, name: str) -> list[RunState]:
+    def whole_runs(self, name: str, may_match_none: bool = False) -> list[RunState]:
         """The same for commands that change runs. A dropped run still answers to its exact name."""
-        if not (chosen := self._choose(name)):
+        if not (chosen := self._choose(name)) and not (may_match_none and _is_glob(name)):
             raise self.no_such_run(name)
-        if chosen[0].capture is not None:
+        if chosen and chosen[0].capture is not None:
             raise UsageError(f"this works on whole runs, so name {chosen[0].state.run!r} without a capture")
         return [one.state for one in chosen]
 
@@ -148,7 +148,7 @@ class Lake:
             state = log.read_log(self.storage, RunState(layout.path_key(run)))
             if state.run:
                 return [Chosen(state, capture)]
-        states = self.states().values() if set(name) & set("*?[") else ()
+        states = self.states().values() if _is_glob(name) else ()
         found = [Chosen(state) for state in states if state.files and fnmatchcase(state.run, name)]
         return sorted(found, key=lambda one: in_natural_order(one.name))
 
@@ -165,6 +165,10 @@ class Lake:
         close = [name for name in names if name.startswith(f"{run}/")][:3] or get_close_matches(run, names) or names[:3]
         hint = f"did you mean {' or '.join(map(repr, close))}?" if close else "it is empty"
         return SteplakeError(f"{self.label} has no run {run!r}; {hint}")
+
+
+def _is_glob(name: str) -> bool:
+    return bool(set(name) & set("*?["))
 
 
 def _version_file(version: int) -> bytes:

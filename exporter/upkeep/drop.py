@@ -52,12 +52,17 @@ def drop(
         raise UsageError("say what to drop, with --run or --older-than")
     cutoff_ns = None if older_than is None else time.time_ns() - round(_seconds(older_than) * 1e9)
     opened = Lake(lake, storage_options)
-    states = [s for s in opened.states().values() if s.files] if run is None else opened.whole_runs(run)
+    if run is None:
+        states = [state for state in opened.states().values() if state.files]
+    else:  # a scheduled job must not fail once the last of its runs has gone
+        states = opened.whole_runs(run, may_match_none=True)
     recorded_ns: dict[str, int] = {}
     if cutoff_ns is not None:
         recorded_ns = last_recorded(opened, states)
         if unknown := sorted(state.run for state in states if state.files and state.run not in recorded_ns):
-            opened.warnings.append(f"kept, since nothing says when they were recorded: {units.listed(unknown)}")
+            opened.warnings.append(
+                f"kept, since some of their traces do not say when they were recorded: {units.listed(unknown)}"
+            )
         states = [state for state in states if recorded_ns.get(state.run, cutoff_ns) < cutoff_ns]
     if not dry_run:
         opened.prepare_for_writing(views_script)
@@ -100,7 +105,8 @@ def last_recorded(lake: Lake, states: list[RunState]) -> dict[str, int]:
     from exporter.sql.query import fetch
     from exporter.sql.snapshot import Snapshot
 
-    sql = "SELECT run, max(end_ns) AS end_ns FROM _recorded WHERE end_ns IS NOT NULL GROUP BY run"
+    sql = """SELECT run, max(end_ns) AS end_ns FROM _recorded
+        GROUP BY run HAVING count(end_ns) > 0 AND bool_and(end_ns IS NOT NULL OR NOT has_timings)"""
     return {row["run"]: row["end_ns"] for row in fetch(Snapshot(lake, map(Chosen, states)), sql)}
 
 

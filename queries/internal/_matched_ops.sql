@@ -3,9 +3,8 @@
 CREATE OR REPLACE MACRO _matched_ops(names) AS TABLE
 WITH measured AS (
     SELECT
-        trace_id, step, occurrence, device, op_name, op_type, module, program_id,
-        CASE WHEN step IS NULL THEN execution_id END AS execution_id, sum(duration_ns) AS step_ns,
-        sum(calls) AS step_calls
+        trace_id, step, occurrence, device, op_name, op_type, module, program_id, execution_id,
+        sum(duration_ns) AS step_ns, sum(calls) AS step_calls
     FROM _ranked_work
     GROUP BY ALL
     UNION ALL BY NAME
@@ -23,14 +22,19 @@ placed AS MATERIALIZED (
     JOIN _members(names) USING (trace_id)
 ),
 
--- In a member without steps, each execution of an op's program is one.
+-- If a member has no steps, each execution of an op's program is one, on every side.
+counting AS (
+    SELECT member, has_executions AND bool_or(has_executions AND NOT has_steps) OVER () AS by_execution
+    FROM (SELECT member, count(step) > 0 AS has_steps, count(execution_id) > 0 AS has_executions FROM placed GROUP BY ALL)
+),
+
 per_step AS (
     SELECT
-        member, unit, op_name, module, CASE WHEN has_steps THEN step ELSE execution_id END AS turn, occurrence,
-        trace_id, CASE WHEN has_steps THEN repeat ELSE trace_id::VARCHAR END AS repeat, min(op_type) AS op_type,
+        member, unit, op_name, module, CASE WHEN by_execution THEN execution_id ELSE step END AS turn, occurrence,
+        trace_id, CASE WHEN by_execution THEN trace_id::VARCHAR ELSE repeat END AS repeat, min(op_type) AS op_type,
         sum(step_ns) AS ns, sum(step_bytes) AS bytes, sum(step_calls) AS calls
     FROM placed
-    JOIN (SELECT member, count(step) > 0 AS has_steps FROM placed GROUP BY member) USING (member)
+    JOIN counting USING (member)
     GROUP BY ALL
 ),
 
@@ -65,7 +69,7 @@ facts AS (
     ORDER BY member, unit, op_name, module, ns DESC, trace_id, program_id
 ),
 
-described AS (
+known AS (
     SELECT
         figures.*,
         framework_name,
@@ -79,18 +83,32 @@ described AS (
             END,
             opcode
         ) AS kind,
-        hash(kind, shape, flops) AS exact_kind
+        hash(kind, shape, flops) AS alike
     FROM figures
     LEFT JOIN facts
         ON facts.member = figures.member AND facts.module = figures.module AND facts.unit = figures.unit
             AND facts.op_name = figures.op_name
 ),
 
+-- An op that has kept both its name and its time is settled, so that a change in one op does not shift all the others.
+described AS (
+    SELECT
+        * EXCLUDE (alike),
+        CASE
+            WHEN count(*) OVER namesakes = (SELECT count(*) FROM counting)
+                AND max(median_ns) OVER namesakes <= 1.25 * min(median_ns::DOUBLE) OVER namesakes
+                THEN hash(alike, op_name, module)
+            ELSE alike
+        END AS exact_kind
+    FROM known
+    WINDOW namesakes AS (PARTITION BY alike, op_name, module)
+),
+
 exact_kinds AS (
     SELECT
         exact_kind,
         count(DISTINCT name_list) = 1 AS has_same_names,
-        CASE WHEN count(*) = (SELECT count(DISTINCT member) FROM figures) THEN min(ops) ELSE 0 END AS shared
+        CASE WHEN count(*) = (SELECT count(*) FROM counting) THEN min(ops) ELSE 0 END AS shared
     FROM (
         SELECT exact_kind, member, count(*) AS ops, sum(hash(op_name, module)) AS name_list FROM described GROUP BY ALL
     )

@@ -9,22 +9,31 @@ WITH executions AS MATERIALIZED (
     WHERE is_single AND _bigint(duration_ns) IS NOT NULL AND module IS NOT NULL
 ),
 
+modules AS (
+    SELECT member, module, sum(wall_ns) / nullif(max(sum(wall_ns)) OVER (PARTITION BY member), 0) AS share
+    FROM executions
+    GROUP BY member, module
+),
+
+-- Where two modules cost about the same, every member must choose the same one.
+chosen AS (
+    SELECT DISTINCT ON (member) member, module
+    FROM (SELECT *, sum(share) OVER (PARTITION BY module) AS shares FROM modules)
+    WHERE share >= 0.25
+    ORDER BY member, round(shares, 6) DESC, module
+),
+
 costliest AS (
     SELECT member, trace_id, device, module
-    FROM (
-        SELECT
-            member, trace_id, device, module, sum(wall_ns) AS device_ns,
-            sum(sum(wall_ns)) OVER (PARTITION BY member, module) AS module_ns
-        FROM executions
-        GROUP BY member, trace_id, device, module
-    )
-    QUALIFY dense_rank() OVER (PARTITION BY member ORDER BY module_ns DESC, module) = 1
-        AND row_number() OVER (PARTITION BY member, trace_id, module ORDER BY device_ns DESC, device) = 1
+    FROM executions
+    JOIN chosen USING (member, module)
+    GROUP BY member, trace_id, device, module
+    QUALIFY row_number() OVER (PARTITION BY member, trace_id ORDER BY sum(wall_ns) DESC, device) = 1
 )
 
 SELECT
     member, trace_id, row_number() OVER in_time AS step, 1 AS occurrence, capture AS repeat, wall_ns,
-    _bigint(lead(start_ns::HUGEINT) OVER in_time - start_ns) AS period_ns, module AS program
+    _bigint(lead(start_ns::HUGEINT) OVER in_time - start_ns) AS period_ns, module AS program, capture
 FROM executions
 JOIN costliest USING (member, trace_id, device, module)
 WINDOW in_time AS (PARTITION BY member, trace_id ORDER BY start_ns);

@@ -10,6 +10,7 @@ SELECT
     run,
     capture,
     trace_id,
+    t.trace_id IS NOT NULL AS has_timings,
     coalesce(t.start_ns, written_ns) AS start_ns,
     coalesce(CASE WHEN _is_a_date(t.end_ns) THEN t.end_ns END, t.start_ns, written_ns) AS end_ns
 FROM written

@@ -149,31 +149,6 @@ def test_students_t_agrees_with_the_tables(t, degrees):
     assert noise.t_limit(0.01, degrees) == pytest.approx(t, abs=1e-3)
 
 
-def xla_profile(module, **lengths):
-    events = []
-    for step in range(5):
-        at = 10_000 * step
-        events.append(("train", at, sum(lengths.values()), {"step_num": step}))
-        for name, length in lengths.items():
-            name = name.replace("_", ".")
-            events.append((name, at, length, {"hlo_op": name, "hlo_module": module, "program_id": 1}))
-            at += length
-    return profile({"/host:CPU": {"main": events}})
-
-
-def test_xla_ops_match_across_numbers_even_without_their_program(lake_of, lake):
-    module = "a_inference_step_{}__XlaMustCompile_true_.{}"
-    lake_of(xla_profile(module.format(12, 7), fusion_1=3000, fusion_2=500, dot_1=900), run="old")
-    lake_of(xla_profile(module.format(45, 9), fusion_1=10, fusion_2=3000, fusion_3=500, dot_2=2000), run="new")
-    assert rows(lake, "SELECT base_op_name, op_name, change_ns FROM regressions('old', 'new') ORDER BY 2") == [
-        ("dot.1", "dot.2", 1100),
-        (None, "fusion.1", 10),
-        ("fusion.1", "fusion.2", 0),
-        ("fusion.2", "fusion.3", 0),
-    ]
-    assert compare(lake, "old", "new", status=3) == ("regression", ["dot.2"])
-
-
 def test_markdown_keeps_names_as_text(lake_of, lake):
     name, run = "a|b`<img src=x>\n@all [x](y) \\", "**run**"
     lake_of(*[stats([node(name, 0, 100, "A"), node("other", 100, 100, "B")])] * 5, run="base")
@@ -184,5 +159,5 @@ def test_markdown_keeps_names_as_text(lake_of, lake):
         "".join(page[0].itertext()) == "Regression. **run** takes 1.00 ms a step and base 200 us: 5.00 times as long."
     )
     cells = ["".join(cell.itertext()) for cell in page.findall("table")[1].iter("td")]
-    assert cells[:5] == [name.replace("\n", "\\n"), "CPU:0", "100 us", "900 us", "800 us"]
+    assert cells[:5] == [name.replace("\n", "\\n"), "100 us", "900 us", "800 us", "slower"]
     assert not {"img", "a"} & {element.tag for element in page.iter()}

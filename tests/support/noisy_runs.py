@@ -8,6 +8,7 @@ from statistics import median
 
 from exporter.analysis.compare import thresholds_for
 from exporter.analysis.gate import noise
+from exporter.analysis.gate.bases import sort_out
 from exporter.analysis.gate.loop import Loop, Step
 from exporter.analysis.gate.verdict import decide
 from exporter.analysis.history import lasting_changes
@@ -79,7 +80,8 @@ def figures(name, steps):
 
 def judged(bases, candidate):
     ops = {loop.name: rows for loop, rows in (*bases, candidate)}
-    return decide([loop for loop, _ in bases], candidate[0], ops, thresholds_for(len(bases)), lambda _: [])
+    loops = sort_out([loop for loop, _ in bases])
+    return decide(loops, candidate[0], ops, thresholds_for(len(loops.normal)), lambda _: [])
 
 
 @cache

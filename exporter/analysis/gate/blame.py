@@ -1,6 +1,7 @@
 """Name the ops that grew, or shrank, by more than the machine's speed and the noise account for."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median, variance
 from typing import cast
@@ -12,6 +13,7 @@ from exporter.sql.query import Row
 _FEWEST_OTHERS = 0.05  # the share of the time that other types of op need, to tell the drift
 # Until base runs show better, an op is taken to vary between runs by this part of the ops' range within one.
 _BETWEEN_PER_WITHIN, _MOST_BETWEEN, _WORTH_RUNS = 0.7, 0.1, 4
+_BETWEEN_PER_DISAGREEMENT = 2  # but by no more than this many times what the other ops' slowdowns differ by
 
 
 class Regression(OpChange):
@@ -26,27 +28,48 @@ class Improvement(OpChange):
     saved_ns: int | None
 
 
-def _typical(weighted: list[tuple[float, float]], default: float) -> float:
-    """Return the median of (value, weight) pairs."""
-    left = sum(weight for _, weight in weighted) / 2
+def _typical(weighted: list[tuple[float, float]], default: float, fraction: float = 0.5) -> float:
+    """Return the median, or another quantile, of (value, weight) pairs."""
+    left = sum(weight for _, weight in weighted) * fraction
     for value, weight in sorted(weighted):
         if (left := left - weight) <= 0:
             return value
     return default
 
 
-def typical_slowdown(ops: list[Row], old: str = "base", new: str = "candidate") -> float:
-    """Return the slowdown of the typical nanosecond. More calls of an op are no sign of a slower machine."""
+def _slowdown(op: Row, old: str = "base", new: str = "candidate") -> float:
+    """More calls of an op are no sign of a slower machine."""
+    more_calls = max(1.0, (op[f"{new}_calls"] or 1) / (op[f"{old}_calls"] or 1))
+    return float(op[f"{new}_ns"] / op[f"{old}_ns"] / more_calls)
 
-    def ratio(op: Row) -> float:
-        more_calls = max(1.0, (op[f"{new}_calls"] or 1) / (op[f"{old}_calls"] or 1))
-        return float(op[f"{new}_ns"] / op[f"{old}_ns"] / more_calls)
 
-    return _typical([(ratio(op), op[f"{old}_ns"]) for op in timed(ops)], 1.0)
+def typical_slowdown(ops: list[Row], old: str = "base", new: str = "candidate", fraction: float = 0.5) -> float:
+    """Return the slowdown of the typical nanosecond."""
+    return _typical([(_slowdown(op, old, new), op[f"{old}_ns"]) for op in timed(ops)], 1.0, fraction)
 
 
 def timed(ops: list[Row]) -> list[Row]:
     return [op for op in ops if op["base_ns"] and op["candidate_ns"]]
+
+
+def _relative_time(base: Ops, op: Row) -> float:
+    """Return an op's time in one base run over that in all, or 0 if it has none there."""
+    return float((base[op["op_key"]]["median_ns"] or 0) / op["base_ns"]) if op["op_key"] in base else 0.0
+
+
+class _Witnesses:
+    """The ops that tell how fast the machine was, for another op."""
+
+    def __init__(self, ops: list[Row], bases: Sequence[Ops]) -> None:
+        self.drifts = {
+            "base": typical_slowdown(ops, "base", "candidate"),
+            "candidate": typical_slowdown(ops, "candidate", "base"),
+        }
+        self.base_drifts = [
+            _typical([(time, op["base_ns"]) for op in ops if (time := _relative_time(base, op))], 1.0) for base in bases
+        ]
+        squares = sum(math.log(_slowdown(op) / self.drifts["base"]) ** 2 * op["base_ns"] for op in ops)
+        self.disagreement = math.sqrt(squares / sum(op["base_ns"] for op in ops)) if ops else math.inf
 
 
 class Blame:
@@ -57,6 +80,10 @@ class Blame:
             _typical([((op[f"{side}_spread_ns"] or 0) / op[f"{side}_ns"], op[f"{side}_ns"]) for op in self._timed], 0)
             for side in ("base", "candidate")
         )
+        self._type_ns: Counter[str | None] = Counter()
+        for op in self._timed:
+            self._type_ns[op["op_type"]] += op["base_ns"]
+        self._witnesses: dict[tuple[str | None, int | None], _Witnesses] = {}
         self._assumed_between = min(_MOST_BETWEEN, _BETWEEN_PER_WITHIN * within)
 
     def regressions(self, step_ns: float) -> list[Regression]:
@@ -92,7 +119,7 @@ class Blame:
             ns = size = None
             if growth(op, "ns") > floor:
                 others = self._others(op)
-                drift = max(1.0, typical_slowdown(others, old, new))
+                drift = max(1.0, others.drifts[old])
                 if not is_added or net["ns"] > floor * drift:
                     ns = self._excess(op, old, new, "ns", drift, floor * drift, self._time_variance(op, others))
             if growth(op, "bytes") > limits["min_bytes"] and (not is_added or net["bytes"] > limits["min_bytes"]):
@@ -100,26 +127,27 @@ class Blame:
             if ns or size:
                 yield op, ns, size
 
-    def _others(self, op: Row) -> list[Row]:
+    def _others(self, op: Row) -> _Witnesses:
         """Ops of one type tend to regress together, so they do not vouch for each other if others can."""
-        others = [other for other in self._timed if other["op_type"] != op["op_type"]]
-        if sum(other["base_ns"] for other in others) < _FEWEST_OTHERS * self._total_ns:
-            return [other for other in self._timed if other is not op]
-        return others
+        has_others = self._total_ns - self._type_ns[op["op_type"]] >= _FEWEST_OTHERS * self._total_ns
+        is_large = (op["base_ns"] or 0) > _FEWEST_OTHERS * self._total_ns  # a small one may as well vouch for itself
+        own_key = op["op_key"] if is_large and not has_others else None
+        if (key := (op["op_type"], own_key)) not in self._witnesses:
+            others = [
+                other
+                for other in self._timed
+                if other["op_key"] != own_key and not (has_others and other["op_type"] == op["op_type"])
+            ]
+            self._witnesses[key] = _Witnesses(others, self._bases)
+        return self._witnesses[key]
 
-    def _time_variance(self, op: Row, others: list[Row]) -> float:
+    def _time_variance(self, op: Row, others: _Witnesses) -> float:
         """Return how much the op's time varies from run to run, relative to itself and apart from each run's drift."""
-
-        def share_in(base: Ops, row: Row) -> float:
-            return float((base[row["op_key"]]["median_ns"] or 0) / row["base_ns"]) if row["op_key"] in base else 0.0
-
-        seen = [
-            share / _typical([(s, other["base_ns"]) for other in others if (s := share_in(base, other))], 1.0)
-            for base in (self._bases if op["base_ns"] and len(self._bases) > 1 else ())
-            if (share := share_in(base, op))
-        ]
+        assumed = min(self._assumed_between, _BETWEEN_PER_DISAGREEMENT * others.disagreement)
+        pairs = zip(self._bases, others.base_drifts, strict=True) if op["base_ns"] else ()
+        seen = [time / drift for base, drift in pairs if (time := _relative_time(base, op))]
         observed = (len(seen) - 1) * variance(seen) if len(seen) > 1 else 0
-        return (_WORTH_RUNS * self._assumed_between**2 + observed) / (_WORTH_RUNS + max(0, len(seen) - 1))
+        return (_WORTH_RUNS * assumed**2 + observed) / (_WORTH_RUNS + max(0, len(seen) - 1))
 
     def _size_variance(self, op: Row) -> float:
         sizes = [base[op["op_key"]]["median_bytes"] or 0 for base in self._bases if op["op_key"] in base]

@@ -10,7 +10,7 @@ from exporter.sql.snapshot import Snapshot
 
 
 class CauseChange(TypedDict):
-    """Times are means per step, with what follows each step and without each run's slowest."""
+    """Times are means per step, with what follows each step and without each capture's slowest."""
 
     cause: str
     detail: str | None  # the stage, program or function within it that changed most
@@ -43,19 +43,17 @@ def cause_changes(snapshot: Snapshot, base: Loop, candidate: Loop, limits: Thres
 
 def _per_step(loop: Loop, rows: list[Row]) -> defaultdict[str, dict[str | None, float]]:
     """Return the time by cause, and then by the detail that led in each step."""
-    slowest = None if loop.program or len(loop.turns) < 2 else max(loop.turns, key=loop.turns.__getitem__)
-    kept = [step for step in loop.rows if step.key != slowest]
-    # Without markers the whole profile is one step, which holds the executions and the time between them.
-    has_period = {
-        (s.trace_id, None, 1) if loop.program else (s.trace_id, s.step, s.occurrence): bool(
-            s.period_ns and not s.program
-        )
-        for s in kept
-    }
+    kept = [step for step in loop.rows if loop.program or step.key not in loop.slowest] or loop.rows
+    has_period = {(step.trace_id, step.step, step.occurrence): step.period_ns is not None for step in kept}
+    traces = {step.trace_id for step in kept}
     totals: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
     for row in rows:
         key = row["trace_id"], row["step"], row["occurrence"]
-        if key in has_period and (has_period[key] or not row["is_between"]):
+        if loop.program:  # without markers the whole profile is one step, with the time between its executions
+            counts = row["trace_id"] in traces and (row["step"] is not None or not row["is_between"])
+        else:
+            counts = key in has_period and (has_period[key] or not row["is_between"])
+        if counts:
             totals[row["cause"]][row["detail"]] += row["duration_ns"]
     return defaultdict(
         dict, {cause: {name: ns / len(kept) for name, ns in named.items()} for cause, named in totals.items()}

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from exporter.analysis.gate import noise
 from exporter.analysis.gate.noise import DEFAULTS, Thresholds
+from exporter.base.units import in_natural_order
 from exporter.sql.query import fetch
 from exporter.sql.snapshot import Snapshot
 
-_STALL = 2  # a stalled step takes over this many times the median
-_FALSE_ALARMS = 0.007  # of the test against many runs; the other tests need the rest of 1%
+_STALL = 2  # a stalled step takes over this many times the usual one
+# Of the test against many runs. The ops' tests need the rest of 1%, and more of it the fewer runs there are.
+_FALSE_ALARMS, _FALSE_ALARMS_UNDER_TEN = 0.007, 0.005
 
 StepKey = tuple[int | None, int, str]  # the same for each host's row
 
@@ -27,6 +29,7 @@ class Step(NamedTuple):
     wall_ns: int
     period_ns: int | None = None
     program: str | None = None
+    capture: str | None = None
 
     @property
     def key(self) -> StepKey:
@@ -77,34 +80,60 @@ class Loop:
         return Lengths(median(lengths), noise.spread(lengths), self.steps - 1) if lengths else self.walls
 
     @cached_property
-    def stalls(self) -> list[float]:
-        """What each stalled step lost, the worst last."""
-        lengths = list(self.turns.values())
-        usual = median(lengths)
-        limit = max(_STALL * usual, usual + DEFAULTS["sigmas"] * noise.spread(sorted(lengths)[: len(lengths) // 2 + 1]))
-        return sorted(length - usual for length in lengths if length > limit)
+    def usual_ns(self) -> float:
+        """The median turn among those that did not stall, which may be as few as a quarter."""
+        lengths = sorted(self.turns.values())
+        return median(length for length in lengths if length <= _STALL * lengths[len(lengths) // 4])
+
+    @cached_property
+    def stalls(self) -> dict[StepKey, float]:
+        """What each stalled step lost."""
+        return {key: ns - self.usual_ns for key, ns in self.turns.items() if ns > _STALL * self.usual_ns}
+
+    @cached_property
+    def slowest(self) -> set[StepKey]:
+        """The slowest step of each capture, or of the run. Any may have one stall, or a warm-up."""
+        in_order = sorted(self.rows, key=lambda row: self.turns[row.key])
+        return set({row.capture: row.key for row in in_order}.values())
+
+    @cached_property
+    def stall_ns(self) -> float:
+        """What recurring stalls add to a step."""
+        return sum(lost for key, lost in self.stalls.items() if key not in self.slowest) / len(self.turns)
 
     @property
-    def stall_ns(self) -> float:
-        """What recurring stalls add to a step. The worst is left out, since any run may have one, or a warm-up."""
-        return sum(self.stalls[:-1]) / len(self.turns)
+    def with_stalls_ns(self) -> float:
+        return self.usual_ns + self.stall_ns
 
 
-def read_loops(snapshot: Snapshot, names: list[str]) -> dict[str, Loop]:
-    """Return the loops of those runs and captures that hold timings."""
+def read_loops(snapshot: Snapshot, names: list[str], spare: int = 0) -> dict[str, Loop]:
+    """Return the loops of those runs and captures that hold timings.
 
-    def read(macro: str, members: list[str]) -> dict[str, Loop]:
+    A step may hold several executions, so these stand in on all sides or none: if more than `spare` loops need them.
+    """
+
+    def read(macro: str) -> dict[str, Loop]:
         rows = defaultdict(list)
-        for row in fetch(snapshot, f"FROM {macro}($names)", names=members) if members else ():
+        for row in fetch(snapshot, f"FROM {macro}($names)", names=names):
             rows[row.pop("member")].append(Step(**row))
         return {name: Loop(name, [r for r in found if r.step is not None] or found) for name, found in rows.items()}
 
-    loops = read("_loop_steps", names)
-    return loops | read("_program_steps", [name for name, loop in loops.items() if not loop.steps])
+    loops = read("_loop_steps")
+    unmarked = {name for name, loop in loops.items() if not loop.steps}
+    stand_ins = read("_program_steps") if len(unmarked) > spare else {}
+    return loops | stand_ins if unmarked & stand_ins.keys() else loops
+
+
+def in_time_order(snapshot: Snapshot, names: list[str]) -> dict[str, int | None]:
+    """Return when each run or capture began. Those that do not say come last, by name."""
+    sql = "SELECT member, min(start_ns) AS ns FROM _members($names) JOIN _recorded USING (trace_id) GROUP BY member"
+    began = {row["member"]: row["ns"] for row in fetch(snapshot, sql, names=names) if row["ns"] is not None}
+    ordered = sorted(names, key=lambda name: (began.get(name, math.inf), in_natural_order(name)))
+    return {name: began.get(name) for name in ordered}
 
 
 def typical(loops: Sequence[Loop]) -> Loop:
-    return sorted(loops, key=lambda loop: loop.periods.median_ns + loop.stall_ns)[(len(loops) - 1) // 2]
+    return sorted(loops, key=lambda loop: loop.with_stalls_ns)[(len(loops) - 1) // 2]
 
 
 def clear_ratio(
@@ -118,7 +147,8 @@ def clear_ratio(
     ratio, runs = after.median_ns / usual, len(bases)
     between = stdev(logs) * math.sqrt(1 + 1 / runs) if runs > 1 else 0
     if runs >= noise.MANY_RUNS:
-        limit = noise.t_limit(_FALSE_ALARMS, runs - 1) * limits["sigmas"] / DEFAULTS["sigmas"]
+        chance = _FALSE_ALARMS if runs >= 10 else _FALSE_ALARMS_UNDER_TEN
+        limit = noise.t_limit(chance, runs - 1) * limits["sigmas"] / DEFAULTS["sigmas"]
         # A candidate of few or uneven steps is less sure than the base runs, whose spread holds their own error.
         unsure = (after.error_ns / after.median_ns) ** 2 - 4 * fmean((b.error_ns / b.median_ns) ** 2 for b in before)
         is_clear = abs(math.log(after.median_ns) - fmean(logs)) > limit * math.sqrt(between**2 + max(0, unsure))
@@ -132,8 +162,11 @@ def stalls_more(one: Sequence[Loop], other: Sequence[Loop], limits: Thresholds) 
     """Return whether the typical loop of `one` loses clearly more to stalls than nine in ten of `other`."""
 
     def shares(loops: Sequence[Loop]) -> list[float]:
-        return sorted(loop.stall_ns / (median(loop.turns.values()) or 1) for loop in loops)
+        return sorted(loop.stall_ns / (loop.usual_ns or 1) for loop in loops)
 
-    # Stalls of the same length are a larger share of a step that has got faster.
+    # When some steps get faster, the others look like stalls, and old stalls are a larger share.
     more_ns = median(loop.stall_ns for loop in one) > 2 * median(loop.stall_ns for loop in other)
-    return more_ns and median(shares(one)) > 2 * shares(other)[len(other) * 9 // 10] + limits["min_change"]
+    is_slower = typical(one).with_stalls_ns > typical(other).with_stalls_ns
+    return (
+        is_slower and more_ns and median(shares(one)) > 2 * shares(other)[len(other) * 9 // 10] + limits["min_change"]
+    )

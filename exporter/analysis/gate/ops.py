@@ -53,15 +53,13 @@ def read_ops(snapshot: Snapshot, names: list[str]) -> defaultdict[str, Ops]:
 
 def side_by_side(bases: Sequence[Ops], candidate: Ops) -> list[Row]:
     """Return an OpChange for each op, the largest change first, with its `op_key` and its calls."""
-    holders: dict[int, list[Row]] = {key: [] for key in candidate}
+    holders: dict[int, list[Row]] = {}
     for ops in bases:
         for key, op in ops.items():
             holders.setdefault(key, []).append(op)
-    rows = [
-        _row(before, [candidate[key]] if key in candidate else [])
-        for key, before in holders.items()
-        if key in candidate or 2 * len(before) >= len(bases)  # what most bases lack has not been removed
-    ]
+    # What most bases lack, and the newest too, was a passing change.
+    normal = {key: ops for key, ops in holders.items() if key in bases[-1] or 2 * len(ops) > len(bases)}
+    rows = [_row(normal.get(key, []), [candidate[key]] if key in candidate else []) for key in normal | candidate]
     return sorted(rows, key=lambda op: (-abs(op["change_ns"] or 0), -abs(op["change_bytes"] or 0), op["op_name"]))
 
 

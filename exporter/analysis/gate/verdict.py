@@ -1,11 +1,12 @@
 """Weigh the ops, the steps and their causes into one verdict. Messages hold no user's text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from operator import attrgetter
 from statistics import median
 from typing import Literal
 
+from exporter.analysis.gate.bases import Bases
 from exporter.analysis.gate.blame import Blame, Improvement, Regression, timed, typical_slowdown
 from exporter.analysis.gate.causes import CauseChange
 from exporter.analysis.gate.loop import Loop, clear_ratio, stalls_more, typical
@@ -38,23 +39,31 @@ class Judgement:
     improvements: list[Improvement] = field(default_factory=list)
     causes: list[CauseChange] = field(default_factory=list)
 
+    @property
+    def shares_few_ops(self) -> bool:
+        return all(
+            2 * sum(op[side] for op in timed(self.ops)) < sum(op[side] or 0 for op in self.ops)
+            for side in ("base_ns", "candidate_ns")
+        )
+
 
 def decide(
-    bases: Sequence[Loop],
+    sorted_bases: Bases,
     candidate: Loop,
     ops_of: dict[str, Ops],
     limits: Thresholds,
     find_causes: Callable[[Loop], list[CauseChange]],
 ) -> Judgement:
     """`find_causes` compares the candidate with one base. It is costly, and is called only if the steps changed."""
+    bases = sorted_bases.normal
     base_ops = [ops_of[base.name] for base in bases]
     ops = side_by_side(base_ops, ops_of[candidate.name])
     found = Judgement("no_change", [], ops, typical_slowdown(ops))
     if min(loop.steps for loop in (*bases, candidate)) < limits["min_steps"]:
         found.verdict, found.sentences = "too_few_steps", _too_few(max(base.steps for base in bases), candidate, limits)
     else:
-        _Weighing(found, bases, candidate, limits).weigh(base_ops, find_causes)
-    if all(2 * sum(op[f] for op in timed(ops)) < sum(op[f] or 0 for op in ops) for f in ("base_ns", "candidate_ns")):
+        _Weighing(found, sorted_bases, candidate, limits).weigh(base_ops, find_causes)
+    if found.shares_few_ops:
         found.sentences.append("Most of either run's time is in ops that the other lacks; is it the same model?")
     return found
 
@@ -62,7 +71,7 @@ def decide(
 def _too_few(base_steps: int, candidate: Loop, limits: Thresholds) -> list[str]:
     sentences = [
         f"Too few steps to tell a change from noise: {base_steps} and {candidate.steps}, "
-        f"where {limits['min_steps']} of each are needed."
+        f"where each run needs {limits['min_steps']}."
     ]
     if not base_steps or not candidate.steps:
         sentences.append("A profile needs step markers, such as jax.profiler.StepTraceAnnotation with step_num.")
@@ -70,7 +79,8 @@ def _too_few(base_steps: int, candidate: Loop, limits: Thresholds) -> list[str]:
 
 
 class _Weighing:
-    def __init__(self, found: Judgement, bases: Sequence[Loop], candidate: Loop, limits: Thresholds) -> None:
+    def __init__(self, found: Judgement, sorted_bases: Bases, candidate: Loop, limits: Thresholds) -> None:
+        bases, self.outliers = sorted_bases.normal, sorted_bases.outliers
         self.found, self.bases, self.candidate, self.limits = found, bases, candidate, limits
         self.step_ratio = clear_ratio(bases, candidate, attrgetter("walls"), limits)
         self.loop_ratio = clear_ratio(bases, candidate, attrgetter("periods"), limits)
@@ -96,8 +106,11 @@ class _Weighing:
         if not found.sentences:
             gains.append("Nothing got slower or hungrier by more than the noise.")
         found.sentences += gains
+        is_slower = self.candidate.walls.median_ns > base_ns * (1 + limits["min_change"])
+        if found.verdict == "no_change" and is_slower:
+            found.sentences.append("But the noise is large: record more steps or runs, or use a quieter machine.")
         if not self.stalls_more and len(self.candidate.stalls) == 1 and not any(base.stalls for base in self.bases):
-            lost = units.duration(self.candidate.stalls[0])
+            lost = units.duration(sum(self.candidate.stalls.values()))
             found.sentences.append(f"One step stalled for {lost}; a stall counts only if it recurs.")
 
     def _faults(self) -> list[str]:
@@ -106,12 +119,13 @@ class _Weighing:
             faults.append(f"{units.counted(len(found.regressions), 'op')} regressed beyond the noise.")
         waits = [_WORDS[cause["cause"]] for cause in found.causes if self._is_to_blame(cause)]
         if self.stalls_more:
-            lost = units.duration(sum(candidate.stalls))
+            lost = units.duration(sum(candidate.stalls.values()))
             where = f", mostly to {units.listed(waits)}" if waits else ""
             faults.append(f"{len(candidate.stalls):,} of {candidate.steps:,} steps stalled, and lost {lost}{where}.")
         elif self.growth > 1 and waits and not candidate.program:
             faults.append(f"Each step loses more time to {units.listed(waits)}.")
-        if not faults and self.growth > 1 and len(self.bases) >= MANY_RUNS:
+        was_seen = any(1.1 * run.periods.median_ns > candidate.periods.median_ns for run in self.outliers)
+        if not faults and self.growth > 1 and len(self.bases) >= MANY_RUNS and not (was_seen and self._is_even()):
             faults.append(f"{self._slowdown()}. That is beyond the spread of the {len(self.bases):,} base runs.")
         elif not faults and self.growth > _BEYOND_A_BUSY_HOST * max(1.0, found.drift):
             faults.append(f"{self._slowdown()}.")
@@ -123,16 +137,20 @@ class _Weighing:
             cause["cause"] == "host" and (self.stalls_more or ".py:" in (cause["detail"] or ""))
         )
         expected_ns = cause["base_ns"] * max(1.0, self.found.drift)
-        least_ns = max(self.limits["min_step_change"] * self.candidate.periods.median_ns, expected_ns)
+        least_ns = max(self.limits["min_step_change"] * self.candidate.usual_ns, expected_ns)
         return is_named and cause["candidate_ns"] - expected_ns > least_ns
+
+    def _is_even(self) -> bool:
+        """Whether three quarters of the ops' time has a fair part of the slowdown."""
+        return typical_slowdown(self.found.ops, fraction=0.25) > 1 + (self.growth - 1) / 3
 
     def _slowdown(self) -> str:
         if self.step_ratio <= 1 or self.loop_ratio > self.step_ratio * (1 + self.limits["min_change"]):
             return f"The loop takes {self.loop_ratio:.2f} times as long, but the time is lost between steps"
-        if self.found.drift > 1 + (self.step_ratio - 1) / 2:
+        if self._is_even():
             why = "the slowdown is spread over the ops alike, as on a busier or slower machine"
         else:
-            why = "no one op accounts for it"
+            why = "no one op stands out from the noise"
         return f"The step takes {self.step_ratio:.2f} times as long, but {why}"
 
     def _gains(self) -> list[str]:

@@ -1,0 +1,28 @@
+"""Which of several base runs show what is normal now."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from exporter.analysis.gate.change_points import levels
+from exporter.analysis.gate.loop import Loop
+from exporter.analysis.gate.noise import MIN_CHANGE_OVER_MANY_RUNS
+
+_LEAST_OUTLIER = 0.5  # setting milder ones aside would narrow the spread, and raise false alarms
+
+
+class Bases(NamedTuple):
+    normal: Sequence[Loop]
+    outliers: Sequence[Loop] = ()
+    outdated: Sequence[Loop] = ()  # from before a lasting change
+
+
+def sort_out(in_time_order: Sequence[Loop]) -> Bases:
+    """Either of the others would widen the spread until it hid any regression."""
+    times = [loop.periods.median_ns for loop in in_time_order]
+    *earlier, latest = levels(times, MIN_CHANGE_OVER_MANY_RUNS, _LEAST_OUTLIER)
+    since, normal = earlier[-1][-1] + 1 if earlier else 0, set(latest)
+    return Bases(
+        normal=[in_time_order[index] for index in latest],
+        outliers=[loop for index, loop in enumerate(in_time_order) if index >= since and index not in normal],
+        outdated=in_time_order[:since],
+    )
