@@ -114,7 +114,7 @@ class Snapshot:
             if name in self._defined:
                 continue
             view = self._views.get(name)
-            statement = view.statement if view else self._table_statement(declarations.table(name))
+            statement = _unbound(view.statement) if view else self._table_statement(declarations.table(name))
             try:
                 self.db.execute("\n".join([statement, *(script.comments(name) if with_comments else ())]))
             except duckdb.Error as error:
@@ -160,6 +160,13 @@ class Snapshot:
         if self._left_out:
             condition = f"({condition}) AND trace_id NOT IN ({', '.join(map(str, self._left_out))})"
         return script.table_statement(table, scans, condition)
+
+
+def _unbound(statement: str) -> str:
+    """Creating a view binds all those below it again, unless DuckDB is new enough to be told not to."""
+    if int(duckdb.__version__.partition(".")[0]) < 2:
+        return statement
+    return re.sub(r"(?i)\A(CREATE OR REPLACE VIEW \w+) AS\b", r"\1 WITH (DEFER_BINDING) AS", statement)
 
 
 def _reading_order(file: DataFile) -> tuple[str, int, str]:

@@ -76,6 +76,7 @@ def test_regressions_match_ops_across_hosts(lake_of):
     assert found == [("a", "both", 20), ("fresh", "added", 5), ("gone", "removed", -3)]
 
 
+@pytest.mark.slow
 def test_time_lost_between_the_steps_of_a_profile_is_a_slowdown(logs, lake):
     for run, period in (("base", 100), ("later", 150), ("stalled", 1000)):
         markers = [("train", period * n, 100, {"step_num": n}) for n in range(8)]
@@ -113,6 +114,7 @@ def test_stalls_count_if_they_recur_and_are_new(base_stalls, stalls, verdict, la
         assert [(c["cause"], c["detail"], c["change_ns"]) for c in found["causes"]] == [("input", "next", 111_111)]
 
 
+@pytest.mark.slow
 def test_the_spread_of_many_base_runs_is_the_noise(lake_of, lake):
     lengths = {"quiet": [990, 1000, 1010, 1000, 995, 1005], "noisy": [850, 1000, 1150, 1000, 900, 1100], "pr": [1100]}
     for name, runs in lengths.items():
@@ -129,6 +131,7 @@ def test_the_spread_of_many_base_runs_is_the_noise(lake_of, lake):
     assert "only the candidate" in cli("compare", lake, "pr-*", "pr-0", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_simulation_judges_what_a_lake_would(lake_of, lake):
     dice, runs = random.Random(0), {}
     for name in ("base-1", "base-2", "base-3", "candidate"):

@@ -31,6 +31,7 @@ def blamed(lake, base, candidate):
     return found["verdict"], [op["op_name"] for op in found["regressions"]]
 
 
+@pytest.mark.slow
 def test_xla_ops_match_across_numbers_even_without_their_program(lake_of, lake):
     module = "a_inference_step_{}__XlaMustCompile_true_.{}"
     lake_of(xla_profile({"fusion.1": 3000, "fusion.2": 500, "dot.1": 900}, module.format(12, 7)), run="old")
@@ -52,6 +53,7 @@ def test_one_slower_fusion_does_not_shift_its_neighbours(lake_of, lake):
     assert blamed(lake, "old", "new") == ("regression", ["fusion.0"])
 
 
+@pytest.mark.slow
 def test_both_sides_count_in_one_unit(lake_of, lake):
     for run, markers in (("unmarked", False), ("marked", True)):
         lake_of(xla_profile({"fusion.1": 500, "dot.1": 300}, per_step=4, markers=markers), run=run)
@@ -64,6 +66,7 @@ def test_both_sides_count_in_one_unit(lake_of, lake):
     assert (found["verdict"], found["base"]["program"]) == ("no_change", found["candidate"]["program"])
 
 
+@pytest.mark.slow
 def test_each_capture_may_warm_up_and_none_is_its_own_base(logs, lake):
     for folder, first, usual in (("one/1", 1000, 90), ("two/1", 1001, 90), ("two/2", 1002, 90), ("two/3", 300, 300)):
         events, at = [], 0

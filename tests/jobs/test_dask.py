@@ -7,6 +7,7 @@ from tests.support import data
 from tests.support.lakes import globbed
 
 
+@pytest.mark.slow
 def test_two_worker_processes_give_the_rows_of_a_local_export(tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_BYTES", 30_000)
     sources = [data.EXAMPLES, data.DATA / "xplane_tf", data.DATA / "tfdata"]

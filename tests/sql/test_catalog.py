@@ -104,6 +104,7 @@ def test_the_oldest_duckdb_that_is_promised_runs_views_sql(lake, tmp_path):
     assert (version, counts) == (f"{oldest}.0", [str(rows(snapshot, sql)[0][0]) for sql in queries])
 
 
+@pytest.mark.slow
 def test_a_stock_shell_opens_an_empty_lake_and_refuses_a_gap(logs, lake):
     exporter.export(logs, lake)
     assert json.loads(shell(lake, "SELECT count(*) AS n FROM top_ops;", cwd=lake).stdout) == [{"n": 0}]

@@ -28,6 +28,7 @@ def test_a_sessions_causes_add_up_to_the_span_of_its_nodes(recorded):
     assert checked == 16
 
 
+@pytest.mark.slow
 def test_a_blocking_loops_causes_add_up_to_its_markers(cases_lake):
     found = defaultdict(list)
     for run, _, _, _, total, _ in sorted(rows(cases_lake, SUMS), key=lambda row: row[4]):

@@ -81,6 +81,7 @@ def test_it_gives_the_rows_of_an_export(batch_rows, lake, monkeypatch, raise_rul
 
 @pytest.mark.parametrize("other_job", ["export", "compact", "refresh", "drop"])
 @pytest.mark.parametrize("when", ["begin_writing", "commit"])
+@pytest.mark.slow
 def test_another_job_meanwhile_costs_no_row(other_job, when, lake, monkeypatch, raise_rule_version):
     for name in ("tpu_async", "tpu_step_gap"):
         exporter.export(data.DATA / f"profile_cases/{name}.pbtxt", lake, run="run")
