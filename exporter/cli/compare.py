@@ -96,7 +96,7 @@ def _headline(result: "Comparison", quote: Callable[[str], str]) -> str:
 def _extent(side: "StepTimes", quote: Callable[[str], str]) -> str:
     extent = units.counted(side["steps"], "step")
     if side["program"]:
-        extent = f"no step markers, so {units.counted(side['steps'], 'execution')} of {quote(side['program'])}"
+        extent = f"{units.counted(side['steps'], 'execution')} of {quote(side['program'])}, standing in for steps"
     return f"{extent} in {len(side['runs']):,} runs" if len(side["runs"]) > 1 else extent
 
 
