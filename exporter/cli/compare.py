@@ -107,7 +107,8 @@ def tables(ops: Sequence[Mapping[str, Any]], causes: Sequence[Mapping[str, Any]]
         # A narrow terminal drops columns from the right.
         times = ["op_name", "base_ns", "candidate_ns", "change_ns", "finding"]
         yield _table([*times, "base_bytes", "candidate_bytes", "source_line", "device", "framework_name"], rows)
-    if any(cause["cause"] != "compute" for cause in causes):
+    largest_ns = max((abs(cause["change_ns"]) for cause in causes), default=0)
+    if any(cause["cause"] != "compute" and 5 * abs(cause["change_ns"]) > largest_ns for cause in causes):
         rows = [{**cause, "changed_most": cause["detail"]} for cause in causes]
         yield _table(["cause", "base_ns", "candidate_ns", "change_ns", "changed_most"], rows)
 

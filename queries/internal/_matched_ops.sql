@@ -50,7 +50,7 @@ figures AS (
         _bigint(_step_quantile(turn, ns, 0.75) - _step_quantile(turn, ns, 0.25)) AS spread_ns,
         _bigint(_step_quantile(turn, bytes, 0.5)) AS median_bytes,
         _bigint(_step_quantile(turn, bytes, 0.75) - _step_quantile(turn, bytes, 0.25)) AS spread_bytes,
-        _bigint(_step_quantile(turn, calls, 0.5)) AS calls
+        _bigint(_step_quantile(turn, calls, 0.5)) AS call_count
     FROM per_step
     GROUP BY member, unit, op_name, module
 ),

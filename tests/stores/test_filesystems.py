@@ -89,8 +89,8 @@ def test_a_commit_to_gcs_carries_a_precondition(gcs_port, monkeypatch):
             data.DATA / "cases", f"gs://{stores.BUCKET}/conditional", lake_options=stores.gcs_options(proxy.port)
         )
     conditional = [path for method, path, *_ in proxy.requests if "ifGenerationMatch=0" in path]
-    assert len(conditional) == 1
-    assert b"00000001.json" in proxy.bodies[conditional[0]]
+    assert len(conditional) == 2  # the lake's version, then the commit
+    assert b"00000001.json" in proxy.bodies[conditional[1]]
 
 
 @pytest.mark.slow

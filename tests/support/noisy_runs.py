@@ -71,7 +71,7 @@ def figures(name, steps):
             "op_type": op[:-1],
             "unit": "CPU:0",
             "steps": len(steps),
-            "calls": 1,
+            "call_count": 1,
             "median_ns": round(median(times)),
             "spread_ns": round(noise.spread(times)),
         }

@@ -39,7 +39,7 @@ def _typical(weighted: list[tuple[float, float]], default: float, fraction: floa
 
 def _slowdown(op: Row, old: str = "base", new: str = "candidate") -> float:
     """More calls of an op are no sign of a slower machine."""
-    more_calls = max(1.0, (op[f"{new}_calls"] or 1) / (op[f"{old}_calls"] or 1))
+    more_calls = max(1.0, (op[f"{new}_call_count"] or 1) / (op[f"{old}_call_count"] or 1))
     return float(op[f"{new}_ns"] / op[f"{old}_ns"] / more_calls)
 
 

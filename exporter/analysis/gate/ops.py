@@ -15,7 +15,7 @@ _FIGURES = {
     "spread_ns": "spread_ns",
     "bytes": "median_bytes",
     "spread_bytes": "spread_bytes",
-    "calls": "calls",
+    "call_count": "call_count",
 }
 
 
