@@ -127,8 +127,7 @@ def run_schedule(seed):
     world.fault_rate = dice.choice([0, 0.01, 0.04])
     kinds = ["export"] * 5 + ["compact"] * 4 + ["label", "labelled export"] * 2 + ["replace", "drop", "expire"]
     waiting = dice.choices(kinds, k=dice.randint(3, 7))
-    by_name, replacing = "drop" in waiting, "replace" in waiting
-    dropping = by_name or "expire" in waiting
+    dropping, replacing = "drop" in waiting or "expire" in waiting, "replace" in waiting
     running, seen = [], set()
     while waiting or running:
         if waiting and (not running or dice.random() < 0.3):
@@ -144,7 +143,6 @@ def run_schedule(seed):
             now = committed(world)
             assert len(now) == len(set(now)), "a step is doubled"
             assert dropping or replacing or seen <= set(now), "a committed step is lost"
-            assert by_name or replacing or len(state().traces) - len(now) <= len(world.judged_old), "a new step expired"
             check_labels(world, dropping)
             seen = set(now)
     export()
@@ -195,6 +193,26 @@ def test_after_one_kill_the_next_export_alone_makes_globs_exact(name, source_van
         check_labels(world, may_be_dropped=False)
         if not job.error:
             assert operations > 10
+            return
+
+
+@pytest.mark.slow
+def test_wherever_an_export_overtakes_a_drop_by_age_its_steps_stay():
+    for operations in range(10**6):
+        world = World(0)
+        sources = Sources(world)
+        export()
+        old = set(sources.in_file)
+        job = world.start(JOBS["expire"])
+        world.advance(job, operations)
+        was_judged, was_done = bool(world.judged_old), job.done
+        sources.grow()
+        export()
+        world.advance(job, 10**6)
+        assert not job.error
+        assert not was_judged or set(sources.in_file) - old <= set(committed(world)), operations
+        if was_done:
+            assert was_judged and not old & set(committed(world))
             return
 
 

@@ -172,6 +172,17 @@ def test_a_wait_is_followed_to_the_stage_that_made_its_element(lake_of):
     assert rows(lake, "SELECT duration_ns, detail FROM step_causes WHERE cause = 'input'") == [(100, "decode (Map)")]
 
 
+def test_an_element_that_waits_for_a_thread_waits_for_what_that_thread_makes(lake_of):
+    def element(number, start, length):
+        made = ("Iterator::Interleave[0]::Map", start, length, {"id": 2, "parent_id": 1, "name": "read"})
+        return [("InterleaveProduce", start, length, {"element_id": number}), made]
+
+    main = [("Iterator::Interleave", 100, 100, {"id": 1}), ("InterleaveConsume", 199, 1, {"element_id": 7})]
+    pool = [*element(5, 90, 70), *element(7, 160, 30), *element(6, 190, 50)]
+    lake = lake_of(profile({HOST: {"main": main, "tf_data_worker_pool": pool}}))
+    assert rows(lake, "SELECT label, wait_ns FROM input_stages") == [("read", 90), (None, 10)]
+
+
 @pytest.mark.parametrize(
     ("run", "wanted"),
     [

@@ -47,11 +47,12 @@ def charge_stages(events: Events, waits: pa.Array) -> dict[int, Counter[Stage]]:
     charged: dict[int, Counter[int]] = {}
     for wait in events.spans(waits, events.rows):
         own = charged[wait.value] = Counter()
-        open_spans = [wait]
-        for start, end, row in open_spans:
-            if row not in own:  # in a damaged profile, links may form a cycle
-                inputs = _without_overlap(pipeline.inputs(row, start, end), start, end)
-                own[row] = end - start - sum(span.end - span.start for span in inputs)
+        open_spans, seen = [wait], set()
+        for span in open_spans:
+            if span not in seen:  # in a damaged profile, links may form a cycle
+                seen.add(span)
+                inputs = pipeline.inputs(*span)
+                own[span.value] += span.end - span.start - sum(piece.end - piece.start for piece in inputs)
                 open_spans += inputs
     stages = _stages(events, [row for own in charged.values() for row in own])
     parts: dict[int, Counter[Stage]] = defaultdict(Counter)
@@ -78,6 +79,11 @@ def _without_overlap(spans: list[Span], start: int, end: int) -> list[Span]:
             pieces.append(Span(first, last, span.value))
             start = last
     return pieces
+
+
+def _during(in_a_row: list[Span], start: int, end: int) -> list[Span]:
+    first = bisect_right(in_a_row, start, key=lambda span: span.end)
+    return _without_overlap(in_a_row[first : bisect_left(in_a_row, end, key=lambda span: span.start)], start, end)
 
 
 def _stages(events: Events, rows: list[int]) -> dict[int, Stage]:
@@ -114,6 +120,7 @@ class _Pipeline:
             found.sort()
 
         self._inputs: dict[int, list[Span]] = defaultdict(list)
+        produced: dict[int, list[Span]] = defaultdict(list)
         for start, end, row, holder, parent_id, element in rows_where(
             all_of(is_stage, holders.is_valid()),
             *events.times,
@@ -123,16 +130,23 @@ class _Pipeline:
             elements,
         ):
             if element is not None:  # older versions use an id again, so take its next consumer
+                produced[parent_id].append(Span(start, end, row))
                 found = consumers.get((parent_id, element), [])
                 holder = found[place][1] if (place := bisect_left(found, (start,))) < len(found) else -1
             self._inputs[holder].append(Span(start, end, row))
+
+        busy = {stage_id: _without_overlap(spans, -(2**63), 2**63) for stage_id, spans in produced.items()}
+        self._busy_threads = {row: busy.get(stage, []) for (stage, _), found in consumers.items() for _, row in found}
 
         self._to_device = {row for (row,) in rows_where(events.named(f"::{_TO_DEVICE}$"), events.rows)}
         is_apart = all_of(events.named(_ROOT), holders.is_null(), pc.invert(waits))
         self._host_roots = _without_overlap(list(events.spans(is_apart, events.rows)), -(2**63), 2**63)
 
-    def inputs(self, row: int, start: int, end: int) -> list[Span]:
+    def inputs(self, start: int, end: int, row: int) -> list[Span]:
+        """Return what an event was waiting for in this stretch, without overlap."""
         if row in self._to_device and row not in self._inputs:  # no id links the two pipelines, so time must serve
-            first = bisect_right(self._host_roots, start, key=lambda span: span.end)
-            return self._host_roots[first : bisect_left(self._host_roots, end, key=lambda span: span.start)]
-        return self._inputs.get(row, [])
+            return _during(self._host_roots, start, end)
+        own = self._inputs.get(row, [])
+        # Until its element is begun, it waits for a thread, and so for the elements that the threads are making.
+        begun = min((span.start for span in own), default=start)
+        return _during(self._busy_threads.get(row, []), start, min(begun, end)) + _without_overlap(own, start, end)
