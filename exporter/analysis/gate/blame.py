@@ -14,6 +14,7 @@ _FEWEST_OTHERS = 0.05  # the share of the time that other types of op need, to t
 # Until base runs show better, an op is taken to vary between runs by this part of the ops' range within one.
 _BETWEEN_PER_WITHIN, _MOST_BETWEEN, _WORTH_RUNS = 0.7, 0.1, 4
 _BETWEEN_PER_DISAGREEMENT = 2  # but by no more than this many times what the other ops' slowdowns differ by
+_BEYOND_DOUBT = 1.5  # and not at all, against one base run, once it has slowed this many times more than the others
 
 
 class Regression(OpChange):
@@ -83,7 +84,7 @@ class Blame:
         self._type_ns: Counter[str | None] = Counter()
         for op in self._timed:
             self._type_ns[op["op_type"]] += op["base_ns"]
-        self._witnesses: dict[tuple[str | None, int | None], _Witnesses] = {}
+        self._witnesses: dict[tuple[str | None, int | None, bool], _Witnesses] = {}
         self._assumed_between = min(_MOST_BETWEEN, _BETWEEN_PER_WITHIN * within)
 
     def regressions(self, step_ns: float) -> list[Regression]:
@@ -118,21 +119,20 @@ class Blame:
                 continue
             ns = size = None
             if growth(op, "ns") > floor:
-                others = self._others(op)
-                drift = max(1.0, others.drifts[old])
+                drift = max(1.0, self._others(op).drifts[old])
                 if not is_added or net["ns"] > floor * drift:
-                    ns = self._excess(op, old, new, "ns", drift, floor * drift, self._time_variance(op, others))
+                    ns = self._excess(op, old, new, "ns", drift, floor * drift, self._time_variance(op, old, new))
             if growth(op, "bytes") > limits["min_bytes"] and (not is_added or net["bytes"] > limits["min_bytes"]):
                 size = self._excess(op, old, new, "bytes", 1.0, limits["min_bytes"], self._size_variance(op))
             if ns or size:
                 yield op, ns, size
 
-    def _others(self, op: Row) -> _Witnesses:
+    def _others(self, op: Row, of_any_type: bool = False) -> _Witnesses:
         """Ops of one type tend to regress together, so they do not vouch for each other if others can."""
-        has_others = self._total_ns - self._type_ns[op["op_type"]] >= _FEWEST_OTHERS * self._total_ns
+        has_others = not of_any_type and self._type_ns[op["op_type"]] <= (1 - _FEWEST_OTHERS) * self._total_ns
         is_large = (op["base_ns"] or 0) > _FEWEST_OTHERS * self._total_ns  # a small one may as well vouch for itself
         own_key = op["op_key"] if is_large and not has_others else None
-        if (key := (op["op_type"], own_key)) not in self._witnesses:
+        if (key := (op["op_type"], own_key, has_others)) not in self._witnesses:
             others = [
                 other
                 for other in self._timed
@@ -141,8 +141,12 @@ class Blame:
             self._witnesses[key] = _Witnesses(others, self._bases)
         return self._witnesses[key]
 
-    def _time_variance(self, op: Row, others: _Witnesses) -> float:
+    def _time_variance(self, op: Row, old: str, new: str) -> float:
         """Return how much the op's time varies from run to run, relative to itself and apart from each run's drift."""
+        pace = self._others(op, of_any_type=True).drifts[old]
+        if len(self._bases) == 1 and (op[f"{new}_ns"] or 0) > _BEYOND_DOUBT * pace * (op[f"{old}_ns"] or 0):
+            return 0.0
+        others = self._others(op)
         assumed = min(self._assumed_between, _BETWEEN_PER_DISAGREEMENT * others.disagreement)
         pairs = zip(self._bases, others.base_drifts, strict=True) if op["base_ns"] else ()
         seen = [time / drift for base, drift in pairs if (time := _relative_time(base, op))]
