@@ -1,5 +1,6 @@
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -20,8 +21,11 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The third-party traces are large, and `make test` should take as long with them as without."""
+    cases = Counter()
     for item in items:
-        if "public_traces" in item.fixturenames:
+        cases[item.function] += 1
+        quick = item.get_closest_marker("quick_cases")
+        if "public_traces" in item.fixturenames or (quick and cases[item.function] > quick.args[0]):
             item.add_marker(pytest.mark.slow)
 
 

@@ -18,6 +18,7 @@ def compare(lake, base, candidate, *flags, status=0):
     return result["verdict"], [op["op_name"] for op in result["regressions"]]
 
 
+@pytest.mark.quick_cases(1)
 def test_planted_ops_rank_first(recorded_lake):
     assert compare(recorded_lake, "cnn", "cnn_regressed", status=3)[1][:2] == ["smooth/pool", "widen/tile"]
     assert compare(recorded_lake, "gate/base", "gate/slower", status=3) == ("regression", ["features/sort"])
@@ -56,6 +57,7 @@ def steps(count=5, size=0, **lengths):
     ],
     ids=["most of the step", "all alike", "renamed", "added", "hungrier", "few steps"],
 )
+@pytest.mark.quick_cases(2)
 def test_verdicts(candidate, wanted, lake_of, lake):
     lake_of(*steps(conv1=400, conv2=300, add1=300), run="base")
     lake_of(*candidate, run="candidate")

@@ -25,6 +25,7 @@ def faults(lake, run):
         ("keras_fixed", []),
     ],
 )
+@pytest.mark.quick_cases(1)
 def test_planted_faults(run, wanted, cases_lake):
     found = faults(cases_lake, run)
     assert len(found) == len(wanted), found

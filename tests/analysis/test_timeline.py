@@ -38,6 +38,7 @@ def check_timeline(lake, run, step):
 @pytest.mark.parametrize(
     ("run", "step"), [("cnn", 10), ("cluster", 1), ("rnn", 2), ("tf2", 0), ("xplane_tf", 102), ("clock_relative", 0)]
 )
+@pytest.mark.quick_cases(1)
 def test_slices_nest_and_equal_ops(run, step, recorded_lake):
     check_timeline(recorded_lake, run, step)
 
@@ -59,6 +60,7 @@ def test_a_missing_step_is_named(recorded_lake):
         ("keras_input_bound", 7, "waiting for augment (MapAndBatch)"),
     ],
 )
+@pytest.mark.slow
 def test_the_hosts_side_of_a_step_is_shown(run, step, longest, cases_lake):
     events = json.loads(cli("timeline", cases_lake, f"--run={run}", f"--step={step}", "-o", "-").stdout)["traceEvents"]
     lengths = {event["name"]: event["dur"] for event in events if event.get("cat") == "host"}

@@ -45,6 +45,7 @@ def binary_files(name, folder):
 
 
 @pytest.mark.parametrize("name", data.SESSIONS)
+@pytest.mark.quick_cases(2)
 def test_step_stats_totals(name, decoder, logs, lake):
     assert exporter.export(data.events_folder(name), lake, run="events")["decoder"] == decoder
     exporter.export(binary_files(name, logs), lake, run="files")

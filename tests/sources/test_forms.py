@@ -32,6 +32,7 @@ SAMPLES = {
     ],
 }
 SAMPLES["model_node"] = [SAMPLES["model"][0].nodes[i] for i in (2, 5)]
+LARGE = ("run_metadata", "step_stats")
 LONE = ("node_exec_stats", "memory_stats", "model_node")
 
 
@@ -70,7 +71,7 @@ STREAMS = {
 CODECS = [bytes, gzip.compress, zstd.compress]
 
 
-@pytest.mark.parametrize("kind", SAMPLES)
+@pytest.mark.parametrize("kind", [pytest.param(kind, marks=[pytest.mark.slow] * (kind in LARGE)) for kind in SAMPLES])
 @pytest.mark.parametrize("form", [*SINGLE, *STREAMS])
 def test_every_form_of_every_kind(kind, form, tmp_path):
     samples = SAMPLES[kind]

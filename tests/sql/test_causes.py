@@ -102,6 +102,7 @@ def random_run(dice):
     return profile(planes), wanted
 
 
+@pytest.mark.slow
 def test_each_instant_goes_to_its_strongest_claim(lake_of):
     dice = random.Random(0)
     spaces, wanted = zip(*(random_run(dice) for _ in range(40)), strict=True)
@@ -191,6 +192,7 @@ def test_an_element_that_waits_for_a_thread_waits_for_what_that_thread_makes(lak
         ("cupti_failed", {"unknown": 1_000_000}),
     ],
 )
+@pytest.mark.quick_cases(2)
 def test_written_cases(run, wanted, cases_lake):
     assert (
         dict(rows(Snapshot(Lake(cases_lake), run), "SELECT cause, sum(duration_ns) FROM step_causes GROUP BY 1"))

@@ -41,6 +41,7 @@ def answer(lake, run, sql):
         ("keras_input_bound", "label FROM input_stages WHERE rank = 1", [("augment",)]),
     ],
 )
+@pytest.mark.quick_cases(3)
 def test_known_answers(run, sql, wanted, cases_lake):
     assert answer(cases_lake, run, sql) == wanted
 

@@ -89,6 +89,7 @@ def answer(lake, run, sql):
         ("keras_two_epochs", "module, executions FROM programs", [("one_step_on_data", 10)]),
     ],
 )
+@pytest.mark.quick_cases(4)
 def test_known_answers(run, sql, wanted, cases_lake):
     assert answer(cases_lake, run, sql) == wanted
 

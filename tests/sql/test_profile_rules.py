@@ -112,6 +112,7 @@ def jax_loop(calls, executions):
     return profile({HOST: {"main": main, "worker": ops}})
 
 
+@pytest.mark.slow
 def test_work_queued_before_the_profile_belongs_to_no_step(lake_of, lake):
     snapshot = lake_of(jax_loop([0, 10], [5, 105, 205]))
     assert rows(snapshot, "SELECT step FROM ops ORDER BY start_ns") == [(None,), (0,), (1,)]
@@ -169,6 +170,7 @@ def test_a_marker_inside_one_of_the_same_number_is_no_new_step(lake_of):
     ],
     ids=["a second apart", "two captures", "skewed clocks", "two processes", "two files", "one after another"],
 )
+@pytest.mark.slow
 def test_captures_and_processes(files, wanted, logs, lake):
     for path, (host, start) in files.items():
         space = profile({HOST: {"main": [marker(1, 0, 50)]}}, host)

@@ -108,7 +108,7 @@ def runs(draw):
     return found
 
 
-@pytest.mark.parametrize("lakes", [2, pytest.param(15, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("lakes", [1, pytest.param(15, marks=pytest.mark.slow)])
 def test_the_views_give_the_schedule_back(lakes):
     settings(max_examples=lakes)(given(st.lists(runs(), min_size=12, max_size=12))(check))()
 

@@ -154,6 +154,7 @@ def test_credentials_reach_neither_messages_nor_the_lake(lake):
     assert "sesame" not in everything
 
 
+@pytest.mark.slow
 def test_threaded_queries_through_fsspec_equal_the_local_answer(lake):
     nodes = [data.node(f"op{i % 997}", i, i % 89) for i in range(50_000)]
     for target in (lake, "memory://threaded"):

@@ -64,6 +64,7 @@ def derived_rows(lake):
 
 
 @pytest.mark.parametrize("batch_rows", [1, 10**6])
+@pytest.mark.quick_cases(1)
 def test_it_gives_the_rows_of_an_export(batch_rows, lake, monkeypatch, raise_rule_version):
     exporter.export(
         [data.DATA / "profile_cases", data.DATA / "xplane_jax", data.DATA / "xplane_tf"],
