@@ -5,7 +5,7 @@ PYTEST = $(BIN)/python -m pytest --ignore tests/with_tensorflow --numprocesses 2
 INSTALL = -m pip install --quiet --quiet --disable-pip-version-check
 SOURCES = pyproject.toml setup.py $(shell find exporter -name '*.c')
 
-.PHONY: demo test test-slow lint wheel test-tensorflow benchmark fuzz docs protos
+.PHONY: demo test test-slow simulate lint wheel test-tensorflow benchmark fuzz docs protos
 
 demo: $(VENV)/demo.stamp
 	rm -rf out/demo
@@ -20,6 +20,10 @@ test: $(VENV)/test.stamp
 # Simulations, kills, stores, browsers, packaging, third-party traces and the longer checks of whole commands.
 test-slow: $(VENV)/test.stamp
 	$(PYTEST) -m slow $(ARGS)
+
+# Ten times the schedules that `make test-slow` runs.
+simulate: $(VENV)/test.stamp
+	STEPLAKE_SCHEDULES=20000 $(PYTEST) tests/lake/test_simulation.py $(ARGS)
 
 lint: $(VENV)/test.stamp
 	$(BIN)/ruff check .

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from exporter.analysis.report.page import report
     from exporter.analysis.timeline import timeline
     from exporter.jobs.export import export
+    from exporter.jobs.repair import repair
     from exporter.jobs.step_tables import StepTables, read
     from exporter.jobs.writer import Writer
     from exporter.sql.connect import connect
@@ -36,6 +37,7 @@ __all__ = [
     "label",
     "read",
     "refresh",
+    "repair",
     "report",
     "status",
     "timeline",
@@ -56,6 +58,7 @@ _MODULES = {
     "label": "upkeep.label",
     "read": "jobs.step_tables",
     "refresh": "upkeep.refresh",
+    "repair": "jobs.repair",
     "report": "analysis.report.page",
     "status": "upkeep.status",
     "timeline": "analysis.timeline",

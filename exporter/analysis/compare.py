@@ -17,6 +17,7 @@ from exporter.base.errors import SteplakeError, UsageError
 from exporter.families.definition import RecordingProblem
 from exporter.lake.root import Lake
 from exporter.sql.query import Row, fetch
+from exporter.sql.retry import on_fresh_snapshots
 from exporter.sql.snapshot import Member, Snapshot
 from exporter.storage.filesystem import Location, Options
 
@@ -49,6 +50,7 @@ class Comparison(TypedDict):
     warnings: list[str]
 
 
+@on_fresh_snapshots
 def compare(
     lake: Location,
     base: str,

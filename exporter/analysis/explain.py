@@ -6,6 +6,7 @@ from exporter.analysis.findings import findings
 from exporter.analysis.findings.finding import Finding
 from exporter.analysis.one_run import RunViews, first_runs
 from exporter.lake.root import Lake
+from exporter.sql.retry import on_fresh_snapshots
 from exporter.storage.filesystem import Location, Options
 
 
@@ -35,6 +36,7 @@ class Explanation(TypedDict):
     warnings: list[str]
 
 
+@on_fresh_snapshots
 def explain(lake: Location, *, run: str | None = None, storage_options: Options | None = None) -> Explanation:
     """Return the findings about one run, or else about the first twelve, largest loss of time first."""
     opened = Lake(lake, storage_options)

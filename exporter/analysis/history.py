@@ -17,6 +17,7 @@ from exporter.base import units
 from exporter.base.errors import SteplakeError
 from exporter.lake.labels import Labels, checked
 from exporter.lake.root import Chosen, Lake
+from exporter.sql.retry import on_fresh_snapshots
 from exporter.sql.snapshot import Member, Snapshot
 from exporter.storage.filesystem import Location, Options
 
@@ -55,6 +56,7 @@ class History(TypedDict):
     warnings: list[str]
 
 
+@on_fresh_snapshots
 def history(
     lake: Location, *, run: str | None = None, labels: Labels | None = None, storage_options: Options | None = None
 ) -> History:
@@ -84,7 +86,7 @@ def history(
 
 
 def _chosen(lake: Lake, run: str | None, labels: dict[str, str]) -> list[Chosen]:
-    named = lake.choose(run) if run else [Chosen(state) for state in lake.states().values() if state.files]
+    named = lake.choose(run) if run else [Chosen(state) for state in lake.with_data()]
     if chosen := [one for one in named if all(one.state.labels.get(key, "") == labels[key] for key in labels)]:
         return chosen
     raise SteplakeError(f"no such run has {units.pairs(labels)}" if named else "the lake holds no run")

@@ -10,6 +10,7 @@ from exporter.analysis.one_run import RunViews, only_run
 from exporter.base.errors import SteplakeError
 from exporter.lake.root import Lake
 from exporter.sql.query import Row
+from exporter.sql.retry import on_fresh_snapshots
 from exporter.storage.filesystem import Location, Options
 
 Event = dict[str, Any]
@@ -17,6 +18,7 @@ Event = dict[str, Any]
 _HOST_TITLES = {"compile": "compiling {}", "input": "waiting for {}"}
 
 
+@on_fresh_snapshots
 def timeline(
     lake: Location,
     output: Location | None = None,

@@ -21,3 +21,8 @@ def shorten(error: object) -> str:
     """Return a parser's complaint as one line, which may otherwise quote a whole file."""
     text = " ".join(str(error).split())
     return text if len(text) <= 300 else f"{text[:100]} ... {text[-190:]}"
+
+
+def is_unicode(text: str) -> bool:
+    """Say whether a text can be stored. Bytes that the locale could not decode arrive as lone surrogates."""
+    return text.encode(errors="replace").decode() == text

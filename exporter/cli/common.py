@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import re
 import sys
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 import click
 
 from exporter.base.errors import SteplakeError, UsageError
+from exporter.base.notices import LOGGER
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,14 +33,21 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+_NOTICES = _Notices()
+
+
 class Command(click.Command):
     """Turns known errors into one message and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        import logging
-
         # The storage libraries log their retries with tracebacks, and URLs that may be signed.
         logging.getLogger().addHandler(logging.NullHandler())
+        LOGGER.addHandler(_NOTICES)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # for op names that the locale cannot spell
         try:

@@ -58,6 +58,12 @@ _MOST_LISTED = 10
 @fsspec_option("lake", "The same, for the lake only.")
 @click.option("--workers", type=click.IntRange(1), metavar="N", help="Batches at once. Default: one per core, up to 8.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run the batches on this dask.distributed cluster.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Give up on a store or a cluster that is silent this long. Default: $STEPLAKE_TIMEOUT, or 120.",
+)
 @click.version_option(package_name="steplake")
 def export_command(sources: tuple[str, ...], lake: str, as_json: bool, **options: Any) -> None:
     """Export TensorFlow step statistics, profiles, device lists and tf.data models to a lake.
@@ -151,6 +157,8 @@ def _closing_lines(summary: "ExportResult") -> Iterator[str]:
     yield f"  sources  {', '.join(sources) or 'none found'}"
     if summary["duplicates"]:
         yield f"  repeats  {units.counted(summary['duplicates'], 'message')} already exported"
+    if summary["traces_removed"]:
+        yield f"  removes  {units.counted(summary['traces_removed'], 'trace')} that the sources no longer hold"
     if summary["files_written"]:
         yield f"  wrote    {units.size(summary['bytes_written'])} in {units.counted(summary['files_written'], 'file')}"
     yield f"  decoder  {'C' if summary['decoder'] == 'c' else 'Python twin (slow; install with a C compiler)'}"

@@ -66,7 +66,8 @@ def query(
       steplake query lake/ "SELECT step, wall_ns FROM step_summary" --format csv
     """
     from exporter.lake.root import Lake
-    from exporter.sql.query import read_sql, run_query
+    from exporter.sql.query import Result, read_sql, run_query
+    from exporter.sql.retry import on_fresh_snapshots
     from exporter.sql.snapshot import Snapshot
 
     if sql is not None and file is None and sql.endswith(".sql"):
@@ -74,8 +75,13 @@ def query(
     if (sql is None) == (file is None):
         raise UsageError("give either a view or SQL, or --file")
     text = read_sql(file) if file else sql or ""
-    snapshot = Snapshot(Lake(lake, storage_options), runs or None, step)
-    result = run_query(snapshot, _for_reading(text) if form == "table" else text)
+
+    @on_fresh_snapshots
+    def ask() -> tuple[Snapshot, Result]:
+        snapshot = Snapshot(Lake(lake, storage_options), runs or None, step)
+        return snapshot, run_query(snapshot, _for_reading(text) if form == "table" else text)
+
+    snapshot, result = ask()
     for warning in snapshot.warnings():
         warn(warning)
     if form == "table":

@@ -1,5 +1,6 @@
-"""Commands that look after a lake: status, refresh, compact, verify, label and drop."""
+"""Commands that look after a lake: status, refresh, compact, verify, repair, label and drop."""
 
+import shlex
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,7 @@ import exporter
 from exporter.base import units
 from exporter.cli.common import (
     Command,
+    fsspec_option,
     json_option,
     parse_labels,
     print_json,
@@ -19,6 +21,7 @@ from exporter.cli.common import (
     warn,
 )
 from exporter.cli.table import print_table
+from exporter.storage.credentials import redact
 
 
 @click.command(cls=Command)
@@ -100,7 +103,42 @@ def verify(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
     kinds = {"missing": found["missing"], "damaged": found["damaged"], "stray": found["stray"]}
     lines = [f"{kind}: {path}" for kind, paths in kinds.items() for path in paths]
     counts = ", ".join(f"{len(paths):,} {kind}" for kind, paths in kinds.items())
-    _finish(found, as_json, *lines, f"Checked {units.counted(found['files'], 'file')}: {counts}")
+    lines.append(f"Checked {units.counted(found['files'], 'file')}: {counts}")
+    _finish(found, as_json, *lines, *([] if found["ok"] else [f"Try: steplake repair {shlex.quote(redact(lake))}"]))
+
+
+@click.command(cls=Command)
+@click.argument("lake")
+@run_option("Only this run, or those that a glob matches.")
+@click.option("--source", "sources", metavar="PATH", multiple=True, help="Also look here for sources. Repeatable.")
+@click.option("--discard", is_flag=True, help="Remove the traces that cannot be restored, so that the rest answers.")
+@click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
+@json_option
+@storage_option
+@fsspec_option("source", "The same, for the sources only.")
+def repair(lake: str, as_json: bool, **options: Any) -> None:
+    """Rebuild damaged logs, and restore damaged files from the sources that remain.
+
+    It exits 1 if something cannot be restored, and leaves that as it is.
+
+    \b
+    Example:
+      steplake repair lake/ --dry-run
+    """
+    done = exporter.repair(lake, **options)
+    lines = []
+    for run in done["runs"]:
+        deeds = [f"log rebuilt, {units.counted(run['files_taken_back'], 'file')} taken back"] * run["log_rebuilt"]
+        if run["files_restored"]:
+            verb = "replaced" if run["traces_discarded"] else "restored"
+            deeds.append(f"{units.counted(run['files_restored'], 'file')} {verb}")
+        if run["traces_discarded"]:
+            deeds.append(f"{units.counted(run['traces_discarded'], 'trace')} discarded")
+        if run["unrestored"]:
+            deeds.append(f"{units.counted(len(run['unrestored']), 'file')} left damaged")
+        lines.append(f"{run['run']}: {', '.join(deeds) or 'mended by another job'}")
+    closing = f"Checked {units.counted(done['checked'], 'run')}: {len(done['runs']):,} damaged"
+    _finish(done, as_json, *lines, closing + "; this was a dry run, and changed nothing" * done["dry_run"])
 
 
 @click.command(cls=Command)

@@ -17,6 +17,15 @@ BATCH_BYTES = 24 * 2**20
 _MESSAGE_OVERHEAD = 512  # so that a batch of tiny messages is bounded too
 
 
+def weight(message: Message) -> int:
+    return len(message.payload) + _MESSAGE_OVERHEAD
+
+
+def first_batch(messages: list[Message]) -> list[Message]:
+    batcher = Batcher()
+    return next((batch for message in messages for batch in batcher.add(message)), messages[:])
+
+
 class Batcher:
     """Cuts a stream of messages into batches that end between steps where they can."""
 
@@ -25,7 +34,7 @@ class Batcher:
         self._bytes = 0
 
     def add(self, message: Message) -> Iterator[list[Message]]:
-        size = len(message.payload) + _MESSAGE_OVERHEAD
+        size = weight(message)
         same_step = self._messages and message.step is not None and self._messages[-1].step == message.step
         if self._bytes + size > BATCH_BYTES * (2 if same_step else 1):
             yield from self.flush()

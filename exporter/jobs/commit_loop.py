@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from exporter.base.errors import UsageError
 from exporter.families.message import Message
 from exporter.jobs.workers import Workers
-from exporter.lake.commit import Attempt, clean_up, races
+from exporter.lake.commit import Attempt, clean_up, fold_if_long, races
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
@@ -44,7 +44,7 @@ class Feed(Protocol):
 
 
 def prepare(lake: Lake) -> None:
-    if not lake.exists and any(map(may_be_trace, lake.storage.paths_under())):
+    if not lake.exists and any(map(may_be_trace, lake.all_paths())):
         raise UsageError(f"{lake.label} holds traces, so it cannot become a lake; the lake goes last")
     lake.prepare_for_writing(views_script)
 
@@ -66,7 +66,10 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
             feed.settle(results)
         else:
             next(lost)
-    return state if options.dry_run else clean_up(lake.storage, state)[0]
+    if not options.dry_run:
+        state, _ = clean_up(lake.storage, state)
+        fold_if_long(lake.storage, state)
+    return state
 
 
 def _write_files(attempt: Attempt, feed: Feed, options: WriteOptions, workers: Workers) -> "list[TaskResult]":

@@ -2,22 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 
-from exporter.base.threads import map_all
 from exporter.base.units import listed
 from exporter.families.registry import find_kind
-from exporter.jobs.commit_loop import WriteOptions, commit_all, prepare
+from exporter.jobs.commit_loop import WriteOptions, prepare
 from exporter.jobs.inputs import Sources, check_positive, find_folders
+from exporter.jobs.runs import Exporting, Run
 from exporter.jobs.source_feed import SourceFeed
 from exporter.jobs.summary import ExportResult, Progress, Summary
 from exporter.jobs.workers import start_workers
-from exporter.lake import log
+from exporter.lake import log, merges
 from exporter.lake.commit import clean_up
 from exporter.lake.labels import Labels, checked, set_labels
 from exporter.lake.layout import path_key
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.sources.discover import Folder
+from exporter.storage.deadline import with_timeout
 from exporter.storage.filesystem import Location, Options
 
 _RUNS_AT_ONCE = 4
@@ -39,6 +42,7 @@ def export(
     lake_options: Options | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    timeout: float | None = None,
     progress: Progress | None = None,
 ) -> ExportResult:
     """Export what is new in the sources to the lake, and return the summary that `--json` prints.
@@ -52,7 +56,7 @@ def export(
     """
     check_positive(steps_per_partition=steps_per_partition, workers=workers)
     options, wanted = WriteOptions(steps_per_partition, dry_run, replace), find_kind(kind) if kind else None
-    shared, new_labels = dict(storage_options or {}), checked(labels)
+    shared, new_labels = with_timeout(storage_options, timeout), checked(labels)
     summary = Summary(progress)
     target = Lake(lake, shared | dict(lake_options or {}), must_exist=False)
     with find_folders(sources, run, shared | dict(source_options or {}), summary) as folders:
@@ -62,21 +66,25 @@ def export(
             if not target.exists and not dry_run and not summary.has_failed:
                 prepare(target)
             by_run = _by_run(folders)
-            states = target.states(by_run, on_damage=lambda why: summary.add_problem(target.label, "failed", why))
-            feeds = [
-                (
+            states = target.states(by_run, on_damage=partial(summary.add_damage, target))
+            runs = [
+                Run(
                     state,
-                    SourceFeed(state, found, summary, options, wanted, may_merge=run is not None, labels=new_labels),
+                    SourceFeed(
+                        target, state, found, summary, options, wanted, may_merge=run is not None, labels=new_labels
+                    ),
                 )
                 for name, found in by_run.items()
                 if (state := states.pop(path_key(name), None))
             ]
-            if busy := [(state, feed) for state, feed in feeds if feed.has_more(state) or state.markers]:
+            before = [one.state for one in runs]
+            if busy := [one for one in runs if one.feed.pending or one.state.markers or one.state.notes]:
                 threads = max(target.storage.threads, *(found[0].files[0].storage.threads for found in by_run.values()))
-                with start_workers(workers, scheduler) as pool:
-                    map_all(lambda pair: commit_all(target, *pair, options, pool), busy, min(_RUNS_AT_ONCE, threads))
-            if new_labels and not dry_run and not any(feed.has_gained for _, feed in feeds):
-                _label_unchanged_run(target, [state for state, _ in feeds], new_labels, summary)
+                with start_workers(workers, scheduler, target.storage.deadline.seconds) as pool:
+                    Exporting(target, options, pool, summary).run_all(busy, min(_RUNS_AT_ONCE, threads))
+            summary.warnings += (f"{one.feed.run}: {merges.ADVICE}" for one in busy if merges.is_due(one.state))
+            if new_labels and not dry_run and not any(one.feed.has_gained for one in runs):
+                _label_unchanged_run(target, before, new_labels, summary)
             if not dry_run:
                 _tidy_runs_without_sources(target, states.values(), folders)
     summary.warnings += target.warnings
@@ -106,7 +114,8 @@ def _label_unchanged_run(lake: Lake, states: list[RunState], labels: dict[str, s
 
 def _tidy_runs_without_sources(lake: Lake, states: Iterable[RunState], folders: list[Folder]) -> None:
     """Runs that are fed from elsewhere may have a live job, so they are left alone."""
-    roots = tuple(f"{folder.url}/" for folder in folders)
+    roots = tuple(f"{url}/" for folder in folders for url in (folder.url, folder.real_url))
     for state in states:
         if not state.head or any(f"{url}/".startswith(roots) for url in state.folders):
-            clean_up(lake.storage, state)
+            with suppress(log.DamagedLogError):  # `verify` reports it
+                clean_up(lake.storage, state)

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from exporter.base import threads
 from exporter.base.errors import MissingExtraError, StorageError, UsageError
+from exporter.base.text import is_unicode
 from exporter.jobs.summary import Summary
 from exporter.sources.discover import Folder, discover, spool_standard_input
 from exporter.sources.names import no_input_by_name
@@ -18,7 +19,7 @@ Sources = Location | Iterable[Location]
 
 
 def check_run_name(run: str | None) -> None:
-    if run is not None and (not run.strip() or run.encode(errors="replace").decode() != run):
+    if run is not None and (not run.strip() or not is_unicode(run)):
         raise UsageError("a run's name must be Unicode text, and not empty")
 
 

@@ -1,15 +1,17 @@
 """Feed one run from its source files: read what its log lacks, and report how each file fared."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
-from exporter.base.errors import MissingFileError, StorageError
+from exporter.base.errors import MissingFileError, SteplakeError, StorageError
+from exporter.base.units import counted
 from exporter.families.definition import Kind
 from exporter.families.message import Message
 from exporter.jobs.commit_loop import WriteOptions
 from exporter.jobs.summary import Summary
 from exporter.lake.records import Entry, SourceRecord
+from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.sources.discover import STANDARD_INPUT, Folder
 from exporter.sources.file import SourceFile
@@ -24,6 +26,7 @@ COMMIT_BYTES = 2**30  # of input; the most that a kill or a lost race wastes
 class SourceFeed:
     def __init__(
         self,
+        lake: Lake,
         state: RunState,
         folders: list[Folder],
         summary: Summary,
@@ -35,7 +38,9 @@ class SourceFeed:
         self.run = folders[0].run
         self._state, self._folders, self._summary = state, folders, summary
         self._options, self._kind, self._may_merge = options, kind, may_merge
-        self._labels = labels
+        self._storage, self._labels = lake.storage, labels
+        self._scope: set[str] | None = None
+        self._removed = 0  # traces, by --replace
         self._files = {file.url: file for folder in folders for file in folder.files}  # still to be dealt with
         self._moved: dict[str, str] = {}  # a file's URL, and the one it had under another mount point
         self._finished: list[Reader] = []  # the files read for the commit in hand
@@ -47,7 +52,22 @@ class SourceFeed:
         if state is not self._state:
             self._state = state
             self._plan()
-        return bool(self._files)
+        return bool(self._in_scope())
+
+    @property
+    def pending(self) -> list[SourceFile]:
+        return list(self._files.values())
+
+    def limit_to(self, files: list[SourceFile]) -> None:
+        self._scope = {file.url for file in files}
+
+    def _in_scope(self) -> list[SourceFile]:
+        return [file for url, file in self._files.items() if self._scope is None or url in self._scope]
+
+    def give_up(self, file: SourceFile, message: str) -> None:
+        """Nothing is remembered of it, so the next export tries it again."""
+        self._files.pop(file.url, None)
+        self._fail(file.url, message)
 
     def _plan(self) -> None:
         """Leave out the folders that clash with the run's, and the files that the log already has."""
@@ -67,8 +87,8 @@ class SourceFeed:
     def _continues_run(self, folder: Folder) -> bool:
         """Refuse a second folder under one name, so that a/train and b/train never merge silently."""
         state = self._state
-        taken = [*(state.folders if state.traces else ()), *(accepted.url for accepted in self._folders)]
-        if folder.url in taken or not taken:
+        taken = [*(state.folders if state.traces else ()), *(accepted.real_url for accepted in self._folders)]
+        if folder.url in taken or folder.real_url in taken or not taken:
             return True
         known = {url.rpartition("/")[2]: url for url, record in state.sources.items() if record.status != "skipped"}
         for file in folder.files:
@@ -102,7 +122,7 @@ class SourceFeed:
     def messages(self) -> Iterator[Message]:
         self._finished, self._gains = [], False
         left = float("inf") if self._options.replace or self._options.dry_run else COMMIT_BYTES
-        readers = [Reader(file, self._previous(file), self._kind) for file in self._files.values()]
+        readers = [Reader(file, self._previous(file), self._kind) for file in self._in_scope()]
         with closing(prepared(readers)) as ready:
             for reader in ready:
                 file, done = reader.file, reader.offset
@@ -146,11 +166,25 @@ class SourceFeed:
             return None
         records.pop(STANDARD_INPUT, None)
         # A folder claims a name only by giving it data.
-        folders = [folder.url for folder in self._folders] if has_traces or self._state.traces else []
+        folders = [folder.real_url for folder in self._folders] if has_traces or self._state.traces else []
         known = self._state.traces if self._state.files else set()  # --replace writes old traces again
         self._gains = any(trace_id not in known for result in results for trace_id in result.trace_ids)
         labels = self._labels if self._gains else {}
+        if self._options.replace:
+            self._removed = self._count_removed({trace_id for result in results for trace_id in result.trace_ids})
         return Entry(self.run, sources=records, folders=folders, reset=self._options.replace, labels=labels)
+
+    def _count_removed(self, kept: set[int]) -> int:
+        from exporter.lake.data_file import read_file
+
+        gone = self._state.traces - kept
+        files = [file for file in self._state.files.values() if file.place.table == "traces"]
+        stored = sum(file.rows for file in files)
+        if gone and stored < len(self._state.traces):  # the log also remembers those that were dropped
+            with suppress(SteplakeError):
+                tables = (read_file(self._storage, file, ["trace_id"]) for file in files)
+                gone = gone & {trace_id for table in tables for trace_id in table["trace_id"].to_pylist()}
+        return min(len(gone), stored)
 
     def _refuse_former_inputs(self) -> None:
         """Skipping a file that once gave traces would replace them with nothing."""
@@ -170,6 +204,12 @@ class SourceFeed:
         self.has_gained |= self._gains
         if not self._is_withheld:
             self._summary.add_results(self.run, results)
+            if self._removed:
+                self._summary.count(removed=self._removed)
+                verb = "would remove" if self._options.dry_run else "removed"
+                self._summary.warnings.append(
+                    f"{self.run}: --replace {verb} {counted(self._removed, 'trace')} that the sources no longer hold"
+                )
             if not self._state.files and self._state.traces and any(result.duplicates for result in results):
                 self._summary.warnings.append(f"{self.run}: this run was dropped; --replace brings it back")
         for reader in self._finished:

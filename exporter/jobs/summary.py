@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 
 from exporter.families.definition import Family
 from exporter.families.registry import KINDS, family_of
+from exporter.lake.layout import LOG
+from exporter.lake.log import DamagedLogError
 from exporter.lake.records import SourceRecord, Trouble
+from exporter.lake.root import Lake
 from exporter.protobuf.decode import DecoderName, decoder_name
 
 if TYPE_CHECKING:
@@ -47,6 +50,7 @@ class ExportResult(TypedDict):
     sources: SourceCounts
     traces: int
     duplicates: int
+    traces_removed: int
     runs: list[RunGrowth]
     rows: dict[str, int]
     bytes_read: int
@@ -78,6 +82,9 @@ class Summary:
 
     def add_problem(self, source: str, status: Trouble, message: str, is_new: bool = True) -> None:
         self._problems[source] = Problem(source=source, status=status, message=message, new=is_new)
+
+    def add_damage(self, lake: Lake, error: DamagedLogError) -> None:
+        self.add_problem(lake.storage.url(f"{LOG}/{error.key}"), "failed", str(error))
 
     def add_source(
         self, file: "SourceFile", record: SourceRecord, counted_as: Literal["read", "unchanged"], is_new: bool
@@ -128,6 +135,7 @@ class Summary:
             ),
             traces=self._traces.total(),
             duplicates=counts["duplicates"],
+            traces_removed=counts["removed"],
             runs=[
                 RunGrowth(run=run, traces=traces, steps=len(self._steps[run]))
                 for run, traces in sorted(self._traces.items())

@@ -3,12 +3,11 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from exporter.base.errors import MissingExtraError, SteplakeError
-from exporter.storage.credentials import redact
+from exporter.jobs import cluster
 
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
@@ -37,10 +36,10 @@ class Workers:
 
 
 @contextmanager
-def start_workers(count: int | None, scheduler: str | None) -> Iterator[Workers]:
+def start_workers(count: int | None, scheduler: str | None, timeout: float) -> Iterator[Workers]:
     if scheduler:
-        with _dask(scheduler, count) as workers:
-            yield workers
+        with cluster.join(scheduler, timeout) as (executor, threads):
+            yield Workers(executor, count or threads, are_remote=True)
         return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     count = count or min(cores, _MOST_DEFAULT_WORKERS)
@@ -50,24 +49,3 @@ def start_workers(count: int | None, scheduler: str | None) -> Iterator[Workers]
     # Threads are enough: the decoder and the Parquet writer release the GIL.
     with ThreadPoolExecutor(count) as pool:
         yield Workers(pool, count)
-
-
-@contextmanager
-def _dask(address: str, count: int | None) -> Iterator[Workers]:
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError:
-        raise MissingExtraError("--scheduler", "dask") from None
-    import warnings
-
-    try:
-        client = Client(address, set_as_default=False)
-        client.wait_for_workers(1, timeout=120)
-    except (OSError, ValueError) as error:
-        raise SteplakeError(redact(f"no Dask scheduler with workers at {address}: {error}")) from None
-    with client, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")  # tasks carry their messages
-        try:
-            yield Workers(client.get_executor(pure=False), count or sum(client.nthreads().values()), are_remote=True)
-        except (KilledWorker, CancelledError, ImportError) as error:
-            raise SteplakeError(f"the Dask cluster did not finish a task: {type(error).__name__}: {error}") from None

@@ -12,9 +12,9 @@ from exporter.base.errors import DamagedInputError, NotAnInputError, SteplakeErr
 from exporter.families.definition import Kind, is_of_type
 from exporter.families.message import Message
 from exporter.families.registry import BLANK_KIND, KINDS, family_of, find_kind
-from exporter.jobs.batches import BATCH_BYTES
 from exporter.jobs.commit_loop import WriteOptions, commit_all, prepare
 from exporter.jobs.inputs import check_positive, check_run_name
+from exporter.jobs.outbox import Outbox
 from exporter.jobs.task import TaskResult
 from exporter.jobs.workers import Workers
 from exporter.lake import log
@@ -26,45 +26,43 @@ from exporter.lake.state import RunState
 from exporter.protobuf import wire
 from exporter.sources.content import BINARY
 from exporter.sources.sniff import sniff_binary
+from exporter.storage.deadline import with_timeout
 from exporter.storage.filesystem import Location, Options
 
 _SOURCE = "<writer>"
 
 
-class _Buffer:
-    """The feed of a Writer: what has been added and not yet committed."""
+class _Feed:
+    """One batch of a Writer's messages."""
 
     def __init__(self, run: str, labels: dict[str, str]) -> None:
         self.run = run
         self.labels = labels  # until they are committed, so that a later `steplake label` stands
-        self.waiting: list[Message] = []
-        self.bytes = 0
-        self.emptied_at = time.monotonic()
+        self.batch: list[Message] = []
         self.refusals: list[str] = []
 
     def has_more(self, state: RunState) -> bool:
-        return bool(self.waiting)
+        return bool(self.batch)
 
     def messages(self) -> list[Message]:
-        return self.waiting
+        return self.batch
 
     def entry(self, results: list[TaskResult]) -> Entry | None:
         has_files = any(result.files for result in results)
         return Entry(self.run, folders=[_SOURCE], labels=self.labels) if has_files else None
 
     def settle(self, results: list[TaskResult]) -> None:
-        self.waiting, self.bytes, self.emptied_at = [], 0, time.monotonic()
+        self.batch = []
         if any(result.files for result in results):
             self.labels = {}
-        self.refusals += (reason for result in results for _, reason in result.refusals)
+        self.refusals.extend(reason for result in results for _, reason in result.refusals)
 
 
 class Writer:
-    """Buffers messages and commits them to one run of a lake.
+    """Buffers messages and commits them to one run of a lake, on a thread of its own. Any thread may use it.
 
-    It commits when a batch is full, on the first `add` that comes `flush_seconds` after the last
-    commit, and on `flush`, `close` or leaving a `with` block. Use it from one thread.
-    `labels` are set with its first commit.
+    It commits when a batch is full, `flush_seconds` after the last commit, on `flush`, `close` or
+    leaving a `with` block, and when Python exits. `labels` are set with its first commit.
     """
 
     def __init__(
@@ -75,21 +73,26 @@ class Writer:
         labels: Labels | None = None,
         steps_per_partition: int | None = None,
         flush_seconds: float = 120,
+        timeout: float | None = None,
         storage_options: Options | None = None,
     ) -> None:
         check_run_name(run or "")
         check_positive(steps_per_partition=steps_per_partition)
-        self._state, self._buffer = RunState(path_key(run)), _Buffer(run, checked(labels))
-        self._lake = Lake(lake, storage_options, must_exist=False)
+        self._state, self._feed = RunState(path_key(run)), _Feed(run, checked(labels))
+        self._lake = Lake(lake, with_timeout(storage_options, timeout), must_exist=False)
         prepare(self._lake)
         for warning in self._lake.warnings:
             warnings.warn(warning, stacklevel=2)
-        self._options, self._flush_seconds = WriteOptions(steps_per_partition), flush_seconds
+        self._options = WriteOptions(steps_per_partition)
+        self._outbox = Outbox(f"the Writer of {run!r}", self._commit, flush_seconds)
 
     def add(self, message: Any, step: int | None = None, *, kind: str | None = None) -> None:
-        """Add a protobuf message or its bytes. Step statistics and tf.data models need a step."""
+        """Add a protobuf message or its bytes. Step statistics and tf.data models need a step.
+
+        It does not wait for the store. If commits fail until 256 MiB are waiting, it raises SteplakeError.
+        """
         found, data = _identify(message, find_kind(kind) if kind else None)
-        family, buffer = family_of(found), self._buffer
+        family = family_of(found)
         if not family.has_step:
             step = None
         elif step is None or not -(2**63) <= (step := operator.index(step)) < 2**63:
@@ -102,18 +105,19 @@ class Writer:
             warnings.warn(f"the {found.title} holds no timings. {family.how_to_record}".strip(), stacklevel=2)
             return
         origin = None if step is None else "argument"
-        buffer.waiting.append(Message(family.name, payload, _SOURCE, 0, step, origin, wall_time=time.time()))
-        buffer.bytes += len(data)
-        if buffer.bytes >= BATCH_BYTES or time.monotonic() - buffer.emptied_at >= self._flush_seconds:
-            self.flush()
+        self._outbox.add(Message(family.name, payload, _SOURCE, 0, step, origin, wall_time=time.time()))
+
+    def _commit(self, batch: list[Message]) -> None:
+        if batch:
+            self._feed.batch = batch
+            self._lake.storage.deadline.try_again()
+            state = log.read_log(self._lake.storage, self._state)
+            self._state = commit_all(self._lake, state, self._feed, self._options, Workers(None, 1))
 
     def flush(self) -> None:
         """Commit what has been added. If the store fails, it is still buffered, to be tried again."""
-        buffer = self._buffer
-        if buffer.waiting:
-            state = log.read_log(self._lake.storage, self._state)
-            self._state = commit_all(self._lake, state, buffer, self._options, Workers(None, 1))
-        refusals, buffer.refusals = buffer.refusals, []
+        self._outbox.flush()
+        refusals, self._feed.refusals = self._feed.refusals, []
         if refusals:
             raise SteplakeError(f"{len(refusals)} of the messages were corrupt and left out; {refusals[0]}")
 

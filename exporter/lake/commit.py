@@ -7,16 +7,16 @@ from dataclasses import replace
 from types import TracebackType
 
 from exporter.base.errors import MissingFileError, SteplakeError, StorageError
-from exporter.base.threads import map_all
 from exporter.lake import log
-from exporter.lake.layout import DataPath, parse_data_path
+from exporter.lake.inventory import DataFiles, check_before_writing, list_data
+from exporter.lake.layout import DataPath
 from exporter.lake.records import Entry
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import STAGING, Storage
-from exporter.tables.declarations import table_names
 
 _CREATE_ATTEMPTS = 3
 _RACES = 50
+FOLD_ENTRIES = 50  # every job reads each entry above the checkpoint
 
 
 class Attempt:
@@ -34,20 +34,31 @@ class Attempt:
     def begin_writing(self) -> DataPath:
         """Leave a marker, which tells later jobs to sweep if this one dies; return the files' pattern."""
         if self._marker is None:
+            self._check_log()
             self._marker = log.marker_path(self.state.key, self.number, self.token)
             self.storage.put(self._marker, b"", f"{self.state.key}.{self.number}")
         return DataPath("", self.state.key, None, None, self.number, self.token)
 
+    def _check_log(self) -> None:
+        """Taking the number of a lost entry would turn its files into garbage."""
+        if not self.state.is_checked:
+            check_before_writing(self.storage, self.state)
+            self.state.is_checked = True
+
     def commit(self, entry: Entry) -> bool:
         """Return whether the entry is now in the log. If not, plan again from `state`."""
-        if entry.remove:
-            self.begin_writing()
+        self._check_log()
         entry, before, key = replace(entry, token=self.token), self.state, self.state.key
+        is_exclusive = self.storage.has_exclusive_create(f"{key}.{self.number}")
+        if entry.remove or not is_exclusive:  # a marker also tells a torn entry from a damaged one
+            self.begin_writing()
         path, self._in_doubt = log.entry_path(key, self.number), True
         for attempts_left in reversed(range(_CREATE_ATTEMPTS)):
             failure = None
             try:
-                self.storage.create(path, entry.to_json(), f"{key}.{self.number}")
+                # Only a single writer can know that a torn entry is not still being written.
+                write = self.storage.put if self.state.has_torn_entry and not is_exclusive else self.storage.create
+                write(path, entry.to_json(), f"{key}.{self.number}")
             except StorageError as error:
                 failure = error
             # A reply may have been lost, so only the log knows.
@@ -55,11 +66,15 @@ class Attempt:
             if self.state.head >= self.number:
                 break
             if not attempts_left:
+                if self.state.has_torn_entry and is_exclusive:
+                    raise log.DamagedLogError(key, f"{path} was left half written")
                 raise failure or StorageError(self.storage.url(path), "it was written but is not listed")
         self._in_doubt = False
         won = self.state.tokens.get(self.number) == self.token or any(f.path in self.state.files for f in entry.add)
         if won:
             self.storage.delete(entry.remove)
+        elif self.state.checkpoint >= self.number:  # it would mislead a repair, should that checkpoint be lost
+            self.storage.delete([path])
         if self._marker:
             if not won:
                 sweep(self.storage, self.state)
@@ -72,9 +87,10 @@ class Attempt:
         # A request that timed out may still land, so files in doubt are left for a later sweep.
         if self._marker and not self._in_doubt and self.state.head < self.number:
             with suppress(SteplakeError):
-                own = [path for path, place in _data_files(self.storage, self.state.key) if place.token == self.token]
-                self.storage.delete(own)
-                self.storage.delete([self._marker])
+                files = list_data(self.storage, self.state.key)
+                self.storage.delete([path for path, place in files.items() if place.token == self.token])
+                if error is None:  # or one may yet land, and without its marker it would look committed
+                    self.storage.delete([self._marker])
 
 
 def races(run: str) -> Iterator[int]:
@@ -103,19 +119,13 @@ def rewrite(storage: Storage, state: RunState, plan: Callable[[Attempt], Entry |
         state = attempt.state
 
 
-def _data_files(storage: Storage, key: str) -> list[tuple[str, DataPath]]:
-    folders = [f"{table}/run_key={key}" for table in table_names()]
-    listings = map_all(storage.paths_under, folders, storage.threads)
-    return [(path, place) for found in listings for path in found if (place := parse_data_path(path))]
+def garbage_among(files: DataFiles, state: RunState) -> list[str]:
+    return [path for path, place in files.items() if place.number <= state.head and path not in state.files]
 
 
 def sweep(storage: Storage, state: RunState) -> int:
     """Delete garbage: files whose entry has been decided, and that are not in the state."""
-    garbage = [
-        path
-        for path, place in _data_files(storage, state.key)
-        if place.number <= state.head and path not in state.files
-    ]
+    garbage = garbage_among(list_data(storage, state.key), state)
     staged = []
     for path in storage.paths_under(STAGING):
         key, number, *_ = [*path.removeprefix(f"{STAGING}/").split("."), ""]
@@ -136,3 +146,8 @@ def clean_up(storage: Storage, state: RunState, always: bool = False) -> tuple[R
     swept = sweep(storage, state) if markers or always else 0
     storage.delete([path for path in markers if log.marker_number(path) <= state.head])
     return state, swept
+
+
+def fold_if_long(storage: Storage, state: RunState) -> None:
+    if state.head - state.checkpoint >= FOLD_ENTRIES:
+        log.fold_log(storage, state)

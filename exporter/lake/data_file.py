@@ -15,6 +15,8 @@ from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
 from exporter.tables.parquet import encode
 
+Piece = tuple[int, int | None]  # a trace and a step, whose rows of one table and device lie in one file
+
 
 def write_tables(
     storage: Storage,
@@ -41,23 +43,44 @@ def write_tables(
 
 def read_file(storage: Storage, file: DataFile, columns: list[str] | None = None) -> pa.Table:
     """Return a committed file's rows, with its text as dictionaries."""
-    import pyarrow.parquet as pq
-
     data = storage.read(file.path)
     if google_crc32c.value(data) != file.crc32c:
-        raise SteplakeError(f"{file.path} is damaged; run `steplake verify`")
+        raise SteplakeError(f"{file.path} is damaged; run `steplake repair`")
+    return decode(data, columns)
+
+
+def decode(data: bytes, columns: list[str] | None = None) -> pa.Table:
+    import pyarrow.parquet as pq
+
     text = [field.name for field in pq.read_schema(pa.BufferReader(data)) if field.type == pa.string()]
-    return pq.ParquetFile(pa.BufferReader(data), read_dictionary=text).read(columns, use_threads=False)
+    file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=text, page_checksum_verification=True)
+    return file.read(columns, use_threads=False)
 
 
 def write_file(storage: Storage, place: DataPath, table: pa.Table, rule: int) -> DataFile:
     data = encode(table)
-    steps = pc.min_max(table["step"]).as_py()
     storage.put(str(place), data, f"{place.run_key}.{place.number}")
+    return describe(str(place), data, table, rule)
+
+
+def describe(path: str, data: bytes, table: pa.Table, rule: int) -> DataFile:
+    steps = pc.min_max(table["step"]).as_py()
     columns = fingerprint(",".join(table.column_names).encode())
     return DataFile(
-        str(place), table.num_rows, len(data), google_crc32c.value(data), columns, steps["min"], steps["max"], rule
+        path, table.num_rows, len(data), google_crc32c.value(data), columns, steps["min"], steps["max"], rule
     )
+
+
+def pieces(table: pa.Table) -> list[Piece]:
+    found = table.select(["trace_id", "step"]).group_by(["trace_id", "step"], use_threads=False).aggregate([])
+    return list(zip(found["trace_id"].to_pylist(), found["step"].to_pylist(), strict=True))
+
+
+def without_pieces(table: pa.Table, unwanted: set[Piece]) -> pa.Table:
+    if not unwanted:
+        return table
+    rows = zip(table["trace_id"].to_pylist(), table["step"].to_pylist(), strict=True)
+    return table.filter(pa.array([piece not in unwanted for piece in rows], pa.bool_()))
 
 
 def empty_file() -> bytes:
@@ -71,5 +94,5 @@ def is_empty_file(data: bytes) -> bool:
     try:
         metadata = pq.read_metadata(pa.BufferReader(data))
     except (pa.ArrowException, OSError):
-        return not data  # as a kill leaves it where files do not appear whole
+        return empty_file().startswith(data)  # as a kill leaves it where files do not appear whole
     return bool(metadata.num_rows == 0 and metadata.schema.names == ["run"])

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from exporter.base import limits
 from exporter.base.errors import UsageError
+from exporter.base.text import is_unicode
 from exporter.lake.commit import Attempt, races
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
@@ -27,7 +28,7 @@ def checked(labels: Labels | None) -> dict[str, str]:
         text = found[key] = str(value)
         if len(text) > limits.LABEL_VALUE_CHARACTERS:
             raise UsageError(f"the label {key!r} is longer than {limits.LABEL_VALUE_CHARACTERS:,} characters")
-        if (key + text).encode(errors="replace").decode() != key + text:
+        if not is_unicode(key + text):
             raise UsageError(f"the label {key!r} is not Unicode text")
     return found
 

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -13,8 +14,10 @@ from exporter.base.units import in_natural_order
 from exporter.lake import layout, log
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Location, Options, Storage
+from exporter.tables.declarations import table_names
 
 SINGLE_WRITER = "this store has no exclusive create, so it needs a single writer: let no two jobs on this lake overlap"
+_UNKNOWN_VERSION = 0
 FOREIGN_VIEWS = f"the {layout.VIEWS_FILE} here is not steplake's, so it was left alone; rename it to get the lake's own"
 
 
@@ -24,30 +27,44 @@ class Chosen(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.state.run if self.capture is None else f"{self.state.run}@{self.capture}"
+        return with_capture(self.state.run, self.capture)
+
+
+def with_capture(run: str, capture: str | None) -> str:
+    return run if capture is None else f"{run}@{capture}"
 
 
 class Lake:
-    def __init__(self, location: Location, options: Options | None = None, *, must_exist: bool = True) -> None:
+    def __init__(
+        self, location: Location, options: Options | None = None, *, must_exist: bool = True, for_repair: bool = False
+    ) -> None:
         self.storage = storage = Storage(location, options)
         self.label = storage.label
         self.warnings: list[str] = []
-        self._prepared = False
+        self._prepared, self._for_repair = False, for_repair
         self._lock = threading.Lock()
         if storage.is_local and os.path.isfile(storage.root):
             raise UsageError(f"{self.label} is a file, but a lake is a folder")
         self._version = self._read_version()
+        if for_repair and self._version is None and log.list_logs(storage):
+            self._version = _UNKNOWN_VERSION
         self.exists = self._version is not None
         if must_exist and not self.exists:
             raise SteplakeError(f"{self.label} is not a lake: there is no {layout.VERSION_FILE}, or no such place")
 
     def _read_version(self) -> int | None:
         try:
-            version = int(json.loads(self.storage.read(layout.VERSION_FILE))["format_version"])
+            content = self.storage.read(layout.VERSION_FILE)
+            version = int(json.loads(content)["format_version"])
         except MissingFileError:
             return None
         except (ValueError, KeyError, TypeError):
-            raise SteplakeError(f"{self.label}: {layout.VERSION_FILE} is damaged") from None
+            is_torn = any(
+                _version_file(known).startswith(content) for known in (layout.FIRST_VERSION, layout.FORMAT_VERSION)
+            )
+            if is_torn or self._for_repair:
+                return _UNKNOWN_VERSION
+            raise SteplakeError(f"{self.label}: {layout.VERSION_FILE} is damaged; run `steplake repair`") from None
         if version > layout.FORMAT_VERSION:
             raise SteplakeError(
                 f"{self.label} has format version {version}, and this steplake knows versions up to "
@@ -69,6 +86,8 @@ class Lake:
                 raise StorageError(self.label, "no such bucket or folder; create it first") from None
             if not self.exists:
                 self._create()
+            elif self.lacks_version:
+                self._restore_version()
             self._write_views(views_script().encode())
             self.exists = self._prepared = True
 
@@ -88,6 +107,15 @@ class Lake:
             if self._read_version() is None:
                 raise
 
+    @property
+    def lacks_version(self) -> bool:
+        return self._version == _UNKNOWN_VERSION
+
+    def _restore_version(self) -> None:
+        has_labels = any(state.labels for state in self.states(on_damage=lambda _: None).values())
+        self._version = layout.FORMAT_VERSION if has_labels else layout.FIRST_VERSION
+        self.storage.put(layout.VERSION_FILE, _version_file(self._version), layout.SHARED_OWNER)
+
     def allow_labels(self) -> None:
         """Make the releases that would lose labels refuse the lake."""
         with self._lock:
@@ -100,33 +128,48 @@ class Lake:
             present = self.storage.read(layout.VIEWS_FILE)
         except MissingFileError:
             present = b""
-        if present and not present.startswith(layout.VIEWS_OPENING.encode()):
+        opening = layout.VIEWS_OPENING.encode()
+        if not opening.startswith(present[: len(opening)]):
             self.warnings.append(FOREIGN_VIEWS)
         elif present != script:
             self.storage.put(layout.VIEWS_FILE, script, layout.SHARED_OWNER)
 
     def states(
-        self, runs: Iterable[str] | None = None, on_damage: Callable[[str], None] | None = None
+        self,
+        runs: Iterable[str] | None = None,
+        on_damage: Callable[[log.DamagedLogError], None] | None = None,
+        listings: defaultdict[str, log.Listing] | None = None,
     ) -> dict[str, RunState]:
         """Return states by run key: of all runs, or of these and any that a dead job left untidy.
 
-        A damaged log is an error, unless `on_damage` is given to take the message.
+        Damaged logs are an error, unless `on_damage` is given to take each.
         """
-        listings = log.list_logs(self.storage)
+        listings = log.list_logs(self.storage) if listings is None else listings
         keys = set(listings)
         if runs is not None:
             keys = {key for key in keys if listings[key].markers} | set(map(layout.path_key, runs))
 
-        def read(key: str) -> RunState | None:
+        def read(key: str) -> RunState | log.DamagedLogError:
             try:
                 return log.read_log(self.storage, RunState(key), listings[key])
             except log.DamagedLogError as error:
-                if on_damage is None:
-                    raise
-                on_damage(str(error))
-                return None
+                return error
 
-        return {state.key: state for state in map_all(read, sorted(keys), self.storage.threads) if state}
+        found = map_all(read, sorted(keys), self.storage.threads)
+        errors = [error for error in found if isinstance(error, log.DamagedLogError)]
+        if on_damage:
+            for error in errors:
+                on_damage(error)
+        elif errors:
+            raise SteplakeError("\n".join(map(str, errors)))
+        return {state.key: state for state in found if isinstance(state, RunState)}
+
+    def all_paths(self) -> list[str]:
+        """List everything. Only what is not the lake's own, such as lost+found, may be unreadable."""
+        return self.storage.paths_under("", only_strict_in=(layout.LOG, *table_names()))
+
+    def with_data(self) -> list[RunState]:
+        return [state for state in self.states().values() if state.files]
 
     def choose(self, name: str) -> list[Chosen]:
         """Return the runs that hold data and that a name stands for: that very run, RUN@CAPTURE, or else a glob."""
@@ -136,7 +179,7 @@ class Lake:
 
     def whole_runs(self, name: str, may_match_none: bool = False) -> list[RunState]:
         """The same for commands that change runs. A dropped run still answers to its exact name."""
-        if not (chosen := self._choose(name)) and not (may_match_none and _is_glob(name)):
+        if not (chosen := self._choose(name)) and not (may_match_none and is_glob(name)):
             raise self.no_such_run(name)
         if chosen and chosen[0].capture is not None:
             raise UsageError(f"this works on whole runs, so name {chosen[0].state.run!r} without a capture")
@@ -148,15 +191,15 @@ class Lake:
             state = log.read_log(self.storage, RunState(layout.path_key(run)))
             if state.run:
                 return [Chosen(state, capture)]
-        states = self.states().values() if _is_glob(name) else ()
-        found = [Chosen(state) for state in states if state.files and fnmatchcase(state.run, name)]
+        states = self.with_data() if is_glob(name) else ()
+        found = [Chosen(state) for state in states if fnmatchcase(state.run, name)]
         return sorted(found, key=lambda one: in_natural_order(one.name))
 
     def run_names(self, name: str | None = None) -> list[str]:
         """Return every run's name, or the exact names that one name stands for."""
         if name:
             return [one.name for one in self.choose(name)]
-        return sorted(state.run for state in self.states().values() if state.files)
+        return sorted(state.run for state in self.with_data())
 
     def no_such_run(self, run: str) -> SteplakeError:
         from difflib import get_close_matches
@@ -167,7 +210,11 @@ class Lake:
         return SteplakeError(f"{self.label} has no run {run!r}; {hint}")
 
 
-def _is_glob(name: str) -> bool:
+def noting(errors: list[str]) -> Callable[[Exception], None]:
+    return lambda error: errors.append(str(error))
+
+
+def is_glob(name: str) -> bool:
     return bool(set(name) & set("*?["))
 
 

@@ -18,6 +18,9 @@ class RunState:
     labels: dict[str, str] = field(default_factory=dict)
     tokens: dict[int, str] = field(default_factory=dict)  # who wrote each entry that was read
     markers: list[str] = field(default_factory=list)  # of attempts that have not cleaned up
+    notes: list[str] = field(default_factory=list)  # of exports that may have run out of memory
+    has_torn_entry: bool = False  # after its head
+    is_checked: bool = False  # for files of entries that are lost
 
     def copy(self) -> "RunState":
         return replace(

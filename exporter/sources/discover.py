@@ -1,5 +1,6 @@
 """Expand the user's sources into files, and name the run of each."""
 
+import os
 import posixpath
 import re
 import shutil
@@ -14,6 +15,7 @@ from exporter.base.errors import MissingFileError, UsageError
 from exporter.families.registry import FAMILIES
 from exporter.lake.layout import VERSION_FILE
 from exporter.sources.file import SourceFile
+from exporter.storage import disk
 from exporter.storage.filesystem import FileInfo, Location, Options, Storage
 
 STANDARD_INPUT = "<stdin>"
@@ -27,6 +29,11 @@ class Folder:
     run: str
     url: str
     files: list[SourceFile] = field(default_factory=list)
+
+    @property
+    def real_url(self) -> str:
+        """What the log remembers, so that a link which has moved counts as another folder."""
+        return os.path.realpath(self.url) if os.path.isabs(self.url) else self.url
 
 
 def discover(source: Location, run: str | None, options: Options | None) -> list[Folder]:
@@ -64,6 +71,8 @@ def spool_standard_input(run: str | None, scratch: Path) -> Folder:
 
 def _list(storage: Storage) -> tuple[Storage, list[FileInfo], bool]:
     """Return the file or folder that was listed, its files, and whether the user named the one file."""
+    if storage.is_local:
+        storage = storage.at(_under_real_name(storage.root))
     path = storage.root
     if info := storage.file(""):
         return storage, [info], True
@@ -81,6 +90,14 @@ def _list(storage: Storage) -> tuple[Storage, list[FileInfo], bool]:
         raise MissingFileError(storage.label, "no file matches this pattern")
     what = "file or folder" if storage.is_local else "file, folder or bucket"
     raise MissingFileError(storage.label, f"no such {what}")
+
+
+def _under_real_name(path: str) -> str:
+    """Resolve the folder that is named, or else the one that holds the file or the pattern."""
+    folder = path
+    while not os.path.isdir(folder) and folder != os.path.dirname(folder):
+        folder = os.path.dirname(folder)
+    return disk.without_alias(folder) + path[len(folder) :]
 
 
 def _outside_lakes(found: list[FileInfo]) -> Iterator[FileInfo]:

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import sys
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
@@ -12,14 +11,10 @@ from typing import Any
 from exporter.base import limits
 from exporter.base.errors import DamagedInputError, IncompleteInputError
 from exporter.base.threads import look_ahead
+from exporter.base.zstd import zstd
 from exporter.lake.records import SourceRecord, fingerprint
 from exporter.sources.cursor import BLOCK_BYTES, Cursor
 from exporter.storage.filesystem import FileInfo, Storage
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 HEAD_BYTES = 64 * 1024  # what a file is recognised by
 FINGERPRINT_BYTES = 256

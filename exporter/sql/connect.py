@@ -6,10 +6,12 @@ import duckdb
 
 from exporter.lake.root import Lake
 from exporter.sql import catalog
+from exporter.sql.retry import on_fresh_snapshots
 from exporter.sql.snapshot import Snapshot, Steps
 from exporter.storage.filesystem import Location, Options
 
 
+@on_fresh_snapshots
 def connect(
     lake: Location,
     *,
@@ -20,8 +22,9 @@ def connect(
     """Return a DuckDB connection with every table and view, over what is committed now.
 
     `run` (a name, a glob or RUN@CAPTURE, or several) and `step` (one number, or the first and last of
-    a range) narrow every table, and the files of other runs and steps are never opened.
+    a range) narrow every table, and the files of other runs and steps are never opened. Once `compact` or
+    `drop` has removed some of its files, its queries raise an error that says to connect again.
     """
-    snapshot = Snapshot(Lake(lake, storage_options), run, step)
+    snapshot = Snapshot(Lake(lake, storage_options), run, step, for_user=True)
     snapshot.define(catalog.public_names(), with_comments=True)
     return snapshot.db

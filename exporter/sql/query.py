@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import IO, Any
 
 import duckdb
@@ -55,7 +56,9 @@ def run_query(snapshot: Snapshot, sql: str, parameters: Mapping[str, Any] | None
         raise snapshot.explain(error) from None
     if cursor is None or cursor.description is None:
         raise UsageError("the query is empty")
-    return Result([column[0] for column in cursor.description], _rows(snapshot))
+    columns, rows = [column[0] for column in cursor.description], _rows(snapshot)
+    first = list(islice(rows, 1))  # most faults show here, while the query can still be asked again
+    return Result(columns, chain(first, rows))
 
 
 def fetch(snapshot: Snapshot, sql: str, **parameters: Any) -> list[Row]:

@@ -8,8 +8,11 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from exporter.base.errors import StorageError
+from exporter.base.errors import MissingFileError, StorageError
+from exporter.sql.script import literals
 from exporter.storage.filesystem import Storage
+
+GONE = "the lake was compacted or changed since connect(); connect again"
 
 _TAIL_BYTES = 16 * 1024  # holds the footer of most files, and the whole of small ones
 _MOST_TAILS = 8192
@@ -26,10 +29,15 @@ class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
         self.protocol = f"steplake{secrets.token_hex(4)}"
         self._storage, self._sizes = storage, sizes
         self._tails: dict[str, Future[bytes]] = {}
+        self._failure: StorageError | None = None
         self._lock = threading.Lock()
 
-    def url(self, path: str) -> str:
-        return f"{self.protocol}://{path}"
+    def sql_for(self, paths: list[str]) -> str:
+        return literals(f"{self.protocol}://{path}" for path in paths)
+
+    def take_failure(self) -> StorageError | None:
+        failure, self._failure = self._failure, None
+        return failure
 
     def _relative(self, url: str) -> str:
         return url.rpartition("://")[2]
@@ -54,12 +62,18 @@ class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
         tail_start = max(0, self._sizes[path] - _TAIL_BYTES)
         if start >= tail_start and (tail := self._tail(path)):
             return tail.result()[start - tail_start : end - tail_start]
-        return self._fetch(path, start, end)
+        try:
+            return self._fetch(path, start, end)
+        except StorageError as error:
+            self._failure = error
+            if isinstance(error, MissingFileError):
+                raise MissingFileError(error.url, GONE) from None
+            raise
 
     def _fetch(self, path: str, start: int, end: int) -> bytes:
         data = self._storage.read(path, start, end)
         if len(data) != end - start:
-            raise StorageError(path, "it is shorter than the log says; run `steplake verify`")
+            raise StorageError(path, "it is shorter than the log says; run `steplake repair`")
         return data
 
     def _tail(self, path: str) -> Future[bytes] | None:

@@ -1,6 +1,6 @@
 """SQL that defines the tables and views, for a connection and for the lake's views.sql."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from exporter.lake.layout import EMPTY_FILE, FORMAT_VERSION, VIEWS_OPENING
@@ -58,7 +58,7 @@ SET VARIABLE steplake_state = (
             WHERE (content ->> 'format_version')::INTEGER <= FORMAT_VERSION
         )
             THEN error('no lake of this format here: run this in the lake''s folder, or SET VARIABLE lake first')
-        WHEN EXISTS (FROM gaps) THEN error('the log has a gap: run this file again, then try steplake verify')
+        WHEN EXISTS (FROM gaps) THEN error('the log has a gap: run this file again, then try steplake repair')
         ELSE {
             files: coalesce(list(path ORDER BY path), []),
             labels: (SELECT to_json(coalesce(list(labels), [])) FROM labels WHERE value <> '')
@@ -73,6 +73,10 @@ SET VARIABLE steplake_files = getvariable('steplake_state')['files'];
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(literal, texts))}]"
 
 
 def read_parquet(files: str, options: str = "") -> str:

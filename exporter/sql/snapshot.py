@@ -6,22 +6,29 @@ import re
 import secrets
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 import duckdb
 
-from exporter.base.errors import SteplakeError
+from exporter.base.errors import MissingFileError, SteplakeError
+from exporter.base.threads import map_all
 from exporter.base.units import counted, in_natural_order
+from exporter.lake import log
 from exporter.lake.layout import NO_STEP
 from exporter.lake.records import DataFile
-from exporter.lake.root import Chosen, Lake
+from exporter.lake.root import Chosen, Lake, with_capture
 from exporter.sql import catalog, outdated, script
 from exporter.sql.captures import matching_captures
+from exporter.sql.mount import mount
+from exporter.sql.remote import GONE
+from exporter.sql.retry import LakeChangedError
 from exporter.tables import declarations
 
 Steps = tuple[int, int]  # first and last
+
+_UNREADABLE_PAGE = r"(?i)zstd|TProtocolException|parquet file is likely corrupt"  # DuckDB does not always name the file
 
 
 class Member(NamedTuple):
@@ -32,22 +39,29 @@ class Member(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.run if self.capture is None else f"{self.run}@{self.capture}"
+        return with_capture(self.run, self.capture)
 
 
 class Snapshot:
     """Defines tables and views on demand, since each costs a bind and perhaps a request."""
 
     def __init__(
-        self, lake: Lake, run: str | Iterable[str | Chosen] | None = None, step: int | Steps | None = None
+        self,
+        lake: Lake,
+        run: str | Iterable[str | Chosen] | None = None,
+        step: int | Steps | None = None,
+        for_user: bool = False,
     ) -> None:
+        self._storage = lake.storage
         self._steps = (step, step) if isinstance(step, int) else step
         if run is None:
-            chosen = [Chosen(state) for state in lake.states().values() if state.files]
+            chosen = [Chosen(state) for state in lake.with_data()]
         else:
             names = [run] if isinstance(run, str) else run
-            chosen = [one for name in names for one in (lake.choose(name) if isinstance(name, str) else [name])]
-        states = {one.state.key: one.state for one in chosen}.values()
+            found = map_all(lambda n: lake.choose(n) if isinstance(n, str) else [n], names, lake.storage.threads)
+            chosen = [one for some in found for one in some]
+        self._states = {one.state.key: one.state for one in chosen}
+        states = self._states.values()
         self.labels = {state.run: dict(sorted(state.labels.items())) for state in states}
         self._outdated = {state.run: outdated.outdated_tables(state.files.values()) for state in states}
         self._files = [file for state in states for file in state.files.values() if self._may_hold_steps(file)]
@@ -56,7 +70,7 @@ class Snapshot:
         self.db = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
         self.db.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
         self.db.execute(catalog.prelude())
-        self._url = self._mount(lake)
+        self._mount = mount(self.db, lake.storage, self._files, for_user)
         self._views = catalog.views(frozenset(declarations.table_names()) - {file.place.table for file in self._files})
         self._defined: set[str] = set()
         self._left_out: list[int] = []  # traces outside the chosen captures
@@ -99,16 +113,6 @@ class Snapshot:
             file.step_min is not None and file.step_max is not None and file.step_min <= last and first <= file.step_max
         )
 
-    def _mount(self, lake: Lake) -> Callable[[str], str]:
-        if lake.storage.is_local and "\\" not in lake.storage.root:
-            root = re.sub(r"[\[*?]", r"[\g<0>]", lake.storage.root.rstrip("/") + "/")  # or it is taken for a glob
-            return lambda path: root + path
-        from exporter.sql.remote import SnapshotFileSystem
-
-        filesystem = SnapshotFileSystem(lake.storage, {file.path: file.size for file in self._files})
-        self.db.register_filesystem(filesystem)
-        return filesystem.url
-
     def define(self, names: Iterable[str], with_comments: bool = False) -> None:
         for name in catalog.with_dependencies(names, self._views):
             if name in self._defined:
@@ -139,19 +143,27 @@ class Snapshot:
                 raise self.explain(error) from None
 
     def explain(self, error: duckdb.Error) -> SteplakeError:
-        """Return the error for the user, with advice if it is about one of the lake's files."""
+        """Return the error for the user. If it is about one of the lake's files, find out why."""
         text = str(error)
-        if not any(file.path in text for file in self._files):
+        failure = self._mount.take_failure()
+        if failure and not isinstance(failure, MissingFileError):
+            return failure
+        culprit = next((file for file in self._files if file.path in f"{text} {failure}"), None)
+        if culprit is None and GONE in text:
+            culprit = next((file for file in self._files if not self._storage.file(file.path)), None)
+        if culprit is None and not re.search(_UNREADABLE_PAGE, text):
             return SteplakeError(text)
-        cause = text.partition("\n")[0]
-        return SteplakeError(f"{cause}. If the lake was being compacted, try again; otherwise run `steplake verify`")
+        if culprit and culprit.path not in log.read_log(self._storage, self._states[culprit.place.run_key]).files:
+            return LakeChangedError("the lake was compacted or changed while it was being read; try again")
+        cause = str(failure or text).partition("\n")[0]
+        return SteplakeError(f"{cause}. A file of the lake seems damaged; run `steplake repair`")
 
     def _table_statement(self, table: declarations.Table) -> str:
         # Files with the same columns are scanned together, which spares opening every footer to bind.
         groups: dict[str, list[str]] = defaultdict(list)
         for file in sorted((f for f in self._files if f.place.table == table.name), key=_reading_order):
-            groups[file.columns].append(script.literal(self._url(file.path)))
-        scans = [script.read_parquet(f"[{', '.join(urls)}]") for urls in groups.values()]
+            groups[file.columns].append(file.path)
+        scans = [script.read_parquet(self._mount.sql_for(paths)) for paths in groups.values()]
         condition = "true"
         if self._steps and "step" in table.partition:
             condition = f"step BETWEEN {int(self._steps[0])} AND {int(self._steps[1])}"

@@ -5,24 +5,54 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+UNREADABLE = "unreadable"  # the version of what could not be looked at; reading it will say why
 
-def walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, int, str]]:
-    """Yield each file's path, size and version, following links as TensorBoard does."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    with os.scandir(folder) as listing:
-        entries = list(listing)
-    for entry in entries:
+
+def walk(top: str) -> Iterator[tuple[str, int, str]]:
+    """Yield each file's path, size and version. Links are followed last, so that a folder keeps its real name."""
+    seen: set[str] = set()
+    links: list[tuple[str, str]] = []
+
+    def below(folder: str, real: str) -> Iterator[tuple[str, int, str]]:
+        if real in seen:
+            return
+        seen.add(real)
         try:
-            if entry.is_dir():
-                yield from walk(entry.path, above | {real})
-            elif entry.is_file():
-                yield entry.path, entry.stat().st_size, str(entry.stat().st_mtime)
-        except FileNotFoundError:
-            continue  # deleted since it was listed
-        except OSError:
-            yield entry.path, 1, "unreadable"  # reading it will say why, and the rest goes on
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+        except OSError as error:
+            if folder == top:
+                raise
+            entries = []
+            if not isinstance(error, FileNotFoundError):
+                yield folder, 1, UNREADABLE
+        for entry in entries:
+            try:
+                if entry.is_dir(follow_symlinks=False):
+                    yield from below(entry.path, os.path.join(real, entry.name))
+                elif entry.is_dir():
+                    links.append((entry.path, os.path.realpath(entry.path)))
+                elif entry.is_file():
+                    yield entry.path, entry.stat().st_size, str(entry.stat().st_mtime)
+            except FileNotFoundError:
+                continue  # deleted since it was listed
+            except OSError:
+                yield entry.path, 1, UNREADABLE
+
+    yield from below(top, os.path.realpath(top))
+    while links:
+        found = sorted(links, key=lambda link: (os.path.basename(link[0]) != os.path.basename(link[1]), link[0]))
+        links.clear()
+        for link in found:
+            yield from below(*link)
+
+
+def without_alias(folder: str) -> str:
+    """Return the real name of a link such as `latest`, which points at a folder beside or below it."""
+    parent, name = os.path.split(folder)
+    real, real_parent = os.path.realpath(folder), os.path.realpath(parent)
+    is_alias = name and real_parent != os.sep and real.startswith(real_parent + os.sep) and os.path.isdir(real)
+    return os.path.join(parent, os.path.relpath(real, real_parent)) if is_alias else folder
 
 
 def publish(staged: str, path: str, data: bytes, exclusive: bool) -> None:

@@ -8,10 +8,11 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -20,7 +21,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from exporter.base import threads
 from exporter.base.errors import MissingExtraError, MissingFileError, SteplakeError, StorageError
-from exporter.storage import disk
+from exporter.storage import deadline, disk, listing
 from exporter.storage.credentials import redact, secrets_in
 
 Result = TypeVar("Result")
@@ -34,6 +35,7 @@ _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 _ONE_CONNECTION = {"ftp", "sftp", "ssh", "smb", "tar", "zip"}  # not safe to share between threads
 _VERSION_KEYS = ("generation", "ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 _RETRY_DELAYS = (0.2, 1.0, 4.0)
+_LISTING_PATIENCE = 10  # a listing is many requests
 _UNSUPPORTED = {errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 
 
@@ -51,8 +53,13 @@ class Storage:
         url, options = os.fspath(location), dict(options or {})
         self._secrets = secrets_in(url, options)
         self.label = redact(url)
+        self.deadline = deadline.Deadline(deadline.seconds_allowed(options.get(deadline.OPTION)))
+        for_fsspec = {name: value for name, value in options.items() if name != deadline.OPTION}
+        connect = partial(fsspec.core.url_to_fs, url, **for_fsspec)
         try:
-            self.fs, root = fsspec.core.url_to_fs(url, **options)
+            self.fs, root = self.deadline.run(connect, self.label) if "://" in url else connect()
+        except SteplakeError:
+            raise
         except Exception as error:
             extra = next((_EXTRAS[p] for p in re.findall(r"(\w+)://", url) if p in _EXTRAS), None)
             if extra and isinstance(error, ImportError):
@@ -94,8 +101,13 @@ class Storage:
         url = full if self.is_local else self._container + redact(self.fs.unstrip_protocol(full))
         return url.encode(errors="backslashreplace").decode()
 
-    def call(self, path: str, action: Callable[[str], Result]) -> Result:
-        """Run a filesystem call on the full path. s3fs and gcsfs retry by themselves; this covers the others."""
+    def call(self, path: str, action: Callable[[str], Result], patience: int = 1) -> Result:
+        """Run a filesystem call on the full path, within the deadline or some multiple of it."""
+        if self._on_disk:
+            return self._retried(path, action)
+        return self.deadline.run(partial(self._retried, path, action), self.url(path), patience)
+
+    def _retried(self, path: str, action: Callable[[str], Result]) -> Result:
         delays = iter(_RETRY_DELAYS)
         while True:
             try:
@@ -104,7 +116,7 @@ class Storage:
             except (SteplakeError, MemoryError):
                 raise
             except Exception as error:  # every backend has exception types of its own
-                if isinstance(error, ConnectionError | TimeoutError) and (delay := next(delays, None)):
+                if _may_pass(error) and (delay := next(delays, None)):
                     time.sleep(delay)
                     continue
                 kind = MissingFileError if isinstance(error, FileNotFoundError) else StorageError
@@ -143,13 +155,20 @@ class Storage:
             if self.is_local:
                 return self.call(folder, lambda top: [FileInfo(relative(p), n, v) for p, n, v in disk.walk(top)])
             self.fs.invalidate_cache()
-            found = self.call(folder, lambda top: self.fs.find(top, detail=True))
+            found = self.call(folder, partial(listing.find, self.fs), _LISTING_PATIENCE)
         except MissingFileError:
             return []
         return [self._file_info(relative(p), i) for p, i in found.items() if i["type"] == "file" and p[-1] != "/"]
 
-    def paths_under(self, folder: str = "") -> list[str]:
-        return [file.path for file in self.files_under(folder)]
+    def paths_under(self, folder: str, only_strict_in: Collection[str] | None = None) -> list[str]:
+        """Like `files_under`, but a folder that cannot be listed is an error."""
+        files = self.files_under(folder)
+        for file in files:
+            if file.version == disk.UNREADABLE and (
+                only_strict_in is None or file.path.split("/")[0] in only_strict_in
+            ):
+                self.call(file.path, os.listdir)
+        return [file.path for file in files]
 
     def _file_info(self, path: str, info: Mapping[str, Any]) -> FileInfo:
         if info["size"] is None:
@@ -211,6 +230,17 @@ class Storage:
             with suppress(OSError):
                 while "/" in (path := posixpath.dirname(path)) and not path.startswith("_"):
                     os.rmdir(self.full_path(path))
+
+
+def _may_pass(error: Exception) -> bool:
+    """s3fs and gcsfs retry most faults themselves, but not S3's 409 for two conditional writes at once."""
+    reply = getattr(error.__cause__, "response", None)
+    code = reply.get("Error", {}).get("Code") if isinstance(reply, dict) else None
+    return isinstance(error, ConnectionError | TimeoutError) or code in (
+        "ConditionalRequestConflict",
+        "OperationAborted",
+        "409",
+    )
 
 
 def _errno(error: Exception) -> int | None:

@@ -1,18 +1,21 @@
 """Remove runs, by name or by age."""
 
+import errno
 import re
 import time
 from datetime import timedelta
 from typing import TypedDict
 
 from exporter.base import units
-from exporter.base.errors import UsageError
+from exporter.base.errors import StorageError, UsageError
 from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, races
+from exporter.lake.inventory import check_before_writing
+from exporter.lake.layout import SHARED_OWNER, path_key
 from exporter.lake.records import Entry
-from exporter.lake.root import Chosen, Lake
+from exporter.lake.root import SINGLE_WRITER, Chosen, Lake
 from exporter.lake.state import RunState
-from exporter.sql.script import views_script
+from exporter.sql.retry import on_fresh_snapshots
 from exporter.storage.filesystem import Location, Options
 
 _SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}  # no m, which may mean minutes or months
@@ -35,6 +38,7 @@ class Dropped(TypedDict):
     warnings: list[str]
 
 
+@on_fresh_snapshots
 def drop(
     lake: Location,
     *,
@@ -53,7 +57,9 @@ def drop(
     cutoff_ns = None if older_than is None else time.time_ns() - round(_seconds(older_than) * 1e9)
     opened = Lake(lake, storage_options)
     if run is None:
-        states = [state for state in opened.states().values() if state.files]
+        states = opened.with_data()
+    elif older_than is None and (mended := _mended_if_damaged(opened, run, dry_run)):
+        states = [mended]
     else:  # a scheduled job must not fail once the last of its runs has gone
         states = opened.whole_runs(run, may_match_none=True)
     recorded_ns: dict[str, int] = {}
@@ -64,8 +70,6 @@ def drop(
                 f"kept, since some of their traces do not say when they were recorded: {units.listed(unknown)}"
             )
         states = [state for state in states if recorded_ns.get(state.run, cutoff_ns) < cutoff_ns]
-    if not dry_run:
-        opened.prepare_for_writing(views_script)
     dropped = []
     for state in sorted(states, key=lambda state: units.in_natural_order(state.run)):
         files = list(
@@ -82,6 +86,8 @@ def drop(
                     last_recorded_at=None if when is None else units.iso_moment(when),
                 )
             )
+    if dropped and not dry_run and not opened.storage.has_exclusive_create(SHARED_OWNER):
+        opened.warnings.append(SINGLE_WRITER)
     return Dropped(
         run=run,
         files=sum(one["files"] for one in dropped),
@@ -90,6 +96,19 @@ def drop(
         dry_run=dry_run,
         warnings=opened.warnings,
     )
+
+
+def _mended_if_damaged(lake: Lake, run: str, dry_run: bool) -> RunState | None:
+    """A run whose log is damaged may be named by its key, which is all that messages know of it."""
+    key = run if re.fullmatch(r"[a-z0-9-]+-[0-9a-f]{10}", run) and log.list_logs(lake.storage, run) else path_key(run)
+    try:
+        state = log.read_log(lake.storage, RunState(key))
+        check_before_writing(lake.storage, state)
+        return None
+    except log.DamagedLogError:
+        from exporter.lake.rebuild import mended
+
+        return mended(lake, key, dry_run).state
 
 
 def _seconds(age: str | timedelta) -> float:
@@ -113,6 +132,7 @@ def last_recorded(lake: Lake, states: list[RunState]) -> dict[str, int]:
 def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
     """Return the state that was removed, which is empty if the run was left."""
     state = removed = judged
+    has_made_room = False
     for _ in races(judged.run):
         if not state.files:
             break
@@ -120,8 +140,17 @@ def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
             lake.warnings.append(f"{judged.run}: kept, since an export has just added to it")
             removed = RunState(judged.key)
             break
-        with Attempt(lake.storage, state) as attempt:
-            won = attempt.commit(Entry(state.run, remove=list(state.files), labels=dict.fromkeys(state.labels, "")))
+        try:
+            with Attempt(lake.storage, state) as attempt:
+                won = attempt.commit(Entry(state.run, remove=list(state.files), labels=dict.fromkeys(state.labels, "")))
+        except StorageError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or has_made_room:
+                raise
+            # Even the entry needs room. Until it is written the run is damaged, and dropping it again mends that.
+            lake.storage.delete(list(state.files))
+            has_made_room, only_as_judged = True, False
+            state = log.read_log(lake.storage, state)
+            continue
         removed, state = state, attempt.state
         if won:
             break

@@ -12,11 +12,12 @@ from exporter.base.threads import look_ahead
 from exporter.families.definition import Family
 from exporter.families.derived import derive_all
 from exporter.families.registry import FAMILIES, rule_versions
+from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, rewrite
 from exporter.lake.data_file import read_file, write_tables
 from exporter.lake.partition import distinct_steps, step_groups
 from exporter.lake.records import DataFile, Entry
-from exporter.lake.root import Lake
+from exporter.lake.root import Lake, noting
 from exporter.lake.state import RunState
 from exporter.sql.outdated import outdated_tables
 from exporter.sql.script import views_script
@@ -43,13 +44,14 @@ def refresh(lake: Location, *, run: str | None = None, storage_options: Options 
     """
     opened = Lake(lake, storage_options)
     errors: list[str] = []
-    states = opened.whole_runs(run) if run else list(opened.states(on_damage=errors.append).values())
+    states = opened.whole_runs(run) if run else list(opened.states(on_damage=noting(errors)).values())
     opened.prepare_for_writing(views_script)
     refreshed, up_to_date = [], 0
     for state in states:
         try:
             if _outdated_families(state):
                 state = rewrite(opened.storage, state, _derive_again)
+                log.fold_log(opened.storage, state)  # an export would not notice if this entry alone were lost
                 refreshed.append(state.run)
             else:
                 up_to_date += bool(state.files)

@@ -7,8 +7,9 @@ from exporter.base.errors import SteplakeError
 from exporter.base.threads import map_all
 from exporter.families.definition import RecordingProblem
 from exporter.families.registry import FAMILIES
+from exporter.lake import merges
 from exporter.lake.records import DataFile, Trouble
-from exporter.lake.root import Lake
+from exporter.lake.root import Lake, noting
 from exporter.lake.state import RunState
 from exporter.sql.outdated import ADVICE, outdated_tables
 from exporter.storage.filesystem import Location, Options, Storage
@@ -41,6 +42,7 @@ class LakeStatus(TypedDict):
     problems: list[SourceProblem]
     recording_problems: list[RecordingProblem]
     outdated: list[str]  # runs that need `refresh`
+    uncompacted: list[str]  # runs that need `compact`
     warnings: list[str]
 
 
@@ -51,9 +53,10 @@ def status(lake: Location, *, storage_options: Options | None = None) -> LakeSta
     """
     opened = Lake(lake, storage_options)
     errors: list[str] = []
-    states = sorted(opened.states(on_damage=errors.append).values(), key=lambda state: state.run)
+    states = sorted(opened.states(on_damage=noting(errors)).values(), key=lambda state: state.run)
     recording_problems = _recording_problems(opened.storage, states, errors)
     outdated = [state.run for state in states if outdated_tables(state.files.values())]
+    uncompacted = [state.run for state in states if merges.is_due(state)]
     return LakeStatus(
         ok=not errors,
         errors=errors,
@@ -68,7 +71,8 @@ def status(lake: Location, *, storage_options: Options | None = None) -> LakeSta
         ],
         recording_problems=recording_problems,
         outdated=outdated,
-        warnings=[f"{run}: {ADVICE}" for run in outdated],
+        uncompacted=uncompacted,
+        warnings=[*(f"{run}: {ADVICE}" for run in outdated), *(f"{run}: {merges.ADVICE}" for run in uncompacted)],
     )
 
 

@@ -30,11 +30,11 @@ class Job(threading.Thread):
 class World:
     current = None
 
-    def __init__(self, seed):
+    def __init__(self, seed, store="objects"):
         self.dice = random.Random(seed)
         self.files, self.clock = {}, 0
         self.turn = threading.Semaphore(0)
-        self.fault_rate = 0
+        self.fault_rate, self.store = 0, store
         self.confirmed_labels, self.judged_old = set(), set()
         World.current = self
 
@@ -70,8 +70,10 @@ class World:
             self.turn.acquire()
 
 
-class SimulatedFileSystem(fsspec.AbstractFileSystem):
-    protocol = "sim"
+class Folders(fsspec.AbstractFileSystem):
+    """Lists one folder at a time, as SFTP does."""
+
+    protocol = "folders"
 
     def _operate(self, path, act):
         return World.current.operation(lambda: act(World.current.files, self._strip_protocol(path)))
@@ -88,10 +90,12 @@ class SimulatedFileSystem(fsspec.AbstractFileSystem):
     def isdir(self, path):
         return True
 
-    def find(self, path, **_):
-        return self._operate(
-            path, lambda files, top: {p: self._info(files, p) for p in files if p.startswith(top + "/")}
-        )
+    def ls(self, path, **_):
+        def entries(files, top):
+            names = {f"{top}/{p[len(top) + 1 :].partition('/')[0]}" for p in files if p.startswith(top + "/")}
+            return [self._info(files, n) if n in files else {"name": n, "type": "directory"} for n in sorted(names)]
+
+        return self._operate(path, entries)
 
     def cat_file(self, path, start=None, end=None):
         return self._operate(path, lambda files, p: self._info(files, p) and files[p][0][start:end])
@@ -108,4 +112,24 @@ class SimulatedFileSystem(fsspec.AbstractFileSystem):
         self._operate(path, lambda files, name: files.pop(name, None))
 
 
-fsspec.register_implementation("sim", SimulatedFileSystem)
+class Objects(Folders):
+    protocol = "objects"
+
+    def find(self, path, **_):
+        return self._operate(
+            path, lambda files, top: {p: self._info(files, p) for p in files if p.startswith(top + "/")}
+        )
+
+
+class Tearing(Objects):
+    """Has no exclusive create, and a file is there before all its bytes are."""
+
+    protocol = "tearing"
+
+    def pipe_file(self, path, value, mode="overwrite"):
+        super().pipe_file(path, value[: World.current.dice.choice([0, 0, 3, len(value) // 2])])
+        super().pipe_file(path, value)
+
+
+for store in (Folders, Objects, Tearing):
+    fsspec.register_implementation(store.protocol, store)

@@ -10,9 +10,10 @@ from itertools import accumulate
 import pytest
 
 import exporter
+from exporter.base.zstd import zstd
 from exporter.protobuf import wire
 from exporter.sources.discover import discover
-from exporter.sources.file import HEAD_BYTES, zstd
+from exporter.sources.file import HEAD_BYTES
 from exporter.sources.reader import Reader
 from tests.fuzz.mutate import mutate
 from tests.support import data

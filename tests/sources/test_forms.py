@@ -7,8 +7,8 @@ import pytest
 from google.protobuf import json_format, text_format
 
 import exporter
+from exporter.base.zstd import zstd
 from exporter.protobuf.pool import message_class
-from exporter.sources.file import zstd
 from tests.support import data
 from tests.support.lakes import cli, content, rows
 

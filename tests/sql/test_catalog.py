@@ -121,7 +121,7 @@ def test_a_views_file_of_the_users_own_is_left_alone(logs, lake):
     assert (summary["traces"], "left alone" in summary["warnings"][0]) == (1, True)
     with pytest.warns(UserWarning, match="left alone"):
         exporter.Writer(lake, "other")
-    assert exporter.compact(lake)["warnings"] == exporter.drop(lake, run="logs")["warnings"] == summary["warnings"]
+    assert exporter.compact(lake)["warnings"] == summary["warnings"]
     assert mine.read_text() == "CREATE VIEW mine AS SELECT 1;"
 
     mine.write_text("-- Every table and view of this steplake lake, as an earlier release wrote them")

@@ -19,9 +19,10 @@ def test_nothing_new_costs_the_same_after_10_commits_and_1000(moto_port, tmp_pat
     for commits in (10, 1000):
         # The history is made in memory, where commits are quick, and then copied to S3.
         history, root = f"memory://history{commits}", f"{stores.BUCKET}/history{commits}"
-        with exporter.Writer(history, "logs", flush_seconds=0) as writer:
+        with exporter.Writer(history, "logs") as writer:
             for step in range(commits):
                 writer.add(data.small_step(step), step)
+                writer.flush()
         cli("compact", history)
         memory = fsspec.filesystem("memory")
         direct.pipe({f"{root}/lake/{path.split('/', 2)[2]}": memory.cat_file(path) for path in memory.find(history)})

@@ -2,10 +2,11 @@
 
 import json
 
+import duckdb
 import pytest
 
 import exporter
-from exporter.upkeep import compact
+from exporter.lake import merges
 from tests.support import data
 from tests.support.lakes import cli, globbed, rows, steps_in
 
@@ -33,7 +34,7 @@ def test_compact_merges_partitions_and_folds_the_log(grown, logs):
 
 
 def test_compact_keeps_partitions_within_their_size(grown, monkeypatch):
-    monkeypatch.setattr(compact, "PARTITION_ROWS", 7)
+    monkeypatch.setattr(merges, "PARTITION_ROWS", 7)
     cli("compact", grown)
     assert sorted(path.name for path in grown.glob("node_execs/*/*")) == [f"step_from={step}" for step in (1, 3, 5)]
 
@@ -102,7 +103,7 @@ def test_a_snapshot_gives_its_answer_or_an_error(grown, logs):
     exporter.export(data.write(logs / "step_7.pb", data.small_step(7)), grown)
     assert db.cursor().sql("SELECT count(*) FROM ops").fetchall() == [(6,)]
     cli("compact", grown)
-    with pytest.raises(Exception, match="parquet"):
+    with pytest.raises(duckdb.IOException, match="connect again"):
         db.sql("SELECT sum(duration_ns) FROM ops").fetchall()
     assert rows(grown, "SELECT count(*) FROM ops") == [(7,)]
 

@@ -13,11 +13,13 @@ from exporter.analysis.report.sections import Section, comparison_section, secti
 from exporter.base.errors import MissingExtraError
 from exporter.base.units import counted, duration, size
 from exporter.lake.root import Lake
+from exporter.sql.retry import on_fresh_snapshots
 from exporter.storage.filesystem import Location, Options
 
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 
 
+@on_fresh_snapshots
 def report(
     lake: Location,
     output: Location | None = None,

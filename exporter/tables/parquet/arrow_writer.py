@@ -19,6 +19,7 @@ def encode(table: pa.Table) -> bytes:
         use_dictionary=others,
         column_encoding=dict.fromkeys(integers, "DELTA_BINARY_PACKED"),
         write_statistics=list(PRUNING_COLUMNS),
+        write_page_checksum=True,
         store_schema=False,  # so that readers see plain strings
     ) as writer:
         for group in row_groups(table):

@@ -1,11 +1,13 @@
 """Write a Parquet file around the pages that pages.c encodes. Field ids are those of parquet.thrift."""
 
+import threading
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from exporter.base.zstd import zstd
 from exporter.tables.parquet import _pages
 from exporter.tables.parquet.row_groups import PRUNING_COLUMNS, ZSTD_LEVEL, row_groups
 from exporter.tables.parquet.thrift import FALSE, Value, binary, i8, i32, i64, sequence, some_fields, struct
@@ -14,10 +16,24 @@ _MAGIC = b"PAR1"
 _PLAIN, _RLE, _DELTA, _DICTIONARY = 0, 3, 5, 8  # encodings
 _REQUIRED, _OPTIONAL, _REPEATED = 0, 1, 2
 _DATA_PAGE, _DICTIONARY_PAGE = 0, 2
-_UNCOMPRESSED, _ZSTD = 0, 6
-_WORTH_COMPRESSING_BYTES = 200
+_ZSTD = 6
 _WORTH_REMEMBERING_BYTES = 4096
-_CODEC = pa.Codec("zstd", ZSTD_LEVEL)
+
+
+class _Codec(threading.local):
+    """Every reader's zstd checks a frame's checksum, while DuckDB ignores Parquet's own."""
+
+    def __init__(self) -> None:
+        settings = zstd.CompressionParameter
+        self._compressor = zstd.ZstdCompressor(
+            options={settings.compression_level: ZSTD_LEVEL, settings.checksum_flag: 1}
+        )
+
+    def compress(self, page: bytes) -> bytes:
+        return self._compressor.compress(page, zstd.ZstdCompressor.FLUSH_FRAME)
+
+
+_CODEC = _Codec()
 
 
 class _Annotation(NamedTuple):
@@ -140,19 +156,18 @@ def _encode_pages(column: _Column, array: pa.Array) -> tuple[bytes, int, bytes |
 
 
 def _frame(encoding: int, data: bytes, levels: int, dictionary: bytes | None, entries: int) -> _Framed:
-    """Compress a chunk's pages, unless they are tiny, and put their headers before them."""
+    """Compress a chunk's pages, even tiny ones for the checksum's sake, and put their headers before them."""
     pages = [(_DATA_PAGE, data, 5, struct({1: i32(levels), 2: i32(encoding), 3: i32(_RLE), 4: i32(_RLE)}))]
     if dictionary is not None:
         pages.insert(0, (_DICTIONARY_PAGE, dictionary, 7, struct({1: i32(entries), 2: i32(_PLAIN)})))
-    compresses = len(data) + len(dictionary or b"") >= _WORTH_COMPRESSING_BYTES
     parts, size = [], 0
     for kind, page, field, details in pages:
-        stored = _CODEC.compress(page, asbytes=True) if compresses else page
+        stored = _CODEC.compress(page)
         _, header = struct({1: i32(kind), 2: i32(len(page)), 3: i32(len(stored)), field: details})
         parts += [header, stored]
         size += len(header) + len(page)
     content = b"".join(parts)
-    facts = {4: i32(_ZSTD if compresses else _UNCOMPRESSED), 5: i64(levels), 6: i64(size), 7: i64(len(content))}
+    facts = {4: i32(_ZSTD), 5: i64(levels), 6: i64(size), 7: i64(len(content))}
     return _Framed(content, size, sum(map(len, parts[:-2])), some_fields(facts, after=3))
 
 

@@ -1,0 +1,114 @@
+"""Mend a lake's logs and files."""
+
+from collections.abc import Iterable
+from typing import TypedDict
+
+from exporter.base import units
+from exporter.base.errors import SteplakeError
+from exporter.jobs.repair.files import Restoring
+from exporter.jobs.repair.sources import Originals
+from exporter.lake import log
+from exporter.lake.commit import clean_up, rewrite
+from exporter.lake.inventory import data_among, faulty_files
+from exporter.lake.layout import path_key
+from exporter.lake.rebuild import mended
+from exporter.lake.root import Lake, is_glob
+from exporter.sql.outdated import outdated_tables
+from exporter.sql.script import views_script
+from exporter.storage.filesystem import Location, Options
+
+
+class RepairedRun(TypedDict):
+    run: str
+    log_rebuilt: bool
+    files_taken_back: int  # that the log had lost
+    files_restored: int
+    traces_discarded: int
+    unrestored: list[str]  # paths
+
+
+class Repair(TypedDict):
+    ok: bool
+    dry_run: bool
+    checked: int  # runs
+    runs: list[RepairedRun]  # those that had something wrong
+    errors: list[str]
+    warnings: list[str]
+
+
+def repair(
+    lake: Location,
+    *,
+    run: str | None = None,
+    sources: Iterable[Location] = (),
+    discard: bool = False,
+    dry_run: bool = False,
+    storage_options: Options | None = None,
+    source_options: Options | None = None,
+) -> Repair:
+    """Rebuild damaged logs, and write damaged or missing files again from the sources that remain.
+
+    `sources` are further places to look, if they have moved. What cannot be restored is left as it is, is
+    listed under "errors" and makes "ok" false, unless `discard` allows removing the traces that it held.
+    """
+    opened = Lake(lake, storage_options, for_repair=True)
+    originals = Originals(sources, {**(storage_options or {}), **(source_options or {})})
+    keys = _keys(opened, run)
+    if opened.lacks_version:
+        opened.warnings.append(f"the lake's version file {'would be' if dry_run else 'was'} written again")
+    if not dry_run:
+        opened.prepare_for_writing(views_script)
+    runs, errors = [], list[str]()
+    for key in keys:
+        try:
+            if done := _repair_run(opened, key, Restoring(opened.storage, originals, discard), dry_run, errors):
+                runs.append(done)
+        except SteplakeError as error:
+            errors.append(str(error))
+    return Repair(ok=not errors, dry_run=dry_run, checked=len(keys), runs=runs, errors=errors, warnings=opened.warnings)
+
+
+def _keys(lake: Lake, run: str | None) -> list[str]:
+    """A run that has lost its whole log is known only by its files."""
+    paths = lake.all_paths()
+    keys = {*data_among(paths), *log.logs_among(paths)}
+    if run is None:
+        return sorted(keys)
+    if named := keys & {run, path_key(run)}:  # messages about a damaged log know only its key
+        return sorted(named)
+    if is_glob(run):
+        return [state.key for state in lake.whole_runs(run)]
+    raise lake.no_such_run(run)
+
+
+def _repair_run(lake: Lake, key: str, restoring: Restoring, dry_run: bool, errors: list[str]) -> RepairedRun | None:
+    rebuilt = mended(lake, key, dry_run)
+    state, name = rebuilt.state, rebuilt.state.run or key
+    if rebuilt.lost_entries:
+        lake.warnings.append(f"{name}: a label or a drop that only the lost part of its log held cannot be restored")
+    if rebuilt.taken_back and outdated_tables(state.files.values()):
+        lake.warnings.append(f"{name}: only the log knew which rules its steps follow; run `steplake refresh`")
+    if state.notes and not dry_run:
+        lake.storage.delete(state.notes)
+        lake.warnings.append(f"{name}: the next export will try any file again that ran out of memory")
+    if restoring.wanted(faulty_files(lake.storage, state, may_have_changed=not (dry_run and rebuilt.lost_entries))):
+        if dry_run:
+            restoring.plan(state, None)
+        else:
+            state = rewrite(lake.storage, state, lambda attempt: restoring.plan(attempt.state, attempt))
+            log.fold_log(lake.storage, clean_up(lake.storage, state)[0])
+    elif not rebuilt.lost_entries:
+        return None
+    if restoring.unrestored:
+        errors.append(
+            f"{name}: {units.counted(len(restoring.unrestored), 'file')} cannot be restored without "
+            f"{restoring.needed}. Give --source if they have moved, or --discard to remove just those traces"
+        )
+    return RepairedRun(
+        run=name,
+        log_rebuilt=bool(rebuilt.lost_entries),
+        files_taken_back=len(rebuilt.taken_back),
+        files_restored=len(restoring.restored),
+        traces_discarded=len(restoring.discarded),
+        unrestored=restoring.unrestored,
+    )

@@ -1,0 +1,105 @@
+"""Work out which traces a run's damaged files may have held."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from posixpath import basename
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from exporter.base.threads import map_all
+from exporter.families.registry import rule_versions
+from exporter.lake.data_file import Piece, pieces, read_file, without_pieces
+from exporter.lake.layout import NO_STEP, path_key
+from exporter.lake.partition import distinct_steps, split
+from exporter.lake.records import DataFile
+from exporter.lake.state import RunState
+from exporter.storage.filesystem import Storage
+from exporter.tables import declarations
+
+
+class Trace(NamedTuple):
+    step: int | None
+    family: str
+    source: str
+    batch: str  # the files that were written together have one name
+
+
+@dataclass
+class Hole:
+    """The damaged files of one table and device."""
+
+    table: str
+    device_key: str | None
+    files: list[DataFile]
+    held: set[Piece]  # by the healthy files beside them
+    suspects: set[int] = field(default_factory=set)  # every trace that they held, and perhaps more
+    found: list[pa.Table] = field(default_factory=list)
+
+    def take(self, tables: dict[str, pa.Table]) -> None:
+        """Keep the rows that belong here."""
+        if (table := tables.get(self.table)) is None:
+            return
+        one_group = dict.fromkeys(distinct_steps({self.table: table}), 0)
+        for _, device, part in split(table, one_group, self.device_key is not None):
+            if device is None or path_key(device) == self.device_key:
+                others = {
+                    p for p in pieces(part) if p in self.held or p[0] not in self.suspects or not self.spans(p[1])
+                }
+                if rows := without_pieces(part, others):
+                    self.found.append(rows)
+
+    def spans(self, step: int | None) -> bool:
+        return any(_may_hold(file, step) for file in self.files)
+
+    @property
+    def is_filled(self) -> bool:
+        """Rows of another rule may have other steps, and so cannot be matched with the healthy ones."""
+        same_rule = all(file.rule == rule_versions().get(self.table, 0) for file in self.files)
+        rows = [file.rows for file in self.files]
+        return same_rule and all(rows) and sum(rows) == sum(table.num_rows for table in self.found)
+
+
+def _may_hold(file: DataFile, step: int | None) -> bool:
+    if not file.rows:  # nothing is known of it
+        return True
+    if step is None:
+        return file.place.step_from in (None, NO_STEP)
+    return file.step_min is not None and file.step_max is not None and file.step_min <= step <= file.step_max
+
+
+class Survey:
+    def __init__(self, storage: Storage, state: RunState, damaged: Collection[str]) -> None:
+        self._storage = storage
+        self.healthy = [file for path, file in state.files.items() if path not in damaged]
+        self.traces: dict[int, Trace] = {}
+        files = [file for file in self.healthy if file.place.table == "traces"]
+        for file, table in zip(files, self._read(files, ["trace_id", "step", "kind", "source"]), strict=True):
+            for row in table.to_pylist():
+                self.traces[row["trace_id"]] = Trace(row["step"], row["kind"], row["source"], basename(file.path))
+        groups: dict[tuple[str, str | None], list[DataFile]] = defaultdict(list)
+        for path in damaged:
+            groups[state.files[path].place.table, state.files[path].place.device_key].append(state.files[path])
+        # The log also remembers dropped traces, so they come in only if the table of traces is damaged itself.
+        self._unlisted = state.traces - self.traces.keys() if ("traces", None) in groups else set()
+        self.holes = [self._hole(*place, files) for place, files in groups.items()]
+
+    def _read(self, files: list[DataFile], columns: list[str]) -> list[pa.Table]:
+        return map_all(lambda file: read_file(self._storage, file, columns), files, self._storage.threads)
+
+    def _hole(self, table: str, device_key: str | None, files: list[DataFile]) -> Hole:
+        beside = [file for file in self.healthy if (file.place.table, file.place.device_key) == (table, device_key)]
+        held = map_all(
+            lambda f: set(pieces(read_file(self._storage, f, ["trace_id", "step"]))), beside, self._storage.threads
+        )
+        hole = Hole(table, device_key, files, set().union(*held), set(self._unlisted))
+        family, names = declarations.table(table).family, {basename(file.path) for file in files}
+        # Only an export writes a batch's tables under one name.
+        are_batches = names <= {trace.batch for trace in self.traces.values()}
+        for trace_id, trace in self.traces.items():
+            # A trace without a step of its own may have rows at any.
+            may_be_in = trace.step is None or (hole.spans(trace.step) and (trace_id, trace.step) not in hole.held)
+            if may_be_in and trace.family == family and (trace.batch in names or not are_batches):
+                hole.suspects.add(trace_id)
+        return hole

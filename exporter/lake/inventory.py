@@ -1,0 +1,79 @@
+"""Hold the files that are there against the log."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal
+
+import google_crc32c
+
+from exporter.base.errors import MissingFileError
+from exporter.base.threads import map_all
+from exporter.lake import log
+from exporter.lake.layout import DataPath, parse_data_path
+from exporter.lake.records import DataFile
+from exporter.lake.state import RunState
+from exporter.storage.filesystem import Storage
+from exporter.tables.declarations import table_names
+
+DataFiles = dict[str, DataPath]
+Fault = Literal["missing", "damaged"]
+
+_FILES_WORTH_LISTING = 1000
+
+
+def data_among(paths: Iterable[str]) -> defaultdict[str, DataFiles]:
+    """Return the data files of each run, by its key."""
+    found: defaultdict[str, DataFiles] = defaultdict(dict)
+    for path in paths:
+        if place := parse_data_path(path):
+            found[place.run_key][path] = place
+    return found
+
+
+def list_data(storage: Storage, key: str, tables: Iterable[str] | None = None) -> DataFiles:
+    folders = [f"{table}/run_key={key}" for table in tables or table_names()]
+    return data_among(path for found in map_all(storage.paths_under, folders, storage.threads) for path in found)[key]
+
+
+def without_marker(key: str, files: DataFiles, listing: log.Listing) -> DataFiles:
+    """A marker outlives every file of an attempt that was not committed."""
+    markers = set(listing.markers)
+    return {path: at for path, at in files.items() if log.marker_path(key, at.number, at.token) not in markers}
+
+
+def check_for_lost_entries(storage: Storage, state: RunState, files: DataFiles) -> None:
+    """Raise if some of these files were committed by an entry beyond the end of the log."""
+    key = state.key
+    files = {path: place for path, place in files.items() if place.number > state.head}
+    for _ in range(2):  # another job may commit, or clean up, between any two listings
+        if files:
+            listing = log.list_logs(storage, key)[key]
+            files = {path: at for path, at in without_marker(key, files, listing).items() if at.number > listing.head}
+        if files:
+            present = list_data(storage, key, {place.table for place in files.values()})
+            files = {path: place for path, place in files.items() if path in present}
+    if files:
+        lost = max(place.number for place in files.values())
+        raise log.DamagedLogError(key, f"it has lost entry {lost}, or a checkpoint, whose files are still there")
+
+
+def check_before_writing(storage: Storage, state: RunState) -> None:
+    """Every export writes to `traces`, and other jobs end with a checkpoint, so in a large run that table has to do."""
+    tables = {file.place.table for file in state.files.values()} if len(state.files) <= _FILES_WORTH_LISTING else set()
+    check_for_lost_entries(storage, state, list_data(storage, state.key, {"traces", *tables}))
+
+
+def faulty_files(storage: Storage, state: RunState, may_have_changed: bool = True) -> dict[str, Fault]:
+    """Read every file of a run, and compare its size and checksum with the log's."""
+
+    def fault(file: DataFile) -> Fault | None:
+        try:
+            data = storage.read(file.path)
+        except MissingFileError:
+            return "missing"
+        return None if (len(data), google_crc32c.value(data)) == (file.size, file.crc32c) else "damaged"
+
+    faults = map_all(fault, state.files.values(), storage.threads)
+    # Another job may have compacted or dropped a file meanwhile.
+    current = log.read_log(storage, state) if any(faults) and may_have_changed else state
+    return {path: found for path, found in zip(state.files, faults, strict=True) if found and path in current.files}

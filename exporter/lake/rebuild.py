@@ -1,0 +1,163 @@
+"""Mend a damaged log, from what can still be read of it and from the data files. docs/format.md has the rules."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from exporter.base.errors import MissingFileError, StorageError
+from exporter.base.threads import look_ahead, map_all
+from exporter.lake import log
+from exporter.lake.commit import Attempt, races
+from exporter.lake.data_file import Piece, decode, describe, pieces, without_pieces, write_file
+from exporter.lake.inventory import DataFiles, check_for_lost_entries, list_data, without_marker
+from exporter.lake.layout import DataPath
+from exporter.lake.records import DataFile, Entry
+from exporter.lake.root import Lake
+from exporter.lake.state import RunState
+from exporter.storage.filesystem import Storage
+
+_FILES_AHEAD = 4
+
+
+@dataclass
+class Rebuilt:
+    state: RunState
+    lost_entries: int = 0  # that were missing or damaged, or in a checkpoint that was
+    taken_back: list[str] = field(default_factory=list)
+
+
+def read_checked(storage: Storage, key: str) -> RunState:
+    """Return a run's state. DamagedLogError is also raised if the log has lost its end."""
+    state = log.read_log(storage, RunState(key))
+    check_for_lost_entries(storage, state, list_data(storage, key))
+    return replace(state, is_checked=True)
+
+
+def mended(lake: Lake, key: str, dry_run: bool) -> Rebuilt:
+    """Return a run's state, having rebuilt its log if need be."""
+    storage, done = lake.storage, Rebuilt(RunState(key))
+    for _ in races(key):
+        with suppress(log.DamagedLogError):
+            state = read_checked(storage, key)
+            if not (state.has_torn_entry and not dry_run and storage.has_exclusive_create(f"{key}.0")):
+                return replace(done, state=state)
+        files, listing = list_data(storage, key), log.list_logs(storage, key)[key]
+        last = max([listing.head, *(place.number for place in without_marker(key, files, listing).values())])
+        if dry_run:
+            return _Rebuilding(storage, key, last, None).run()
+        # Once the next entry is taken, no job can change what lies below it.
+        attempt = Attempt(storage, RunState(key, head=last))
+        try:
+            storage.create(log.entry_path(key, attempt.number), Entry("").to_json(), f"{key}.{attempt.number}")
+        except StorageError:
+            if log.list_logs(storage, key)[key].head > last:
+                continue
+            raise
+        with suppress(MissingFileError):  # another repair has finished first
+            found = _Rebuilding(
+                storage, key, attempt.number, DataPath("", key, None, None, attempt.number, attempt.token)
+            ).run()
+            done = found if found.lost_entries else done
+            log.fold_log(storage, found.state)
+    raise AssertionError
+
+
+class _Rebuilding:
+    """Finds the state as of entry `last`. Without a pattern for new files, it writes nothing."""
+
+    def __init__(self, storage: Storage, key: str, last: int, pattern: DataPath | None) -> None:
+        self._storage, self._last, self._pattern = storage, last, pattern
+        self._state = RunState(key)
+        self._removed: set[str] = set()
+        self._lost: set[int] = set()
+
+    def run(self) -> Rebuilt:
+        key = self._state.key
+        files, listing = list_data(self._storage, key), log.list_logs(self._storage, key)[key]
+        self._replay(listing)
+        candidates = {
+            path: place
+            for path, place in without_marker(key, files, listing).items()
+            if place.number in self._lost and path not in self._removed and path not in self._state.files
+        }
+        taken_back = self._take_back(files, candidates) if self._lost else []
+        return Rebuilt(self._state, len(self._lost), taken_back)
+
+    def _replay(self, listing: log.Listing) -> None:
+        state, key = self._state, self._state.key
+        for number in sorted((n for n in listing.checkpoints if n <= self._last), reverse=True):
+            if self._apply(number, self._storage.read(log.checkpoint_path(key, number))):
+                break
+        numbers = range(state.head + 1, self._last + 1)
+        present = sorted(number for number in listing.entries if number in numbers)
+        contents = map_all(self._storage.read, [log.entry_path(key, n) for n in present], self._storage.threads)
+        applied = {number for number, data in zip(present, contents, strict=True) if self._apply(number, data)}
+        self._lost, state.head = set(numbers) - applied, self._last
+
+    def _apply(self, number: int, data: bytes) -> bool:
+        with suppress(*log.UNPARSABLE):
+            entry = Entry.from_json(data)
+            if all(file.place.run_key == self._state.key for file in entry.add):
+                self._state.apply(number, replace(entry, remove=[p for p in entry.remove if p in self._state.files]))
+                self._removed.update(entry.remove)
+                return True
+        return False
+
+    def _take_back(self, present: DataFiles, candidates: DataFiles) -> list[str]:
+        """A job that stalled and died may have left files too, so each piece of a trace is taken only once."""
+        state, known_traces = self._state, set(self._state.traces)
+        held: dict[tuple[str, str | None], set[Piece]] = defaultdict(set)
+        for path, _, table in self._read([path for path in state.files if path in present]):
+            held[present[path].table, present[path].device_key] |= set(pieces(table) if table else ())
+        newest_first = sorted(candidates, key=lambda p: (present[p].table != "traces", -present[p].number, p))
+        taken_back: list[str] = []
+        rewritten: dict[str, int] = {}  # by table, the last entry that wrote known traces again
+        recorded = {trace for trace, _ in held["traces", None]}
+        lacks_traces = any(file.place.table == "traces" and path not in present for path, file in state.files.items())
+        for path, data, table in self._read(newest_first):
+            place = present[path]
+            if table is None:  # its rows are unknown, and `repair` will find it damaged
+                state.files[path] = DataFile(path, 0, len(data), -1, "", None, None)
+                lacks_traces |= place.table == "traces"
+                continue
+            found, taken = set(pieces(table)), held[place.table, place.device_key]
+            traces = {trace for trace, _ in found}
+            if place.table == "traces":
+                recorded |= traces
+                state.run = state.run or table["run"][0].as_py()
+            unwanted = {piece for piece in found if piece in taken or not (lacks_traces or piece[0] in recorded)}
+            if unwanted == found:
+                continue
+            file = describe(path, data, table, rule=0)
+            if unwanted and self._pattern:
+                copy = place._replace(number=self._pattern.number, token=self._pattern.token, serial=len(taken_back))
+                file = write_file(self._storage, copy, without_pieces(table, unwanted), file.rule)
+            state.files[file.path] = file
+            taken |= found
+            taken_back.append(path)
+            if traces & known_traces:
+                rewritten[place.table] = max(place.number, rewritten.get(place.table, 0))
+        state.traces |= recorded
+        # What a lost entry compacted or replaced is gone by right.
+        state.files = {
+            path: file
+            for path, file in state.files.items()
+            if path in present or file.place.number >= rewritten.get(file.place.table, 0)
+        }
+        return taken_back
+
+    def _read(self, paths: list[str]) -> Iterator[tuple[str, bytes, pa.Table | None]]:
+        def read(path: str) -> tuple[str, bytes, pa.Table | None]:
+            data = self._storage.read(path)
+            try:
+                table = decode(data)
+                return path, data, table if {"run", "step", "trace_id"} <= set(table.column_names) else None
+            except MemoryError:
+                raise
+            except (pa.ArrowException, OSError, ValueError):
+                return path, data, None
+
+        return look_ahead(read, paths, min(self._storage.threads, _FILES_AHEAD))

@@ -1,0 +1,208 @@
+"""One schedule of jobs, faults, damage and changing sources, with what must hold throughout."""
+
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import exporter
+from exporter.jobs import commit_loop
+from exporter.lake import log
+from exporter.lake.layout import path_key
+from exporter.lake.root import Lake
+from exporter.lake.state import RunState
+from tests.lake.simulation import Killed, World
+from tests.support import data
+
+SOURCE, PROFILE = f"logs/{data.EVENTS}", "logs/vm.xplane.pb"
+KINDS = ["export"] * 5 + ["compact"] * 4 + ["label", "labelled export"] * 2 + ["replace", "drop", "expire", "repair"]
+
+
+def lake():
+    return f"{World.current.store}://lake"
+
+
+def export(**options):
+    return exporter.export(f"{World.current.store}://logs", lake(), workers=1, **options)
+
+
+def label(function, *arguments, **options):
+    """Set two labels of this job's own, which must arrive together. Note them if it was told that they did."""
+    world = World.current
+    name = f"job{world.dice.getrandbits(32)}"
+    result = function(*arguments, labels={name: "a", f"{name}'s twin": "b"}, **options)
+    if result["runs"]:
+        world.confirmed_labels.add(name)
+
+
+def check_labels(world, may_be_dropped):
+    found = state()
+    assert len([key for key in found.labels if f"{key}'s twin" in found.labels]) * 2 == len(found.labels)
+    assert may_be_dropped or world.confirmed_labels <= found.labels.keys(), "a label is lost"
+    assert found.files or not found.labels, "a dropped run has labels"
+    assert not found.labels or b"1" not in world.files["lake/_lake.json"][0], (
+        "the first release would lose these labels"
+    )
+
+
+def all_old(lake, states):
+    """Stands in for DuckDB, whose threads the schedule could not order."""
+    World.current.judged_old.update(*(state.traces for state in states))
+    return {state.run: 0 for state in states}
+
+
+JOBS = {
+    "export": export,
+    "replace": lambda: export(replace=True),
+    "compact": lambda: exporter.compact(lake()),
+    "drop": lambda: exporter.drop(lake(), run="logs"),
+    "expire": lambda: exporter.drop(lake(), older_than="1d"),
+    "label": lambda: label(exporter.label, lake(), run="logs"),
+    "labelled export": lambda: label(export),
+    "refresh": lambda: exporter.refresh(lake()),
+    "repair": lambda: exporter.repair(lake()),
+}
+
+
+def steps(world, paths):
+    """The steps in some data files, which must be the same in every table. The profile counts as step 0."""
+    found = {table: [] for table in ("traces", "device_stats", "node_execs", "xplane_lines", "xplane_events")}
+    for path in paths:
+        if (table := path.partition("/")[0]) in found:
+            found[table] += _steps_in(world.files[f"lake/{path}"][0])
+    traces, devices, nodes, lines, events = map(sorted, found.values())
+    assert traces == lines + devices == events + nodes
+    return traces
+
+
+@lru_cache(maxsize=1024)
+def _steps_in(content):
+    table = pq.ParquetFile(pa.BufferReader(content)).read(["step"], use_threads=False)
+    return [step or 0 for step in table["step"].to_pylist()]
+
+
+def state():
+    return log.read_log(Lake(lake()).storage, RunState(path_key("logs")))
+
+
+def committed(world):
+    """What the views read: the files of the log's state."""
+    return steps(world, state().files)
+
+
+def by_glob(world):
+    return steps(world, [path.removeprefix("lake/") for path in world.files if "/run_key=" in path])
+
+
+class Sources:
+    def __init__(self, world):
+        self.world, self.written, self.in_file = world, 0, []
+        self.grow()
+
+    def grow(self):
+        added = range(self.written + 1, self.written + self.world.dice.randint(2, 4))
+        self.in_file, self.written = [*self.in_file, *added], added[-1]
+        tail = data.small_events([self.written + 1])[: self.world.dice.choice([0, 0, 5, 30])]
+        self.world.put(SOURCE, data.small_events(self.in_file) + tail)
+
+    def add_profile(self):
+        self.world.put(PROFILE, data.profile({"/host:CPU": {"main": [("a:B", 1, 5, {})]}}).SerializeToString())
+
+    def duplicate(self):
+        step = self.world.dice.randint(1, self.written)
+        self.world.put(f"logs/step_{step}.pb", data.small_step(step))
+
+    def rewrite(self):
+        self.in_file = self.in_file[1:]
+        self.grow()
+
+    def vanish(self):
+        self.in_file = []
+        self.world.files.pop(SOURCE, None)
+
+    def present(self):
+        copies = {int(path[10:-3]) for path in self.world.files if path.startswith("logs/step_")}
+        return set(self.in_file) | copies | ({0} if PROFILE in self.world.files else set())
+
+
+class Schedule:
+    def __init__(self, seed):
+        self.world = World(seed, ["objects", "objects", "folders", "objects", "tearing"][seed % 5])
+        self.dice, self.sources = self.world.dice, Sources(self.world)
+        self.kinds, self.seen = KINDS, set()
+        self.dropping = self.replacing = self.is_damaged = False
+        if self.dice.random() < 0.15:
+            self.sources.add_profile()
+            self.kinds = KINDS + ["refresh"] * 6
+        commit_loop.prepare(Lake(lake(), must_exist=False))
+        self.world.fault_rate = self.dice.choice([0, 0.01, 0.04])
+
+    def run(self):
+        if self.dice.random() < 0.35:
+            self.run_jobs(self.dice.choices(self.kinds, k=self.dice.randint(1, 4)))
+            self.damage_and_repair()
+        else:
+            self.run_jobs(self.dice.choices(self.kinds, k=self.dice.randint(3, 7)))
+        assert export()["ok"]
+        final = committed(self.world)
+        assert len(final) == len(set(final))
+        assert self.seen <= set(final)
+        assert self.dropping or self.sources.present() <= set(final)
+        assert exporter.compact(lake())["ok"]
+        assert committed(self.world) == by_glob(self.world) == final
+        check_labels(self.world, self.dropping)
+        return final
+
+    def run_jobs(self, waiting):
+        world, dice, sources = self.world, self.dice, self.sources
+        self.dropping |= "drop" in waiting or "expire" in waiting
+        self.replacing |= "replace" in waiting
+        running, may_overlap = [], world.store != "tearing"
+        while waiting or running:
+            if waiting and (not running or (may_overlap and dice.random() < 0.3)):
+                running.append(world.start(JOBS[waiting.pop()], dice.choice([dice.randrange(120), 10**6])))
+            if waiting and dice.random() < 0.3:
+                dice.choice([sources.grow] * 4 + [sources.duplicate, sources.rewrite, sources.vanish])()
+            job = dice.choice(running)
+            world.advance(job, dice.choice([1, 3, 8, 20, 200]))
+            if job.done:
+                running.remove(job)
+                if job.error and not isinstance(job.error, Killed | exporter.SteplakeError):
+                    raise job.error
+                if not self.is_damaged:
+                    self.check(may_have_lost=self.dropping or self.replacing)
+
+    def check(self, may_have_lost):
+        now = committed(self.world)
+        assert len(now) == len(set(now)), "a step is doubled"
+        assert may_have_lost or self.seen <= set(now), "a committed step is lost"
+        check_labels(self.world, self.dropping)
+        self.seen = set(now)
+
+    def damage_and_repair(self):
+        """Other jobs run on the damaged lake first, and repairs overlap and are killed."""
+        world, dice = self.world, self.dice
+        assert export()["ok"]
+        self.check(may_have_lost=self.dropping or self.replacing)
+        hits_log = dice.random() < 0.6 or not state().files
+        paths = [p for p in world.files if p.endswith(".json") and "/_log/" in p]
+        paths = sorted(
+            paths if hits_log else (f"lake/{path}" for path in state().files), key=lambda p: world.files[p][1]
+        )
+        for path in dice.choice([paths[-1:], paths[-2:], dice.sample(paths, min(1, len(paths))), paths]):
+            if dice.random() < 0.6:
+                del world.files[path]
+            else:
+                world.put(path, b"\0" * 9 + world.files[path][0][9:])
+        world.confirmed_labels.clear()
+        self.is_damaged = True
+        self.run_jobs(dice.choices(self.kinds + ["repair"] * 12, k=dice.randint(0, 4)))
+        may_have_lost = self.dropping or self.replacing
+        if not exporter.repair(lake())["ok"]:
+            assert may_have_lost or not hits_log, "a lost log needs no source"
+            done = exporter.repair(lake(), discard=True)
+            assert done["ok"] and done["runs"][0]["traces_discarded"]
+            self.seen &= self.sources.present()
+        assert exporter.verify(lake())["ok"]
+        self.is_damaged = False
+        self.check(may_have_lost)
