@@ -138,3 +138,11 @@ def seaweedfs_port(tool, tmp_path_factory):
     tool("weed")
     with stores.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as port:
         yield port
+
+
+@pytest.fixture
+def sftp_server():
+    from tests.support import sftp
+
+    with sftp.Server() as server:
+        yield server

@@ -1,7 +1,17 @@
+import json
+import secrets
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 import exporter
-from tests.support import data
+from exporter.jobs import batches, outbox
+from exporter.lake import merges
+from tests.support import data, stores
 from tests.support.lakes import rows, steps_in
 
 
@@ -27,7 +37,11 @@ def test_it_flushes_by_itself_and_beside_another_writer(lake):
     one, other = (exporter.Writer(lake, "train", flush_seconds=0) for _ in range(2))
     for writer, step in ((one, 1), (other, 2), (one, 2), (one, 3)):
         writer.add(data.small_step(step), step)
-    assert steps_in(lake) == [1, 2, 3]
+
+    def check():
+        assert steps_in(lake) == [1, 2, 3]
+
+    stores.wait_until(check)
 
 
 def test_mistakes_are_named_and_cost_no_other_step(lake):
@@ -46,3 +60,88 @@ def test_mistakes_are_named_and_cost_no_other_step(lake):
     with pytest.raises(exporter.SteplakeError, match="corrupt"):
         writer.close()
     assert steps_in(lake) == [2]
+
+
+def test_threads_lose_nothing_even_when_they_outrun_the_store(lake, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_BYTES", 20_000)
+    monkeypatch.setattr(outbox, "MOST_BYTES", 50_000)
+
+    def add(step):
+        writer.add(data.small_step(step), step)
+        if step % 97 == 0:
+            writer.flush()
+
+    with exporter.Writer(lake, "train", flush_seconds=0) as writer, ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, range(600)))
+    assert steps_in(lake) == list(range(600))
+
+
+@pytest.mark.parametrize("is_silent", [False, True])
+def test_add_goes_on_without_the_store_until_the_buffer_is_full(is_silent, monkeypatch):
+    lake, back, asked = f"memory://{secrets.token_hex(4)}", threading.Event(), threading.Event()
+    writer, listing = exporter.Writer(lake, "train", flush_seconds=0, timeout=1), MemoryFileSystem.find
+
+    def find(*arguments, **options):
+        asked.set()
+        if not (back.wait() if is_silent else back.is_set()):
+            raise OSError("the store is down")
+        return listing(*arguments, **options)
+
+    monkeypatch.setattr(MemoryFileSystem, "find", find)
+    monkeypatch.setattr("exporter.storage.filesystem._LISTING_PATIENCE", 1)
+    monkeypatch.setattr(outbox, "MOST_BYTES", 3000)
+    monkeypatch.setattr(outbox, "_LONGEST_HEALTHY_COMMIT", 0.1)
+    for step in range(5):
+        writer.add(data.small_step(step), step)
+        assert asked.wait(30)
+    with pytest.raises(exporter.SteplakeError, match="not added"):
+        writer.add(data.small_step(5), 5)
+    with pytest.raises(exporter.SteplakeError, match="no answer" if is_silent else "is down"):
+        writer.close()
+    back.set()
+    writer.close()
+    assert steps_in(lake) == [0, 1, 2, 3, 4]
+
+
+FORGETFUL = """
+import gc, json, multiprocessing, sys, threading, exporter
+from tests.support.data import small_step
+def train(step):
+    writer = exporter.Writer(sys.argv[1], "train", storage_options=json.loads(sys.argv[2]))
+    writer.add(small_step(step), step)
+    return writer
+"""
+ENDINGS = {
+    "never closed": "train(1); train(2); gc.collect()",
+    "added after close": "writer = train(1); writer.close(); writer.add(small_step(2), 2)",
+    "crashed": "train(1); train(2); raise ValueError",
+    "in a child": "train(1); multiprocessing.get_context('fork').Process(target=train, args=[2]).start()",
+    "on a later thread": "writer = train(1); threading.Timer(1, writer.add, [small_step(2), 2]).start()",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ending", "store"), [*((ending, "local") for ending in ENDINGS), ("never closed", "s3")])
+def test_what_is_left_is_committed_at_exit(ending, store, lake, request):
+    options = {}
+    if store == "s3":
+        lake, options = f"s3://{stores.BUCKET}/exit", stores.s3_options(request.getfixturevalue("moto_port"))
+    command = [sys.executable, "-c", FORGETFUL + ENDINGS[ending], lake, json.dumps(options)]
+    assert subprocess.run(command, cwd=data.ROOT, timeout=120).returncode == (ending == "crashed")
+    assert steps_in(lake, options) == [1, 2]
+
+
+def test_it_folds_the_log_and_compacting_becomes_due(lake, logs, monkeypatch):
+    monkeypatch.setattr("exporter.lake.commit.FOLD_ENTRIES", 5)
+    monkeypatch.setattr(merges, "DUE_AFTER_COMMITS", 12)
+    with exporter.Writer(lake, "logs") as writer:
+        for step in range(12):
+            assert exporter.status(lake)["uncompacted"] == []
+            writer.add(data.small_step(step), step)
+            writer.flush()
+    assert len(list(lake.glob("_log/*/*"))) == 3
+    assert exporter.status(lake)["uncompacted"] == ["logs"]
+    (warning,) = exporter.export(data.write(logs / "step_12.pb", data.small_step(12)), lake, run="logs")["warnings"]
+    assert "steplake compact" in warning
+    exporter.compact(lake)
+    assert (exporter.status(lake)["warnings"], steps_in(lake)) == ([], list(range(13)))

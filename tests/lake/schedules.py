@@ -203,6 +203,8 @@ class Schedule:
             done = exporter.repair(lake(), discard=True)
             assert done["ok"] and done["runs"][0]["traces_discarded"]
             self.seen &= self.sources.present()
+            if not state().files:
+                world.confirmed_labels.clear()
         assert exporter.verify(lake())["ok"]
         self.is_damaged = False
         self.check(may_have_lost)

@@ -88,3 +88,26 @@ def test_linked_folders_are_followed_and_a_lake_among_the_sources_is_not(tmp_pat
     exporter.export(logs, logs / "lake")
     assert exporter.export(logs, logs / "lake")["sources"] == {"read": 0, "unchanged": 1, "skipped": 0, "failed": 0}
     assert rows(logs / "lake", "SELECT run FROM traces") == [("linked",)]
+
+
+@pytest.mark.parametrize("sources", [["."], ["a1", "z2", "latest"], ["latest"], ["latest/*.pb"], ["latest/step_1.pb"]])
+def test_a_link_to_another_log_folder_is_no_run_of_its_own(sources, logs, lake):
+    for name in ("a1", "z2"):
+        data.write(logs / name / "step_1.pb", data.small_step(int(name[1])))
+    for name in ("a1", "z2"):
+        (logs / "latest").unlink(missing_ok=True)
+        (logs / "latest").symlink_to(name)
+        assert exporter.export([logs / source for source in sources], lake)["ok"]
+    assert rows(lake, "SELECT run, op_name FROM node_execs ORDER BY 1") == [("a1", "op1"), ("z2", "op2")]
+
+
+def test_a_link_out_of_the_sources_is_followed_once_and_never_mixes_experiments(logs, lake, tmp_path):
+    for step in (1, 2):
+        data.write(tmp_path / f"elsewhere/run{step}/step_{step}.pb", data.small_step(step))
+    for name in ("latest", "run1"):
+        (logs / name).symlink_to(tmp_path / "elsewhere/run1")
+    assert [run["run"] for run in exporter.export(logs, lake)["runs"]] == ["run1"]
+    for name in ("latest", "run1"):
+        (logs / name).unlink()
+    (logs / "run1").symlink_to(tmp_path / "elsewhere/run2")
+    assert "already comes from" in exporter.export(logs, lake)["problems"][0]["message"]

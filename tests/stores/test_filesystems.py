@@ -15,25 +15,23 @@ from s3fs.errors import translate_boto_error
 import exporter
 from exporter.storage.credentials import redact
 from tests.support import data, stores
-from tests.support.lakes import cli, rows, steps_in
+from tests.support.lakes import cli, flags, rows, steps_in
 
 
 @pytest.fixture(
-    params=["memory", "dir", *(pytest.param(s, marks=pytest.mark.slow) for s in ("moto", "gcs", "seaweedfs"))]
+    params=["memory", "dir", *(pytest.param(s, marks=pytest.mark.slow) for s in ("moto", "gcs", "seaweedfs", "sftp"))]
 )
 def place(request, tmp_path):
     """A fresh folder's URL, with its options."""
     name = secrets.token_hex(4)
     if request.param in ("memory", "dir"):
         return f"memory://{name}" if request.param == "memory" else f"dir::file://{tmp_path}", {}
+    if request.param == "sftp":
+        return f"sftp://127.0.0.1{tmp_path}", request.getfixturevalue("sftp_server").options
     port = request.getfixturevalue(f"{request.param}_port")
     if request.param == "gcs":
         return f"gs://{stores.BUCKET}/{name}", stores.gcs_options(port)
     return f"s3://{stores.BUCKET}/{name}", stores.s3_options(port)
-
-
-def flags(options, side="storage"):
-    return [f"--{side}-option={key}={value}" for key, value in options.items()]
 
 
 def test_export_rerun_query_compact_verify_and_drop(place, tmp_path):
@@ -47,12 +45,14 @@ def test_export_rerun_query_compact_verify_and_drop(place, tmp_path):
         if new:
             source = f"{url}/logs/train/{data.EVENTS}"
             data.write(tmp_path / "logs/train" / data.EVENTS, data.small_events(range(1, last + 1)))
-            if not url.startswith("dir::"):
+            if not url.startswith(("dir::", "sftp:")):
                 fs, path = fsspec.url_to_fs(source, **options)
                 fs.pipe_file(path, data.small_events(range(1, last + 1)))
         summary = run("export", f"{url}/logs", lake, "--json")
         assert (summary["traces"], summary["duplicates"], bool(summary["bytes_read"])) == (new, 0, bool(new))
-        assert any("single writer" in warning for warning in summary["warnings"]) == (url.startswith("gs:") and new > 0)
+        assert any("single writer" in warning for warning in summary["warnings"]) == (
+            url.startswith(("gs:", "sftp:")) and new > 0
+        )
     assert run("compact", lake, "--json")["files_after"] == 3
     assert run("verify", lake, "--json") == {"ok": True, "files": 3, "missing": [], "damaged": [], "stray": []}
     assert run("query", lake, "SELECT run, sum(calls) AS n FROM top_ops GROUP BY 1", "--format=json") == [

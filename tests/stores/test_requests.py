@@ -67,3 +67,18 @@ def test_small_files_are_fetched_at_once_and_with_one_request_each(lake):
     for step in range(200):
         Gathering().pipe_file(f"/many/step_{step}.pb", data.small_step(step))
     assert exporter.export("gathering://many", lake)["traces"] == Gathering.reads.qsize() == 200
+
+
+@pytest.mark.slow
+def test_compact_with_nothing_to_do_costs_one_request_a_run(moto_port, logs):
+    lake = f"s3://{stores.BUCKET}/idle"
+    with stores.Proxy(moto_port) as proxy:
+        options = stores.s3_options(proxy.port)
+        for runs in (1, 10):
+            for run in range(runs):
+                data.write(logs / f"{run}/step_1.pb", data.small_step(1))
+            exporter.export(logs, lake, lake_options=options)
+            exporter.compact(lake, storage_options=options)
+            proxy.requests.clear()
+            assert exporter.compact(lake, storage_options=options)["runs"] == runs
+            assert len(proxy.requests) <= 3 + runs, proxy.requests

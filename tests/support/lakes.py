@@ -50,3 +50,11 @@ def cli(*arguments, status=0, **options):
 
 def script(name):
     return shutil.which(name, path=str(Path(sys.executable).parent))
+
+
+def flags(options, side="storage"):
+    return [f"--{side}-option={key}={value}" for key, value in options.items()]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

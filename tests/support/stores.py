@@ -119,8 +119,11 @@ class _Forwarder(BaseHTTPRequestHandler):
         time.sleep(proxy.latency)
         fails = proxy.dice.random() < proxy.failure_rate
         status, headers, data = 503, [], b"<Error><Code>SlowDown</Code><Message>Slow down</Message></Error>"
+        if refusal := proxy.refusal(self.command, self.path):
+            fails, (status, code) = True, refusal
+            data = f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()
         # Half of the failures come after the store has acted, as a lost reply does.
-        if not fails or proxy.dice.random() < 0.5:
+        elif not fails or proxy.dice.random() < 0.5:
             upstream = http.client.HTTPConnection("127.0.0.1", proxy.upstream)
             upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
             reply = upstream.getresponse()
@@ -150,6 +153,7 @@ class Proxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Forwarder)
         self.upstream, self.failure_rate, self.latency = upstream, failure_rate, latency
         self.port, self.dice = self.server_address[1], random.Random(0)
+        self.refusal = lambda method, path: None  # or a status and its code
         self.requests = []  # method, path, status and bytes returned
         self.bodies = {}  # the start of the last request to each path
         threading.Thread(target=self.serve_forever, daemon=True).start()

@@ -53,7 +53,8 @@ class Restoring:
         unfilled = [hole for hole in survey.holes if not hole.is_filled]
         afresh = {trace for hole in unfilled for trace in hole.suspects}
         self.discarded, self.unrestored = afresh - available, []
-        if self.discarded and not self._discard:
+        is_short = any(hole.is_countable and hole.lacking_rows > 0 for hole in unfilled)
+        if (self.discarded or is_short) and not self._discard:
             self._describe(survey, unfilled)
             afresh, unfilled, self.discarded = set(), [], set()
         self.restored = {file.path for hole in (*filled, *unfilled) for file in hole.files}
@@ -75,9 +76,9 @@ class Restoring:
             return entry
         # Forget them, and how far each source was read, so that an export adds them again if they turn up.
         sources = {url: replace(record, offset=0, version="") for url, record in state.sources.items()}
-        return replace(
-            entry, reset=True, traces=sorted(state.traces - self.discarded), sources=sources, folders=state.folders
-        )
+        labels = {} if added or state.files.keys() - set(removed) else dict.fromkeys(state.labels, "")
+        traces = sorted(state.traces - self.discarded)
+        return replace(entry, reset=True, traces=traces, sources=sources, folders=state.folders, labels=labels)
 
     def _find(
         self, state: RunState, survey: Survey, wanted: set[int]
@@ -91,7 +92,7 @@ class Restoring:
         steps = sorted(trace.step for trace in known if trace.step is not None)
         details = [f"steps {steps[0]} to {steps[-1]}"] if steps else []
         details += [f"from {units.listed(sorted({trace.source for trace in known}), 3)}"] if known else []
-        self.needed = f"the sources of {units.counted(len(self.discarded), 'trace')}"
+        self.needed = f"the sources of {units.counted(len(self.discarded), 'trace') if self.discarded else 'some rows'}"
         self.needed += f" ({', '.join(details)})" if details else ""
 
     def _write(self, pattern: DataPath, tables: dict[str, pa.Table]) -> list[DataFile]:

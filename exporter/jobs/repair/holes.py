@@ -54,11 +54,17 @@ class Hole:
         return any(_may_hold(file, step) for file in self.files)
 
     @property
-    def is_filled(self) -> bool:
+    def is_countable(self) -> bool:
         """Rows of another rule may have other steps, and so cannot be matched with the healthy ones."""
-        same_rule = all(file.rule == rule_versions().get(self.table, 0) for file in self.files)
-        rows = [file.rows for file in self.files]
-        return same_rule and all(rows) and sum(rows) == sum(table.num_rows for table in self.found)
+        return all(file.rows and file.rule == rule_versions().get(self.table, 0) for file in self.files)
+
+    @property
+    def lacking_rows(self) -> int:
+        return sum(file.rows for file in self.files) - sum(table.num_rows for table in self.found)
+
+    @property
+    def is_filled(self) -> bool:
+        return self.is_countable and not self.lacking_rows
 
 
 def _may_hold(file: DataFile, step: int | None) -> bool:
@@ -95,11 +101,13 @@ class Survey:
         )
         hole = Hole(table, device_key, files, set().union(*held), set(self._unlisted))
         family, names = declarations.table(table).family, {basename(file.path) for file in files}
-        # Only an export writes a batch's tables under one name.
-        are_batches = names <= {trace.batch for trace in self.traces.values()}
+        # A trace without a step may have rows at any, but an export gives all the files of a batch one name.
+        are_batches = names <= {trace.batch for trace in self.traces.values() if trace.step is None}
         for trace_id, trace in self.traces.items():
-            # A trace without a step of its own may have rows at any.
-            may_be_in = trace.step is None or (hole.spans(trace.step) and (trace_id, trace.step) not in hole.held)
-            if may_be_in and trace.family == family and (trace.batch in names or not are_batches):
+            if trace.step is None:
+                may_be_in = trace.batch in names or not are_batches
+            else:
+                may_be_in = hole.spans(trace.step) and (trace_id, trace.step) not in hole.held
+            if may_be_in and trace.family == family:
                 hole.suspects.add(trace_id)
         return hole

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import pyarrow as pa
 
@@ -13,7 +14,7 @@ from exporter.families.message import Message
 from exporter.families.registry import KINDS
 from exporter.jobs.batches import Batcher
 from exporter.lake.state import RunState
-from exporter.sources.discover import discover
+from exporter.sources.discover import Folder, discover
 from exporter.sources.file import SourceFile
 from exporter.sources.names import no_input_by_name
 from exporter.sources.reader import Reader
@@ -31,11 +32,10 @@ class Originals:
     def __init__(self, further: Iterable[Location], options: Options) -> None:
         self._options = options
         further = [further] if isinstance(further, str | os.PathLike) else further
-        self._further = [file for place in further for file in self._files(place)]
+        self._further = [file for place in further for folder in self._folders(place) for file in folder.files]
 
-    def _files(self, place: Location) -> list[SourceFile]:
-        files = (file for folder in discover(place, None, self._options) for file in folder.files)
-        return [file for file in files if file.named or not no_input_by_name(file.name)]
+    def _folders(self, place: Location) -> list[Folder]:
+        return discover(place, None, self._options)
 
     def find(
         self, state: RunState, trace_ids: set[int], likely: Iterable[str]
@@ -53,7 +53,7 @@ class Originals:
     def _batches(self, state: RunState, urls: list[str]) -> Iterator[list[Message]]:
         batcher = Batcher()
         by_name = {url.rpartition("/")[2]: record for url, record in state.sources.items()}
-        for file in self._candidates(urls):
+        for file in self._candidates([*urls, *state.folders]):
             record = state.sources.get(file.url) or by_name.get(file.name)
             kind = KINDS.get(record.kind) if record and record.kind_option else None
             with suppress(MissingFileError):
@@ -64,11 +64,17 @@ class Originals:
 
     def _candidates(self, urls: list[str]) -> Iterator[SourceFile]:
         """A source that is there and cannot be read is an error, so that its traces are never discarded."""
-        yield from self._further
-        for url in urls:
-            if not url.startswith("<"):  # a Writer or standard input
-                with suppress(MissingFileError):
-                    yield from self._files(_openable(url))
+        seen = set()
+        for file in chain(self._further, (file for url in urls for file in self._files_at(url))):
+            if file.url not in seen and (file.named or not no_input_by_name(file.name)):
+                seen.add(file.url)
+                yield file
+
+    def _files_at(self, url: str) -> list[SourceFile]:
+        if not url.startswith("<"):  # as a Writer and standard input do
+            with suppress(MissingFileError):
+                return self._folders(_openable(url))[0].files
+        return []
 
 
 def _openable(url: str) -> str:

@@ -1,0 +1,195 @@
+"""Damage a lake, and get it back."""
+
+import json
+import shutil
+
+import pytest
+
+import exporter
+from exporter.tables import declarations
+from tests.support import data
+from tests.support.lakes import cli, contents, globbed, rows, steps_in
+
+
+@pytest.fixture
+def grown(logs, lake):
+    """A commit and a file for each of six steps, beside another run."""
+    data.write(logs / "other/step_9.pb", data.small_step(9))
+    for step in range(1, 7):
+        data.write(logs / f"step_{step}.pb", data.small_step(step))
+        exporter.export(logs, lake)
+    return lake
+
+
+def files_of(lake, table="*"):
+    return sorted(lake.glob(f"{table}/run_key=logs-*/**/*.parquet"))
+
+
+def log_of(lake):
+    return sorted(lake.glob("_log/logs-*/*.json"))
+
+
+def garble(path):
+    path.write_bytes(b"\0" * 20 + path.read_bytes()[20:])
+
+
+def every_row(lake):
+    return {name: sorted(map(repr, globbed(lake, name))) for name in declarations.table_names()}
+
+
+@pytest.mark.parametrize("damage", [garble, lambda path: path.unlink()])
+@pytest.mark.parametrize("table", ["traces", "node_execs", "*"])
+def test_files_are_restored_from_the_sources_that_remain_and_no_other_is_touched(table, damage, grown, logs):
+    wanted, victims = every_row(grown), [path for path in files_of(grown, table) if "step_from=5" in str(path)]
+    for step in (1, 2, 3, 4, 6):
+        (logs / f"step_{step}.pb").unlink()
+    for path in victims:
+        damage(path)
+    assert "Try: steplake repair" in cli("verify", grown, status=1).stdout
+    before = contents(grown)
+    dry = exporter.repair(grown, dry_run=True)
+    assert contents(grown) == before
+    done = exporter.repair(grown)
+    assert done == dry | {"dry_run": False}
+    assert [(run["run"], run["files_restored"]) for run in done["runs"]] == [("logs", len(victims))]
+    assert every_row(grown) == wanted
+    untouched = {
+        path: content for path, content in before.items() if path not in victims and "logs-" not in path.parent.name
+    }
+    assert untouched.items() <= contents(grown).items()
+    assert exporter.verify(grown)["ok"] and exporter.repair(grown)["runs"] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_compacted", [False, True])
+def test_every_table_of_real_traces_is_restored(is_compacted, lake):
+    for source in ("cases/rare_fields.pbtxt", "cluster/events", "tfdata", "xplane_tf", "xplane_jax", "devices"):
+        exporter.export(data.DATA / source, lake, run="logs", steps_per_partition=2)
+    if is_compacted:
+        exporter.compact(lake)
+    wanted = every_row(lake)
+    for first in range(3):
+        for path in files_of(lake)[first::3]:
+            path.unlink()
+        assert exporter.repair(lake)["ok"]
+        assert every_row(lake) == wanted
+
+
+def test_what_has_no_source_is_named_and_left_until_it_is_found_or_discarded(grown, logs, tmp_path):
+    exporter.compact(grown)
+    garble(*files_of(grown, "node_execs"))
+    for step in (2, 3):
+        shutil.move(logs / f"step_{step}.pb", data.write(tmp_path / f"moved/step_{step}.pb", b""))
+    before = contents(grown)
+    assert "2 traces (steps 2 to 3, from " in cli("repair", grown, status=1).stderr
+    assert contents(grown) == before
+
+    shutil.copytree(grown, tmp_path / "copy")
+    assert "logs: 1 file restored" in cli("repair", tmp_path / "copy", "--source", tmp_path / "moved").stdout
+    assert steps_in(tmp_path / "copy") == [1, 2, 3, 4, 5, 6, 9]
+
+    assert "2 traces discarded" in cli("repair", grown, "--discard").stdout
+    assert steps_in(grown) == [step for (step,) in rows(grown, "SELECT step FROM traces ORDER BY 1")] == [1, 4, 5, 6, 9]
+    shutil.copytree(tmp_path / "moved", logs, dirs_exist_ok=True)
+    assert exporter.export(logs, grown)["traces"] == 2
+
+
+def test_a_source_that_cannot_be_read_is_not_discarded(grown, logs, monkeypatch):
+    garble(files_of(grown, "node_execs")[0])
+
+    def refuse(*_):
+        raise exporter.SteplakeError("the share is not mounted")
+
+    monkeypatch.setattr("exporter.jobs.repair.sources.discover", refuse)
+    before = contents(grown)
+    assert "not mounted" in cli("repair", grown, "--discard", status=1).stderr
+    assert contents(grown) == before
+
+
+def test_a_profile_of_the_first_release_is_exported_afresh(lake, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("exporter.jobs.task.rule_versions", dict)
+        exporter.export(data.DATA / "xplane_tf", lake, run="logs")
+    wanted = every_row(lake)
+    files_of(lake, "xplane_events")[0].unlink()
+    assert exporter.repair(lake)["ok"]
+    assert every_row(lake) == wanted
+
+
+LOSSES = {
+    "the newest entry": lambda lake: log_of(lake)[-1].unlink(),
+    "a middle entry": lambda lake: log_of(lake)[2].unlink(),
+    "a garbled entry": lambda lake: garble(log_of(lake)[2]),
+    "an empty last entry": lambda lake: log_of(lake)[-1].write_bytes(b""),
+    "the only checkpoint": lambda lake: (exporter.compact(lake), log_of(lake)[0].unlink()),
+    "a garbled checkpoint": lambda lake: (exporter.compact(lake), garble(log_of(lake)[0])),
+    "the whole log": lambda lake: shutil.rmtree(log_of(lake)[0].parent),
+}
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_files_of_a_lost_log_are_kept_and_taken_back(loss, grown, logs):
+    LOSSES[loss](grown)
+    for path in logs.glob("*.pb"):
+        path.unlink()
+    data.write(logs / "step_7.pb", data.small_step(7))
+    files = files_of(grown)
+    for command in (["verify", grown], ["export", logs, grown], ["compact", grown]):
+        assert "steplake repair" in cli(*command, status=1).output
+    before = contents(grown)
+    assert "log rebuilt" in cli("repair", grown, "--run", "logs", "--dry-run").stdout
+    assert contents(grown) == before
+    assert "logs: log rebuilt" in cli("repair", grown).stdout
+    assert files_of(grown) == files
+    assert steps_in(grown) == [1, 2, 3, 4, 5, 6, 9]
+    data.write(logs / "step_6.pb", data.small_step(6))
+    assert exporter.export(logs, grown)["traces"] == 1
+    assert exporter.compact(grown)["ok"] and exporter.verify(grown)["ok"]
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_run_with_a_damaged_log_can_be_dropped(loss, grown):
+    LOSSES[loss](grown)
+    assert exporter.drop(grown, run="logs", dry_run=True)["rows"] == exporter.drop(grown, run="logs")["rows"] == 18
+    assert (steps_in(grown), files_of(grown)) == ([9], [])
+    assert exporter.verify(grown)["ok"]
+
+
+def test_a_live_writer_does_not_write_over_a_lost_entry(lake):
+    with exporter.Writer(lake, "logs") as writer:
+        for step in (1, 2):
+            writer.add(data.small_step(step), step)
+            writer.flush()
+        log_of(lake)[-1].unlink()
+        writer.add(data.small_step(3), 3)
+        with pytest.raises(exporter.SteplakeError, match="repair"):
+            writer.flush()
+        exporter.repair(lake)
+    assert steps_in(lake) == [1, 2, 3]
+
+
+def test_each_damaged_log_is_reported(grown, logs):
+    for path in grown.glob("_log/*/00000001.json"):
+        garble(path)
+    assert len(json.loads(cli("export", logs, grown, "--json", status=1).stdout)["problems"]) == 2
+    for command in (["query", grown, "ops"], ["status", grown], ["verify", grown], ["compact", grown]):
+        assert cli(*command, status=1).output.count("00000001.json is damaged") == 2
+
+
+@pytest.mark.parametrize("content", [None, b"", b"\0\0"])
+def test_the_version_file_is_written_again_and_still_guards_labels(content, grown):
+    exporter.label(grown, {"commit": "a"}, run="logs")
+    (grown / "_lake.json").unlink() if content is None else (grown / "_lake.json").write_bytes(content)
+    cli("verify", grown, status=1)
+    cli("repair", grown)
+    assert json.loads((grown / "_lake.json").read_text()) == {"format_version": 2}
+
+
+def test_replace_says_how_many_traces_it_removes(grown, logs):
+    exporter.drop(grown, run="other")
+    data.write(logs / "other/step_10.pb", data.small_step(10))
+    exporter.export(logs, grown)
+    for name in ("step_1.pb", "step_2.pb", "other/step_9.pb"):  # the last was dropped, and so is not counted
+        (logs / name).unlink()
+    assert "logs: --replace would remove 2 traces" in cli("export", logs, grown, "--replace", "--dry-run").stderr
+    assert exporter.export(logs, grown, replace=True)["traces_removed"] == 2
