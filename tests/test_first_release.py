@@ -121,3 +121,12 @@ def test_it_refuses_a_lake_with_labels_and_so_cannot_lose_them(released, lake, c
         assert "has format version 2" in capfd.readouterr().err
     assert {path: path.read_bytes() for path in lake.rglob("*") if path.is_file()} == before
     assert rows(lake, "SELECT labels, steps FROM runs WHERE run = 'cnn'") == [({"commit": "abc"}, 8)]
+
+
+def test_a_run_that_it_named_after_a_link_is_not_doubled(released, logs, lake):
+    for step, folder in enumerate(("a", "a", "b"), 1):
+        data.write(logs / f"{folder}/step_{step}.pb", data.small_step(step))
+        (logs / "train").unlink(missing_ok=True)
+        (logs / "train").symlink_to(folder)
+        released.steplake("export", logs / "train", lake) if step == 1 else exporter.export(logs / "train", lake)
+    assert rows(lake, "SELECT run, step FROM traces ORDER BY step") == [("train", 1), ("train", 2), ("b", 3)]

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import main_thread
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -35,7 +36,7 @@ def look_ahead(
 def map_all(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     """Like `map`, on threads. Unlike `look_ahead`, one slow call does not hold up those after it."""
     items = list(items)
-    if min(threads, len(items)) <= 1:
+    if min(threads, len(items)) <= 1 or not main_thread().is_alive():  # a pool then refuses work
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))

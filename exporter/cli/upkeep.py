@@ -132,13 +132,17 @@ def repair(lake: str, as_json: bool, **options: Any) -> None:
         if run["files_restored"]:
             verb = "replaced" if run["traces_discarded"] else "restored"
             deeds.append(f"{units.counted(run['files_restored'], 'file')} {verb}")
+        if run["traces_completed"]:
+            deeds.append(f"{units.counted(run['traces_completed'], 'trace')} completed")
         if run["traces_discarded"]:
             deeds.append(f"{units.counted(run['traces_discarded'], 'trace')} discarded")
         if run["unrestored"]:
             deeds.append(f"{units.counted(len(run['unrestored']), 'file')} left damaged")
         lines.append(f"{run['run']}: {', '.join(deeds) or 'mended by another job'}")
-    closing = f"Checked {units.counted(done['checked'], 'run')}: {len(done['runs']):,} damaged"
-    _finish(done, as_json, *lines, closing + "; this was a dry run, and changed nothing" * done["dry_run"])
+    outcome = "not all is mended" if not done["ok"] else "all is mended" if done["runs"] else "nothing is damaged"
+    if done["dry_run"]:
+        lines, outcome = [f"(dry run) {line}" for line in lines], "nothing was changed"
+    _finish(done, as_json, *lines, f"Checked {units.counted(done['checked'], 'run')}: {outcome}")
 
 
 @click.command(cls=Command)

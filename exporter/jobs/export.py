@@ -1,5 +1,6 @@
 """The main job."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -59,7 +60,8 @@ def export(
     shared, new_labels = with_timeout(storage_options, timeout), checked(labels)
     summary = Summary(progress)
     target = Lake(lake, shared | dict(lake_options or {}), must_exist=False)
-    with find_folders(sources, run, shared | dict(source_options or {}), summary) as folders:
+    for_sources = shared | dict(source_options or {})
+    with find_folders(sources, run, for_sources, summary, partial(_names_a_run, target)) as folders:
         if replace and (summary.has_failed or not any(folder.files for folder in folders)):
             summary.add_problem(target.label, "failed", "nothing was replaced, since a source is missing or empty")
         else:
@@ -89,6 +91,12 @@ def export(
                 _tidy_runs_without_sources(target, states.values(), folders)
     summary.warnings += target.warnings
     return summary.result(target.label, dry_run, strict)
+
+
+def _names_a_run(lake: Lake, link: str) -> bool:
+    """The first release named runs after links. Such a run goes on until its link moves, or it would be doubled."""
+    folders = log.read_log(lake.storage, RunState(path_key(os.path.basename(link)))).folders
+    return link in folders and (len(folders) == 1 or os.path.realpath(link) in folders)
 
 
 def _by_run(folders: list[Folder]) -> dict[str, list[Folder]]:

@@ -10,7 +10,7 @@ from exporter.base import threads
 from exporter.base.errors import MissingExtraError, StorageError, UsageError
 from exporter.base.text import is_unicode
 from exporter.jobs.summary import Summary
-from exporter.sources.discover import Folder, discover, spool_standard_input
+from exporter.sources.discover import Folder, IsRun, discover, spool_standard_input
 from exporter.sources.names import no_input_by_name
 from exporter.storage.credentials import redact
 from exporter.storage.filesystem import Location, Options
@@ -31,7 +31,7 @@ def check_positive(**numbers: int | None) -> None:
 
 @contextmanager
 def find_folders(
-    sources: Sources, run: str | None, options: Options | None, summary: Summary
+    sources: Sources, run: str | None, options: Options | None, summary: Summary, names_a_run: IsRun | None = None
 ) -> Iterator[list[Folder]]:
     """List the sources. One that cannot be listed becomes a problem in the summary."""
     check_run_name(run)
@@ -41,7 +41,7 @@ def find_folders(
 
     def listed(location: str) -> list[Folder]:
         try:
-            return discover(location, run, options)
+            return discover(location, run, options, names_a_run)
         except StorageError as error:
             is_about_it = error.url.rstrip("/") == redact(location).rstrip("/")
             summary.add_problem(redact(location), "failed", error.reason if is_about_it else str(error))

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from exporter.base.errors import SteplakeError
@@ -53,29 +53,28 @@ class Exporting:
         """The runs that may end the job go last, file by file, and the largest file last of all."""
         finished = map_all(lambda run: not run.state.notes and self._together(run), runs, at_once)
         doubtful = [run for run, is_done in zip(runs, finished, strict=True) if not is_done]
-        for run in sorted(doubtful, key=lambda run: max((file.info.size for file in run.feed.pending), default=0)):
+        for run in sorted(doubtful, key=lambda run: max((_bulk(file) for file in run.feed.pending), default=0)):
             with self._noted(run):
                 self._file_by_file(run)
 
     def _together(self, run: Run) -> bool:
         with self._noted(run):
             return self._fits(run, self.workers)
-        return True
+        return True  # its log is damaged, which has been reported
 
     def _fits(self, run: Run, workers: Workers) -> bool:
-        with suppress(MemoryError):
+        try:
             run.state = commit_all(self.lake, run.state, run.feed, self.options, workers)
-            return True
-        run.state = log.read_log(self.lake.storage, run.state)
-        return False
+        except MemoryError:
+            run.state = replace(log.read_log(self.lake.storage, run.state), notes=run.state.notes)
+            return False
+        return True
 
     def _file_by_file(self, run: Run) -> None:
-        files = sorted(run.feed.pending, key=lambda file: file.info.size)
+        files = sorted(run.feed.pending, key=_bulk)
         killers = [file for file in files if self._note_on(run, file) in run.state.notes and not self.options.replace]
         if files and run.state.notes and not killers:
-            notice(
-                f"an earlier export of {run.feed.run!r} did not finish, so it goes last, ending with {files[-1].url}"
-            )
+            notice(f"another export of {run.feed.run!r} has not finished, so it goes last, ending with {files[-1].url}")
         current = {log.note_path(run.state.key, _IN_HAND), *(self._note_on(run, file) for file in killers)}
         self._delete([note for note in run.state.notes if note not in current])
         for file in killers:
@@ -85,9 +84,9 @@ class Exporting:
             if not self._fits(run, alone):
                 run.feed.give_up(files[-1], f"{_OUT_OF_MEMORY} or another of its run, which was left as it was")
             return
-        run.feed.limit_to([file for file in files if file.info.size < LARGE_BYTES])
+        run.feed.limit_to([file for file in files if _bulk(file) < LARGE_BYTES])
         self._fits(run, alone)
-        for file in sorted(run.feed.pending, key=lambda file: file.info.size):
+        for file in sorted(run.feed.pending, key=_bulk):
             run.feed.limit_to([file])
             with self._watching_memory(self._note_on(run, file)):
                 if not self._fits(run, alone):
@@ -102,7 +101,7 @@ class Exporting:
         """Leave a note for as long as the run is in hand, and report its log if that is damaged."""
         note = log.note_path(run.state.key, _IN_HAND)
         is_noted = note in run.state.notes
-        if not is_noted and any(file.info.size >= LARGE_BYTES for file in run.feed.pending):
+        if not is_noted and any(_bulk(file) >= LARGE_BYTES for file in run.feed.pending):
             is_noted = self._leave(note)
         try:
             yield
@@ -142,6 +141,11 @@ class Exporting:
     def _delete(self, notes: list[str]) -> None:
         if not self.options.dry_run:
             self.lake.storage.delete(notes)
+
+
+def _bulk(file: SourceFile) -> int:
+    """A compressed file may hold far more than its size."""
+    return max(LARGE_BYTES, 10 * file.info.size) if file.name.endswith((".gz", ".zst", ".zstd")) else file.info.size
 
 
 def _resident_bytes() -> int:

@@ -84,7 +84,10 @@ class Writer:
         for warning in self._lake.warnings:
             warnings.warn(warning, stacklevel=2)
         self._options = WriteOptions(steps_per_partition)
-        self._outbox = Outbox(f"the Writer of {run!r}", self._commit, flush_seconds)
+        self._outbox = Outbox(
+            f"the Writer of {run!r}", self._commit, lambda: self._lake.storage.deadline.is_overdue, flush_seconds
+        )
+        self._has_failed = False
 
     def add(self, message: Any, step: int | None = None, *, kind: str | None = None) -> None:
         """Add a protobuf message or its bytes. Step statistics and tf.data models need a step.
@@ -108,11 +111,12 @@ class Writer:
         self._outbox.add(Message(family.name, payload, _SOURCE, 0, step, origin, wall_time=time.time()))
 
     def _commit(self, batch: list[Message]) -> None:
-        if batch:
-            self._feed.batch = batch
-            self._lake.storage.deadline.try_again()
-            state = log.read_log(self._lake.storage, self._state)
-            self._state = commit_all(self._lake, state, self._feed, self._options, Workers(None, 1))
+        if self._has_failed:  # a lost connection stays lost
+            self._lake.storage = self._lake.storage.reconnected()
+        self._feed.batch, self._has_failed = batch, True
+        state = log.read_log(self._lake.storage, self._state)
+        self._state = commit_all(self._lake, state, self._feed, self._options, Workers(None, 1))
+        self._has_failed = False
 
     def flush(self) -> None:
         """Commit what has been added. If the store fails, it is still buffered, to be tried again."""

@@ -76,6 +76,10 @@ def pieces(table: pa.Table) -> list[Piece]:
     return list(zip(found["trace_id"].to_pylist(), found["step"].to_pylist(), strict=True))
 
 
+def read_pieces(storage: Storage, file: DataFile) -> list[Piece]:
+    return pieces(read_file(storage, file, ["trace_id", "step"]))
+
+
 def without_pieces(table: pa.Table, unwanted: set[Piece]) -> pa.Table:
     if not unwanted:
         return table

@@ -59,7 +59,7 @@ def check_for_lost_entries(storage: Storage, state: RunState, files: DataFiles) 
 
 def check_before_writing(storage: Storage, state: RunState) -> None:
     """Every export writes to `traces`, and other jobs end with a checkpoint, so in a large run that table has to do."""
-    tables = {file.place.table for file in state.files.values()} if len(state.files) <= _FILES_WORTH_LISTING else set()
+    tables = state.tables if len(state.files) <= _FILES_WORTH_LISTING else set()
     check_for_lost_entries(storage, state, list_data(storage, state.key, {"traces", *tables}))
 
 

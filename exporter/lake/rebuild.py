@@ -13,9 +13,8 @@ from exporter.lake import log
 from exporter.lake.commit import Attempt, races
 from exporter.lake.data_file import Piece, decode, describe, pieces, without_pieces, write_file
 from exporter.lake.inventory import DataFiles, check_for_lost_entries, list_data, without_marker
-from exporter.lake.layout import DataPath
+from exporter.lake.layout import NO_STEP, DataPath
 from exporter.lake.records import DataFile, Entry
-from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 
@@ -27,6 +26,7 @@ class Rebuilt:
     state: RunState
     lost_entries: int = 0  # that were missing or damaged, or in a checkpoint that was
     taken_back: list[str] = field(default_factory=list)
+    traces: set[int] = field(default_factory=set)  # in those files
 
 
 def read_checked(storage: Storage, key: str) -> RunState:
@@ -36,9 +36,9 @@ def read_checked(storage: Storage, key: str) -> RunState:
     return replace(state, is_checked=True)
 
 
-def mended(lake: Lake, key: str, dry_run: bool) -> Rebuilt:
+def mended(storage: Storage, key: str, dry_run: bool) -> Rebuilt:
     """Return a run's state, having rebuilt its log if need be."""
-    storage, done = lake.storage, Rebuilt(RunState(key))
+    done = Rebuilt(RunState(key))
     for _ in races(key):
         with suppress(log.DamagedLogError):
             state = read_checked(storage, key)
@@ -73,6 +73,7 @@ class _Rebuilding:
         self._state = RunState(key)
         self._removed: set[str] = set()
         self._lost: set[int] = set()
+        self._traces_taken_back: set[int] = set()
 
     def run(self) -> Rebuilt:
         key = self._state.key
@@ -84,7 +85,7 @@ class _Rebuilding:
             if place.number in self._lost and path not in self._removed and path not in self._state.files
         }
         taken_back = self._take_back(files, candidates) if self._lost else []
-        return Rebuilt(self._state, len(self._lost), taken_back)
+        return Rebuilt(self._state, len(self._lost), taken_back, self._traces_taken_back)
 
     def _replay(self, listing: log.Listing) -> None:
         state, key = self._state, self._state.key
@@ -112,23 +113,21 @@ class _Rebuilding:
         held: dict[tuple[str, str | None], set[Piece]] = defaultdict(set)
         for path, _, table in self._read([path for path in state.files if path in present]):
             held[present[path].table, present[path].device_key] |= set(pieces(table) if table else ())
-        newest_first = sorted(candidates, key=lambda p: (present[p].table != "traces", -present[p].number, p))
+        newest_first = sorted(candidates, key=lambda path: (-present[path].number, path))
         taken_back: list[str] = []
         rewritten: dict[str, int] = {}  # by table, the last entry that wrote known traces again
         recorded = {trace for trace, _ in held["traces", None]}
-        lacks_traces = any(file.place.table == "traces" and path not in present for path, file in state.files.items())
         for path, data, table in self._read(newest_first):
             place = present[path]
-            if table is None:  # its rows are unknown, and `repair` will find it damaged
-                state.files[path] = DataFile(path, 0, len(data), -1, "", None, None)
-                lacks_traces |= place.table == "traces"
+            if table is None:
+                state.files[path] = _unknown(path, len(data))
                 continue
             found, taken = set(pieces(table)), held[place.table, place.device_key]
             traces = {trace for trace, _ in found}
             if place.table == "traces":
                 recorded |= traces
-                state.run = state.run or table["run"][0].as_py()
-            unwanted = {piece for piece in found if piece in taken or not (lacks_traces or piece[0] in recorded)}
+            state.run = state.run or table["run"][0].as_py()
+            unwanted = found & taken
             if unwanted == found:
                 continue
             file = describe(path, data, table, rule=0)
@@ -138,9 +137,13 @@ class _Rebuilding:
             state.files[file.path] = file
             taken |= found
             taken_back.append(path)
+            self._traces_taken_back |= traces
             if traces & known_traces:
                 rewritten[place.table] = max(place.number, rewritten.get(place.table, 0))
-        state.traces |= recorded
+        state.traces |= recorded | self._traces_taken_back
+        if self._traces_taken_back - recorded:  # stands for the file with their rows, so that it is missed
+            path = str(DataPath("traces", state.key, NO_STEP, None, self._last, "0" * 12))
+            state.files[path] = _unknown(path, 0)
         # What a lost entry compacted or replaced is gone by right.
         state.files = {
             path: file
@@ -161,3 +164,8 @@ class _Rebuilding:
                 return path, data, None
 
         return look_ahead(read, paths, min(self._storage.threads, _FILES_AHEAD))
+
+
+def _unknown(path: str, size: int) -> DataFile:
+    """A file whose rows are unknown, and which no checksum fits."""
+    return DataFile(path, 0, size, -1, "", None, None)

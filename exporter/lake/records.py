@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -11,6 +12,8 @@ from exporter.lake.layout import DataPath, parse_data_path
 Trouble = Literal["failed", "incomplete", "no_timings"]
 SourceStatus = Literal["partial", "ok", "skipped"] | Trouble
 Record = TypeVar("Record", "DataFile", "SourceRecord")
+
+_CHECKSUM = b',"entry_crc32":'  # the last key, about all before it
 
 
 def fingerprint(data: bytes) -> str:
@@ -84,11 +87,15 @@ class Entry:
         def plain(value: Any) -> dict[str, Any]:
             return {f.name: getattr(value, f.name) for f in fields(value)}
 
-        return json.dumps(self, default=plain, separators=(",", ":")).encode()
+        body = json.dumps(self, default=plain, separators=(",", ":")).encode()[:-1]
+        return b"%s%s%d}" % (body, _CHECKSUM, zlib.crc32(body))
 
     @classmethod
     def from_json(cls, data: bytes) -> "Entry":
         raw = json.loads(data)
+        body, has_checksum, _ = data.rpartition(_CHECKSUM)
+        if has_checksum and "entry_crc32" in raw and raw["entry_crc32"] != zlib.crc32(body):
+            raise ValueError("its checksum is wrong")
         return cls(
             run=raw["run"],
             token=raw["token"],

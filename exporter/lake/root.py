@@ -4,7 +4,7 @@ import json
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from exporter.base.errors import MissingFileError, SteplakeError, StorageError, 
 from exporter.base.threads import map_all
 from exporter.base.units import in_natural_order
 from exporter.lake import layout, log
+from exporter.lake.inventory import DataFiles, check_before_writing, check_for_lost_entries
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Location, Options, Storage
 from exporter.tables.declarations import table_names
@@ -46,7 +47,9 @@ class Lake:
         if storage.is_local and os.path.isfile(storage.root):
             raise UsageError(f"{self.label} is a file, but a lake is a folder")
         self._version = self._read_version()
-        if for_repair and self._version is None and log.list_logs(storage):
+        if must_exist and self._version is None and log.list_logs(storage):
+            if not for_repair:
+                raise SteplakeError(f"{self.label} has lost its {layout.VERSION_FILE}; run `steplake repair`")
             self._version = _UNKNOWN_VERSION
         self.exists = self._version is not None
         if must_exist and not self.exists:
@@ -86,7 +89,7 @@ class Lake:
                 raise StorageError(self.label, "no such bucket or folder; create it first") from None
             if not self.exists:
                 self._create()
-            elif self.lacks_version:
+            if self.lacks_version or (not self.exists and log.list_logs(self.storage)):
                 self._restore_version()
             self._write_views(views_script().encode())
             self.exists = self._prepared = True
@@ -113,8 +116,9 @@ class Lake:
 
     def _restore_version(self) -> None:
         has_labels = any(state.labels for state in self.states(on_damage=lambda _: None).values())
-        self._version = layout.FORMAT_VERSION if has_labels else layout.FIRST_VERSION
-        self.storage.put(layout.VERSION_FILE, _version_file(self._version), layout.SHARED_OWNER)
+        if has_labels or self.lacks_version:
+            self._version = layout.FORMAT_VERSION if has_labels else layout.FIRST_VERSION
+            self.storage.put(layout.VERSION_FILE, _version_file(self._version), layout.SHARED_OWNER)
 
     def allow_labels(self) -> None:
         """Make the releases that would lose labels refuse the lake."""
@@ -164,6 +168,20 @@ class Lake:
             raise SteplakeError("\n".join(map(str, errors)))
         return {state.key: state for state in found if isinstance(state, RunState)}
 
+    def checked_states(
+        self, present: Mapping[str, DataFiles], listings: defaultdict[str, log.Listing], errors: list[str]
+    ) -> list[RunState]:
+        """Return the runs whose logs are whole, going by the files that are present. The others add to `errors`."""
+        listings.update({key: log.Listing() for key in present.keys() - listings.keys()})
+        whole = []
+        for key, state in self.states(None, noting(errors), listings).items():
+            try:
+                check_for_lost_entries(self.storage, state, present.get(key, {}))
+                whole.append(state)
+            except log.DamagedLogError as error:
+                errors.append(str(error))
+        return whole
+
     def all_paths(self) -> list[str]:
         """List everything. Only what is not the lake's own, such as lost+found, may be unreadable."""
         return self.storage.paths_under("", only_strict_in=(layout.LOG, *table_names()))
@@ -204,6 +222,10 @@ class Lake:
     def no_such_run(self, run: str) -> SteplakeError:
         from difflib import get_close_matches
 
+        try:
+            check_before_writing(self.storage, RunState(layout.path_key(run)))
+        except log.DamagedLogError as error:
+            return error
         names = self.run_names()
         close = [name for name in names if name.startswith(f"{run}/")][:3] or get_close_matches(run, names) or names[:3]
         hint = f"did you mean {' or '.join(map(repr, close))}?" if close else "it is empty"

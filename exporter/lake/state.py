@@ -22,6 +22,10 @@ class RunState:
     has_torn_entry: bool = False  # after its head
     is_checked: bool = False  # for files of entries that are lost
 
+    @property
+    def tables(self) -> set[str]:
+        return {file.place.table for file in self.files.values()}
+
     def copy(self) -> "RunState":
         return replace(
             self,

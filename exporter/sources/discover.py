@@ -5,7 +5,7 @@ import posixpath
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from exporter.lake.layout import VERSION_FILE
 from exporter.sources.file import SourceFile
 from exporter.storage import disk
 from exporter.storage.filesystem import FileInfo, Location, Options, Storage
+
+IsRun = Callable[[str], bool]
 
 STANDARD_INPUT = "<stdin>"
 _SUBFOLDER = re.compile("|".join(family.subfolder for family in FAMILIES.values() if family.subfolder))
@@ -36,17 +38,27 @@ class Folder:
         return os.path.realpath(self.url) if os.path.isabs(self.url) else self.url
 
 
-def discover(source: Location, run: str | None, options: Options | None) -> list[Folder]:
-    storage, found, named = _list(Storage(source, options))
+def run_folder(folder: str) -> str:
+    return _SUBFOLDER.sub("", folder)
 
-    def run_folder(path: str) -> str:
-        return storage.at(_SUBFOLDER.sub("", path)).url()
 
-    root = run_folder(posixpath.dirname(storage.root) if named else storage.root)
+def discover(
+    source: Location, run: str | None, options: Options | None, names_a_run: IsRun | None = None
+) -> list[Folder]:
+    """`names_a_run` tells the links that are a run's name already."""
+    storage = Storage(source, options)
+    if storage.is_local:
+        storage = storage.at(_under_real_name(storage.root, names_a_run))
+    storage, found, named = _list(storage)
+
+    def url_of(path: str) -> str:
+        return storage.at(run_folder(path)).url()
+
+    root = url_of(posixpath.dirname(storage.root) if named else storage.root)
     top = run or root.rpartition("/")[2] or "run"
     folders = {root: Folder(top, root)}
     for info in sorted(_outside_lakes(found), key=lambda info: _natural_order(info.path)):
-        url = run_folder(posixpath.dirname(storage.full_path(info.path)))
+        url = url_of(posixpath.dirname(storage.full_path(info.path)))
         if url not in folders:
             below = url[len(root) :].strip("/")
             folders[url] = Folder((f"{run}/{below}" if run else below) if below else top, url)
@@ -71,8 +83,6 @@ def spool_standard_input(run: str | None, scratch: Path) -> Folder:
 
 def _list(storage: Storage) -> tuple[Storage, list[FileInfo], bool]:
     """Return the file or folder that was listed, its files, and whether the user named the one file."""
-    if storage.is_local:
-        storage = storage.at(_under_real_name(storage.root))
     path = storage.root
     if info := storage.file(""):
         return storage, [info], True
@@ -92,12 +102,13 @@ def _list(storage: Storage) -> tuple[Storage, list[FileInfo], bool]:
     raise MissingFileError(storage.label, f"no such {what}")
 
 
-def _under_real_name(path: str) -> str:
+def _under_real_name(path: str, names_a_run: IsRun | None) -> str:
     """Resolve the folder that is named, or else the one that holds the file or the pattern."""
     folder = path
     while not os.path.isdir(folder) and folder != os.path.dirname(folder):
         folder = os.path.dirname(folder)
-    return disk.without_alias(folder) + path[len(folder) :]
+    real = disk.without_alias(folder)
+    return path if real == folder or (names_a_run and names_a_run(folder)) else real + path[len(folder) :]
 
 
 def _outside_lakes(found: list[FileInfo]) -> Iterator[FileInfo]:

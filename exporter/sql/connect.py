@@ -11,7 +11,6 @@ from exporter.sql.snapshot import Snapshot, Steps
 from exporter.storage.filesystem import Location, Options
 
 
-@on_fresh_snapshots
 def connect(
     lake: Location,
     *,
@@ -25,6 +24,12 @@ def connect(
     a range) narrow every table, and the files of other runs and steps are never opened. Once `compact` or
     `drop` has removed some of its files, its queries raise an error that says to connect again.
     """
-    snapshot = Snapshot(Lake(lake, storage_options), run, step, for_user=True)
+    runs = run if run is None or isinstance(run, str) else list(run)
+    return _connect(Lake(lake, storage_options), runs, step)
+
+
+@on_fresh_snapshots
+def _connect(lake: Lake, run: str | list[str] | None, step: int | Steps | None) -> duckdb.DuckDBPyConnection:
+    snapshot = Snapshot(lake, run, step, for_user=True)
     snapshot.define(catalog.public_names(), with_comments=True)
     return snapshot.db

@@ -28,7 +28,8 @@ from exporter.tables import declarations
 
 Steps = tuple[int, int]  # first and last
 
-_UNREADABLE_PAGE = r"(?i)zstd|TProtocolException|parquet file is likely corrupt"  # DuckDB does not always name the file
+# DuckDB does not always name the file.
+_UNREADABLE_PAGE = r"(?i)[\w ]*Error: (ZSTD Decompression fail|TProtocolException|Parquet file is likely corrupt)"
 
 
 class Member(NamedTuple):
@@ -151,7 +152,7 @@ class Snapshot:
         culprit = next((file for file in self._files if file.path in f"{text} {failure}"), None)
         if culprit is None and GONE in text:
             culprit = next((file for file in self._files if not self._storage.file(file.path)), None)
-        if culprit is None and not re.search(_UNREADABLE_PAGE, text):
+        if culprit is None and not re.match(_UNREADABLE_PAGE, text):
             return SteplakeError(text)
         if culprit and culprit.path not in log.read_log(self._storage, self._states[culprit.place.run_key]).files:
             return LakeChangedError("the lake was compacted or changed while it was being read; try again")

@@ -41,8 +41,10 @@ class Deadline:
         self.seconds = seconds
         self._answered_at = self._noticed_at = self._silent_until = -math.inf
 
-    def try_again(self) -> None:
-        self._silent_until = -math.inf
+    @property
+    def is_overdue(self) -> bool:
+        """Whether a request has long been waited for, and none has been answered since."""
+        return self._answered_at < self._noticed_at
 
     def run(self, request: Callable[[], Result], url: str, patience: int = 1) -> Result:
         started = time.monotonic()
@@ -72,5 +74,5 @@ class Deadline:
         return answer.result()
 
     def _silence(self, url: str, seconds: float) -> StorageError:
-        reason = f"the store gave no answer in {seconds:g} s; if it is only slow, raise {VARIABLE}"
+        reason = f"the store gave no answer in {seconds:g} s; if it is only slow, raise the timeout ({VARIABLE})"
         return StorageError(url, reason, errno.ETIMEDOUT)

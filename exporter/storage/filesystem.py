@@ -86,6 +86,10 @@ class Storage:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments, {"root": self.root}
 
+    def reconnected(self) -> "Storage":
+        location, options = self._arguments
+        return self if self._on_disk else Storage(location, options | {"skip_instance_cache": True})
+
     def at(self, root: str) -> "Storage":
         """Return the same filesystem with another root, given as a full path."""
         other = object.__new__(Storage)
@@ -155,7 +159,11 @@ class Storage:
             if self.is_local:
                 return self.call(folder, lambda top: [FileInfo(relative(p), n, v) for p, n, v in disk.walk(top)])
             self.fs.invalidate_cache()
-            found = self.call(folder, partial(listing.find, self.fs), _LISTING_PATIENCE)
+            if listing.has_own_find(self.fs):
+                found = self.call(folder, partial(self.fs.find, detail=True), _LISTING_PATIENCE)
+            else:
+                ls = partial(self.fs.ls, detail=True)
+                found = dict(listing.walk(lambda full: self.at(full).call("", ls), self.full_path(folder)))
         except MissingFileError:
             return []
         return [self._file_info(relative(p), i) for p, i in found.items() if i["type"] == "file" and p[-1] != "/"]

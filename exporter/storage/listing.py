@@ -1,27 +1,29 @@
 """List a filesystem that has real folders. fsspec's own walk leaves out those that it fails to list."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fsspec import AbstractFileSystem
 from fsspec.asyn import AsyncFileSystem
 
+from exporter.base.errors import MissingFileError
 
-def find(fs: AbstractFileSystem, top: str) -> dict[str, dict[str, Any]]:
+Info = dict[str, Any]
+
+
+def has_own_find(fs: AbstractFileSystem) -> bool:
     if fs.async_impl:
-        walks_folders = getattr(type(fs), "_find", AsyncFileSystem._find) is AsyncFileSystem._find
-    else:
-        walks_folders = type(fs).find is AbstractFileSystem.find
-    return dict(_walk(fs, top) if walks_folders else fs.find(top, detail=True))
+        return getattr(type(fs), "_find", AsyncFileSystem._find) is not AsyncFileSystem._find
+    return type(fs).find is not AbstractFileSystem.find
 
 
-def _walk(fs: AbstractFileSystem, folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def walk(list_folder: Callable[[str], list[Info]], folder: str) -> Iterator[tuple[str, Info]]:
     try:
-        listed = fs.ls(folder, detail=True)
-    except FileNotFoundError:
+        listed = list_folder(folder)
+    except MissingFileError:
         return
     for info in listed:
         if info["type"] != "directory":
             yield info["name"], info
         elif info["name"].strip("/") != folder.strip("/"):
-            yield from _walk(fs, info["name"].rstrip("/"))
+            yield from walk(list_folder, info["name"].rstrip("/"))

@@ -10,11 +10,12 @@ from exporter.base.threads import map_all
 from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, garbage_among, rewrite
 from exporter.lake.data_file import read_file, write_file
-from exporter.lake.inventory import check_for_lost_entries, data_among
+from exporter.lake.inventory import DataFiles, check_for_lost_entries, data_among, list_data
 from exporter.lake.layout import DataPath
 from exporter.lake.merges import next_merges
 from exporter.lake.records import DataFile, Entry
-from exporter.lake.root import Lake, noting
+from exporter.lake.root import Lake
+from exporter.lake.state import RunState
 from exporter.sql.script import views_script
 from exporter.storage.filesystem import Location, Options, Storage
 
@@ -40,12 +41,14 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
     # One listing of the whole lake costs far fewer requests than one for each run and table.
     paths = [] if run else opened.all_paths()
     present, listings = data_among(paths), log.logs_among(paths)
-    listings.update({key: log.Listing() for key in present.keys() - listings.keys()})
-    states = opened.whole_runs(run) if run else list(opened.states(None, noting(errors), listings).values())
+    states = opened.whole_runs(run) if run else opened.checked_states(present, listings, errors)
     files_after = garbage = folded = 0
     for state in states:
         try:
-            check_for_lost_entries(opened.storage, state, present[state.key])
+            if run:
+                present[state.key] = list_data(opened.storage, state.key, {"traces", *state.tables})
+                check_for_lost_entries(opened.storage, state, present[state.key])
+            _check_nothing_is_missing(opened.storage, state, present[state.key])
             is_untidy = state.markers or garbage_among(present[state.key], state) or listings[state.key].has_leftovers
             if is_untidy or state.head > state.checkpoint or next_merges(state):
                 opened.prepare_for_writing(views_script)
@@ -66,6 +69,13 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
         errors=errors,
         warnings=opened.warnings,
     )
+
+
+def _check_nothing_is_missing(storage: Storage, state: RunState, listed: DataFiles) -> None:
+    """What looks like garbage may be all that is left of a missing file."""
+    for path in state.files.keys() - listed.keys():
+        if not storage.file(path) and path in log.read_log(storage, state).files:
+            raise SteplakeError(f"{path} is missing; run `steplake repair`")
 
 
 def _merge_next(attempt: Attempt) -> Entry | None:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import TypedDict
 
 from exporter.base import units
-from exporter.base.errors import StorageError, UsageError
+from exporter.base.errors import SteplakeError, StorageError, UsageError
 from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, races
 from exporter.lake.inventory import check_before_writing
@@ -108,7 +108,7 @@ def _mended_if_damaged(lake: Lake, run: str, dry_run: bool) -> RunState | None:
     except log.DamagedLogError:
         from exporter.lake.rebuild import mended
 
-        return mended(lake, key, dry_run).state
+        return mended(lake.storage, key, dry_run).state
 
 
 def _seconds(age: str | timedelta) -> float:
@@ -144,9 +144,11 @@ def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
             with Attempt(lake.storage, state) as attempt:
                 won = attempt.commit(Entry(state.run, remove=list(state.files), labels=dict.fromkeys(state.labels, "")))
         except StorageError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or has_made_room:
+            if has_made_room:
+                raise SteplakeError(f"{error}; {state.run!r} is half dropped, so drop it again with --run") from None
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            # Even the entry needs room. Until it is written the run is damaged, and dropping it again mends that.
+            # Even the entry needs room.
             lake.storage.delete(list(state.files))
             has_made_room, only_as_judged = True, False
             state = log.read_log(lake.storage, state)

@@ -7,9 +7,10 @@ from exporter.base.errors import SteplakeError
 from exporter.base.threads import map_all
 from exporter.families.definition import RecordingProblem
 from exporter.families.registry import FAMILIES
-from exporter.lake import merges
+from exporter.lake import log, merges
+from exporter.lake.inventory import data_among
 from exporter.lake.records import DataFile, Trouble
-from exporter.lake.root import Lake, noting
+from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.sql.outdated import ADVICE, outdated_tables
 from exporter.storage.filesystem import Location, Options, Storage
@@ -53,7 +54,8 @@ def status(lake: Location, *, storage_options: Options | None = None) -> LakeSta
     """
     opened = Lake(lake, storage_options)
     errors: list[str] = []
-    states = sorted(opened.states(on_damage=noting(errors)).values(), key=lambda state: state.run)
+    present = data_among(opened.storage.paths_under("traces"))  # which every export writes to
+    states = sorted(opened.checked_states(present, log.list_logs(opened.storage), errors), key=lambda state: state.run)
     recording_problems = _recording_problems(opened.storage, states, errors)
     outdated = [state.run for state in states if outdated_tables(state.files.values())]
     uncompacted = [state.run for state in states if merges.is_due(state)]

@@ -3,9 +3,8 @@
 from typing import TypedDict
 
 from exporter.lake import layout, log
-from exporter.lake.inventory import Fault, check_for_lost_entries, data_among, faulty_files
+from exporter.lake.inventory import Fault, data_among, faulty_files
 from exporter.lake.root import Lake
-from exporter.lake.state import RunState
 from exporter.storage.filesystem import PROBE, Location, Options
 
 _OWN_PATHS = (layout.VERSION_FILE, layout.VIEWS_FILE, layout.EMPTY_FILE, f"{layout.LOG}/", PROBE)
@@ -30,21 +29,16 @@ def verify(lake: Location, *, storage_options: Options | None = None) -> Verific
         opened.storage,
         opened.all_paths(),
     )  # listed before the logs are read, so new commits are not stray
-    data, listings = data_among(present), log.list_logs(storage)
+    data = data_among(present)
     found: dict[Fault, list[str]] = {"missing": [], "damaged": [layout.VERSION_FILE] * opened.lacks_version}
     committed: set[str] = set()
-    for key in sorted({*listings, *data}):
-        try:
-            state = log.read_log(storage, RunState(key), listings[key])
-            check_for_lost_entries(storage, state, data[key])
-            faults = faulty_files(storage, state)
-        except log.DamagedLogError as error:
-            found["damaged"].append(str(error))
-            present = [path for path in present if path not in data[key]]
-            continue
+    for state in opened.checked_states(data, log.list_logs(storage), found["damaged"]):
+        data.pop(state.key, None)
         committed.update(state.files)
-        for path, fault in faults.items():
+        for path, fault in faulty_files(storage, state).items():
             found[fault].append(path)
+    unlogged = {path for files in data.values() for path in files}  # of runs whose log is damaged
+    present = [path for path in present if path not in unlogged]
     return Verification(
         ok=not any(found.values()),
         files=len(committed),

@@ -89,7 +89,8 @@ def test_whether_a_fault_is_new_does_not_depend_on_its_wording(logs, lake):
         data.write(logs / data.EVENTS, content)
         assert [problem["new"] for problem in exporter.export(logs, lake)["problems"]] == [is_new]
         for entry in lake.glob("_log/*/*.json"):
-            entry.write_text(re.sub(r'"(message|refusal)":"[^"]+"', r'"\1":"worded otherwise"', entry.read_text()))
+            unchecked = re.sub(r',"entry_crc32":\d+', "", entry.read_text())
+            entry.write_text(re.sub(r'"(message|refusal)":"[^"]+"', r'"\1":"worded otherwise"', unchecked))
 
 
 @pytest.mark.parametrize("name", ["steps.jsonl", "step.pbtxt"])

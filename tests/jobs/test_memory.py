@@ -1,5 +1,6 @@
 """A file that exhausts memory holds up nothing else."""
 
+import gzip
 import json
 import subprocess
 import sys
@@ -71,7 +72,11 @@ def test_also_after_the_job_was_killed(sources, lake):
 
 @pytest.mark.slow
 def test_kills_for_other_reasons_blame_no_file(sources, lake):
+    large = sources / "a/step_2.pb"
+    data.write(sources / "a/step_2.pb.gz", gzip.compress(large.read_bytes()))
+    large.unlink()
     assert [job(0, "export", sources, lake).returncode for _ in range(3)] == [-9] * 3
+    assert steps_in(lake) == [1, 3, 4]
     assert exporter.export(sources, lake)["ok"]
     assert steps_in(lake) == [1, 2, 3, 4]
     assert not list(lake.glob("_log/*/*.note"))

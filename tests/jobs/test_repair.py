@@ -120,6 +120,7 @@ LOSSES = {
     "the newest entry": lambda lake: log_of(lake)[-1].unlink(),
     "a middle entry": lambda lake: log_of(lake)[2].unlink(),
     "a garbled entry": lambda lake: garble(log_of(lake)[2]),
+    "a flipped bit": lambda lake: log_of(lake)[2].write_bytes(log_of(lake)[2].read_bytes().replace(b"m=3", b"m=7", 1)),
     "an empty last entry": lambda lake: log_of(lake)[-1].write_bytes(b""),
     "the only checkpoint": lambda lake: (exporter.compact(lake), log_of(lake)[0].unlink()),
     "a garbled checkpoint": lambda lake: (exporter.compact(lake), garble(log_of(lake)[0])),
@@ -134,14 +135,17 @@ def test_the_files_of_a_lost_log_are_kept_and_taken_back(loss, grown, logs):
         path.unlink()
     data.write(logs / "step_7.pb", data.small_step(7))
     files = files_of(grown)
-    for command in (["verify", grown], ["export", logs, grown], ["compact", grown]):
+    for command in (["verify", grown], ["status", grown], ["export", logs, grown], ["compact", grown]):
         assert "steplake repair" in cli(*command, status=1).output
+    cli("compact", grown, "--run", "logs", status=1)
     before = contents(grown)
     assert "log rebuilt" in cli("repair", grown, "--run", "logs", "--dry-run").stdout
     assert contents(grown) == before
     assert "logs: log rebuilt" in cli("repair", grown).stdout
     assert files_of(grown) == files
     assert steps_in(grown) == [1, 2, 3, 4, 5, 6, 9]
+    namesake = data.write(logs.parent / "elsewhere/logs/step_8.pb", data.small_step(8))
+    assert "already comes from" in exporter.export(namesake, grown)["problems"][0]["message"]
     data.write(logs / "step_6.pb", data.small_step(6))
     assert exporter.export(logs, grown)["traces"] == 1
     assert exporter.compact(grown)["ok"] and exporter.verify(grown)["ok"]
@@ -193,3 +197,51 @@ def test_replace_says_how_many_traces_it_removes(grown, logs):
         (logs / name).unlink()
     assert "logs: --replace would remove 2 traces" in cli("export", logs, grown, "--replace", "--dry-run").stderr
     assert exporter.export(logs, grown, replace=True)["traces_removed"] == 2
+
+
+@pytest.mark.parametrize("has_source", [False, True])
+def test_a_dropped_trace_never_stands_in_for_a_lost_one(has_source, logs, lake):
+    exporter.export(data.write(logs / "old_step_1.pb", data.small_step(7)), lake)
+    exporter.drop(lake, run="logs")
+    exporter.export(new := data.write(logs / "new_step_1.pb", data.small_step(8)), lake)
+    wanted = every_row(lake)
+    files_of(lake, "traces")[0].unlink()
+    if not has_source:
+        new.unlink()
+    assert exporter.repair(lake)["ok"] == has_source
+    assert every_row(lake) == wanted | ({} if has_source else {"traces": []})
+
+
+def test_compact_deletes_nothing_beside_a_missing_file(grown):
+    exporter.compact(grown)
+    (path,) = files_of(grown, "node_execs")
+    stray = path.rename(path.with_name(path.name.replace("part-000007", "part-000006")))
+    assert "is missing" in cli("compact", grown, status=1).stderr
+    assert stray.exists()
+
+
+def test_an_export_that_finds_no_version_file_still_guards_labels(grown, logs):
+    exporter.label(grown, {"commit": "a"}, run="logs")
+    (grown / "_lake.json").unlink()
+    exporter.export(logs, grown)
+    assert json.loads((grown / "_lake.json").read_text()) == {"format_version": 2}
+
+
+@pytest.mark.parametrize("table", ["traces", "node_execs"])
+def test_files_that_were_lost_along_with_the_log_are_restored(table, grown):
+    wanted = every_row(grown)
+    shutil.rmtree(log_of(grown)[0].parent)
+    files_of(grown, table)[2].unlink()
+    assert "steplake repair" in cli("query", grown, "ops", "--run", "logs", status=1).stderr
+    assert exporter.repair(grown)["ok"]
+    assert every_row(grown) == wanted
+
+
+@pytest.mark.parametrize(("table", "status", "words"), [("traces", 1, "--discard"), ("node_execs", 0, "nothing can")])
+def test_without_sources_that_loss_is_at_least_mentioned(table, status, words, grown, logs):
+    shutil.rmtree(log_of(grown)[0].parent)
+    shutil.rmtree(logs)
+    files_of(grown, table)[2].unlink()
+    assert words in cli("repair", grown, status=status).stderr
+    exporter.compact(grown)
+    assert len(globbed(grown, "device_stats")) == 7

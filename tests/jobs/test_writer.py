@@ -90,7 +90,6 @@ def test_add_goes_on_without_the_store_until_the_buffer_is_full(is_silent, monke
     monkeypatch.setattr(MemoryFileSystem, "find", find)
     monkeypatch.setattr("exporter.storage.filesystem._LISTING_PATIENCE", 1)
     monkeypatch.setattr(outbox, "MOST_BYTES", 3000)
-    monkeypatch.setattr(outbox, "_LONGEST_HEALTHY_COMMIT", 0.1)
     for step in range(5):
         writer.add(data.small_step(step), step)
         assert asked.wait(30)
@@ -104,16 +103,23 @@ def test_add_goes_on_without_the_store_until_the_buffer_is_full(is_silent, monke
 
 
 FORGETFUL = """
-import gc, json, multiprocessing, sys, threading, exporter
+import atexit, gc, json, multiprocessing, os, signal, sys, threading, exporter
 from tests.support.data import small_step
 def train(step):
     writer = exporter.Writer(sys.argv[1], "train", storage_options=json.loads(sys.argv[2]))
     writer.add(small_step(step), step)
     return writer
+def interrupt_commit_to_close(writer):
+    signal.signal(signal.SIGTERM, lambda *_: writer.close())
+    sync, signals = os.fsync, [signal.SIGTERM]
+    os.fsync = lambda file: (signals and signal.pthread_kill(threading.main_thread().ident, signals.pop()), sync(file))
 """
 ENDINGS = {
     "never closed": "train(1); train(2); gc.collect()",
     "added after close": "writer = train(1); writer.close(); writer.add(small_step(2), 2)",
+    "closed by a signal handler": "w = train(1); w.add(small_step(2), 2); interrupt_commit_to_close(w); w.flush()",
+    "in an exit handler": "atexit.register(lambda: writer.add(small_step(2), 2)); writer = train(1)",
+    "made on a later thread": "import fsspec; threading.Timer(1, lambda: [train(1), train(2)]).start()",
     "crashed": "train(1); train(2); raise ValueError",
     "in a child": "train(1); multiprocessing.get_context('fork').Process(target=train, args=[2]).start()",
     "on a later thread": "writer = train(1); threading.Timer(1, writer.add, [small_step(2), 2]).start()",
@@ -121,11 +127,17 @@ ENDINGS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("ending", "store"), [*((ending, "local") for ending in ENDINGS), ("never closed", "s3")])
+@pytest.mark.parametrize(
+    ("ending", "store"),
+    [*((ending, "local") for ending in ENDINGS), ("never closed", "s3")],
+)
 def test_what_is_left_is_committed_at_exit(ending, store, lake, request):
     options = {}
     if store == "s3":
-        lake, options = f"s3://{stores.BUCKET}/exit", stores.s3_options(request.getfixturevalue("moto_port"))
+        lake, options = (
+            f"s3://{stores.BUCKET}/{secrets.token_hex(4)}",
+            stores.s3_options(request.getfixturevalue("moto_port")),
+        )
     command = [sys.executable, "-c", FORGETFUL + ENDINGS[ending], lake, json.dumps(options)]
     assert subprocess.run(command, cwd=data.ROOT, timeout=120).returncode == (ending == "crashed")
     assert steps_in(lake, options) == [1, 2]

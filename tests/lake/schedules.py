@@ -201,7 +201,7 @@ class Schedule:
         if not exporter.repair(lake())["ok"]:
             assert may_have_lost or not hits_log, "a lost log needs no source"
             done = exporter.repair(lake(), discard=True)
-            assert done["ok"] and done["runs"][0]["traces_discarded"]
+            assert done["ok"] and (self.dropping or done["runs"][0]["traces_discarded"])
             self.seen &= self.sources.present()
             if not state().files:
                 world.confirmed_labels.clear()

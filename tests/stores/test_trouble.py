@@ -133,7 +133,7 @@ def test_on_sftp_a_failed_listing_is_an_error(two_runs, lake):
         exporter.export(two_runs, url, lake_options=options)
         server.refused = "_log/b-"
         for command in (["query", url, "ops"], ["status", url], ["verify", url], ["compact", url]):
-            assert "denied" in cli(*command, *flags(options), status=1).stderr.lower()
+            assert "_log/b-" in cli(*command, *flags(options), status=1).stderr
         server.refused = "logs/b"
         assert not exporter.export(f"sftp://127.0.0.1{two_runs}", lake.with_name("other"), source_options=options)["ok"]
         assert steps_in(url, options) == [1, 2]
@@ -207,3 +207,24 @@ def test_drop_frees_space_on_a_disk_that_is_really_full(tmp_path):
     assert "error: " in done.stderr and "No space left" in done.stderr.partition("error: ")[2]
     status = json.loads(done.stdout)
     assert ([run["run"] for run in status["runs"]], status["dropped"]) == (["new"], ["old"])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:this store has no exclusive create")
+def test_a_writer_connects_again(lake, sftp_server):
+    with exporter.Writer(f"sftp://127.0.0.1{lake}", "run", storage_options=sftp_server.options) as writer:
+        writer._lake.storage.fs.client.close()
+        writer.add(data.small_step(1), 1)
+        with pytest.raises(exporter.SteplakeError):
+            writer.flush()
+    assert steps_in(lake) == [1]
+
+
+@pytest.mark.slow
+def test_sources_on_sftp_restore_a_file(two_runs, lake, sftp_server):
+    source = f"sftp://127.0.0.1{two_runs}"
+    exporter.export(source, lake, source_options=sftp_server.options)
+    next(lake.glob("node_execs/**/*.parquet")).unlink()
+    assert "give --source" in cli("repair", lake, status=1).stderr  # the lake does not keep the host
+    assert exporter.repair(lake, sources=[source], source_options=sftp_server.options)["ok"]
+    assert steps_in(lake) == [1, 2]

@@ -19,3 +19,4 @@ def test_a_query_on_a_flipped_bit_says_what_to_do(lake):
     content[chunk.data_page_offset + chunk.total_compressed_size // 2] ^= 1
     path.write_bytes(content)
     assert "steplake repair" in cli("query", lake, "SELECT sum(all_start_micros) FROM node_execs", status=1).stderr
+    assert "repair" not in cli("query", lake, "SELECT zstd_level FROM traces", status=1).stderr

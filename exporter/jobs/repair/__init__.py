@@ -1,10 +1,11 @@
 """Mend a lake's logs and files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypedDict
 
 from exporter.base import units
 from exporter.base.errors import SteplakeError
+from exporter.jobs.repair.after_rebuild import Completing, claim_folders
 from exporter.jobs.repair.files import Restoring
 from exporter.jobs.repair.sources import Originals
 from exporter.lake import log
@@ -13,6 +14,7 @@ from exporter.lake.inventory import data_among, faulty_files
 from exporter.lake.layout import path_key
 from exporter.lake.rebuild import mended
 from exporter.lake.root import Lake, is_glob
+from exporter.lake.state import RunState
 from exporter.sql.outdated import outdated_tables
 from exporter.sql.script import views_script
 from exporter.storage.filesystem import Location, Options
@@ -23,6 +25,7 @@ class RepairedRun(TypedDict):
     log_rebuilt: bool
     files_taken_back: int  # that the log had lost
     files_restored: int
+    traces_completed: int  # that had lost files along with it
     traces_discarded: int
     unrestored: list[str]  # paths
 
@@ -61,7 +64,7 @@ def repair(
     runs, errors = [], list[str]()
     for key in keys:
         try:
-            if done := _repair_run(opened, key, Restoring(opened.storage, originals, discard), dry_run, errors):
+            if done := _repair_run(opened, key, originals, discard, dry_run, errors):
                 runs.append(done)
         except SteplakeError as error:
             errors.append(str(error))
@@ -81,34 +84,46 @@ def _keys(lake: Lake, run: str | None) -> list[str]:
     raise lake.no_such_run(run)
 
 
-def _repair_run(lake: Lake, key: str, restoring: Restoring, dry_run: bool, errors: list[str]) -> RepairedRun | None:
-    rebuilt = mended(lake, key, dry_run)
+def _repair_run(
+    lake: Lake, key: str, originals: Originals, discard: bool, dry_run: bool, errors: list[str]
+) -> RepairedRun | None:
+    storage, rebuilt = lake.storage, mended(lake.storage, key, dry_run)
     state, name = rebuilt.state, rebuilt.state.run or key
-    if rebuilt.lost_entries:
-        lake.warnings.append(f"{name}: a label or a drop that only the lost part of its log held cannot be restored")
-    if rebuilt.taken_back and outdated_tables(state.files.values()):
-        lake.warnings.append(f"{name}: only the log knew which rules its steps follow; run `steplake refresh`")
+    damaged = faulty_files(storage, state, may_have_changed=not (dry_run and rebuilt.lost_entries))
+    restoring, completing = Restoring(storage, originals, damaged, discard), Completing(originals, rebuilt.traces)
+    if dry_run:
+        restoring.plan(state, None)
+    elif damaged or rebuilt.lost_entries:
+        state = rewrite(storage, state, lambda attempt: restoring.plan(attempt.state, attempt))
+        if rebuilt.lost_entries and not restoring.unrestored:
+            state = rewrite(storage, rewrite(storage, state, claim_folders), completing.plan)
+        log.fold_log(storage, clean_up(storage, state)[0])
     if state.notes and not dry_run:
-        lake.storage.delete(state.notes)
+        storage.delete(state.notes)
         lake.warnings.append(f"{name}: the next export will try any file again that ran out of memory")
-    if restoring.wanted(faulty_files(lake.storage, state, may_have_changed=not (dry_run and rebuilt.lost_entries))):
-        if dry_run:
-            restoring.plan(state, None)
-        else:
-            state = rewrite(lake.storage, state, lambda attempt: restoring.plan(attempt.state, attempt))
-            log.fold_log(lake.storage, clean_up(lake.storage, state)[0])
-    elif not rebuilt.lost_entries:
-        return None
+    if rebuilt.lost_entries:
+        lake.warnings += (f"{name}: {doubt}" for doubt in _doubts(state, completing))
     if restoring.unrestored:
         errors.append(
             f"{name}: {units.counted(len(restoring.unrestored), 'file')} cannot be restored without "
             f"{restoring.needed}. Give --source if they have moved, or --discard to remove just those traces"
         )
-    return RepairedRun(
+    done = RepairedRun(
         run=name,
         log_rebuilt=bool(rebuilt.lost_entries),
         files_taken_back=len(rebuilt.taken_back),
         files_restored=len(restoring.restored),
+        traces_completed=len(completing.completed),
         traces_discarded=len(restoring.discarded),
         unrestored=restoring.unrestored,
     )
+    return done if damaged or rebuilt.lost_entries else None
+
+
+def _doubts(state: RunState, completing: Completing) -> Iterator[str]:
+    yield "a label or a drop that only the lost part of its log held cannot be restored"
+    if completing.unchecked:
+        traces = units.counted(len(completing.unchecked), "trace")
+        yield f"no source is left of {traces}, so nothing can tell whether files were lost along with the log"
+    if outdated_tables(state.files.values()):
+        yield "only the log knew which rules its steps follow; run `steplake refresh`"

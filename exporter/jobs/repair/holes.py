@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from posixpath import basename
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from exporter.base.threads import map_all
 from exporter.families.registry import rule_versions
-from exporter.lake.data_file import Piece, pieces, read_file, without_pieces
+from exporter.lake.data_file import Piece, pieces, read_file, read_pieces, without_pieces
 from exporter.lake.layout import NO_STEP, path_key
 from exporter.lake.partition import distinct_steps, split
 from exporter.lake.records import DataFile
@@ -81,26 +82,33 @@ class Survey:
         self.healthy = [file for path, file in state.files.items() if path not in damaged]
         self.traces: dict[int, Trace] = {}
         files = [file for file in self.healthy if file.place.table == "traces"]
-        for file, table in zip(files, self._read(files, ["trace_id", "step", "kind", "source"]), strict=True):
+        read = partial(read_file, storage, columns=["trace_id", "step", "kind", "source"])
+        for file, table in zip(files, map_all(read, files, storage.threads), strict=True):
             for row in table.to_pylist():
                 self.traces[row["trace_id"]] = Trace(row["step"], row["kind"], row["source"], basename(file.path))
         groups: dict[tuple[str, str | None], list[DataFile]] = defaultdict(list)
         for path in damaged:
             groups[state.files[path].place.table, state.files[path].place.device_key].append(state.files[path])
-        # The log also remembers dropped traces, so they come in only if the table of traces is damaged itself.
-        self._unlisted = state.traces - self.traces.keys() if ("traces", None) in groups else set()
+        self._unlisted = self._without_row(state) if ("traces", None) in groups else set()
         self.holes = [self._hole(*place, files) for place, files in groups.items()]
 
-    def _read(self, files: list[DataFile], columns: list[str]) -> list[pa.Table]:
-        return map_all(lambda file: read_file(self._storage, file, columns), files, self._storage.threads)
+    def _without_row(self, state: RunState) -> set[int]:
+        """Return the traces whose row in `traces` is lost. The log also remembers dropped ones, which must stay so."""
+        rows = [file.rows for file in state.files.values() if file.place.table == "traces"]
+        if all(rows) and len(state.traces) == sum(rows):
+            return state.traces - self.traces.keys()
+        return {trace for found in self._pieces(self.healthy) for trace, _ in found} - self.traces.keys()
+
+    def _pieces(self, files: list[DataFile]) -> list[list[Piece]]:
+        return map_all(partial(read_pieces, self._storage), files, self._storage.threads)
 
     def _hole(self, table: str, device_key: str | None, files: list[DataFile]) -> Hole:
         beside = [file for file in self.healthy if (file.place.table, file.place.device_key) == (table, device_key)]
-        held = map_all(
-            lambda f: set(pieces(read_file(self._storage, f, ["trace_id", "step"]))), beside, self._storage.threads
+        hole = Hole(table, device_key, files, set().union(*self._pieces(beside)), set(self._unlisted))
+        family, names = (
+            {t.name: t.family for t in declarations.all_tables()}.get(table),
+            {basename(file.path) for file in files},
         )
-        hole = Hole(table, device_key, files, set().union(*held), set(self._unlisted))
-        family, names = declarations.table(table).family, {basename(file.path) for file in files}
         # A trace without a step may have rows at any, but an export gives all the files of a batch one name.
         are_batches = names <= {trace.batch for trace in self.traces.values() if trace.step is None}
         for trace_id, trace in self.traces.items():

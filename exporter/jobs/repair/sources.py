@@ -2,28 +2,30 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
-from itertools import chain
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from exporter.base.errors import MissingFileError
+from exporter.base.errors import MissingFileError, SteplakeError
 from exporter.families.flatten import flatten
 from exporter.families.message import Message
 from exporter.families.registry import KINDS
 from exporter.jobs.batches import Batcher
 from exporter.lake.state import RunState
-from exporter.sources.discover import Folder, discover
+from exporter.sources.discover import Folder, discover, run_folder
 from exporter.sources.file import SourceFile
 from exporter.sources.names import no_input_by_name
 from exporter.sources.reader import Reader
 from exporter.storage.filesystem import Location, Options
 
 
-class _AllBut(set[int]):
+@dataclass
+class _AllBut:
+    wanted: set[int]
+
     def __contains__(self, trace_id: object) -> bool:
-        return not super().__contains__(trace_id)
+        return trace_id not in self.wanted
 
 
 class Originals:
@@ -38,43 +40,60 @@ class Originals:
         return discover(place, None, self._options)
 
     def find(
-        self, state: RunState, trace_ids: set[int], likely: Iterable[str]
+        self, state: RunState, trace_ids: set[int], likely: Iterable[str], must_reach: bool = True
     ) -> Iterator[tuple[list[int], dict[str, pa.Table]]]:
         """Yield some of the traces at a time, with their tables. The `likely` sources are read first."""
-        wanted = _AllBut(trace_ids)
+        wanted, seen, failures = set(trace_ids), set[str](), list[SteplakeError]()
         others = (url for url, record in state.sources.items() if record.exported)
-        for batch in self._batches(state, list(dict.fromkeys([*likely, *others]))) if wanted else ():
-            flat = flatten(state.run, batch, wanted)
-            wanted.difference_update(flat.trace_ids)
-            yield flat.trace_ids, flat.tables
-            if not wanted:
-                return
+        urls = dict.fromkeys([*likely, *others, *state.folders])
+        for files in (self._further, (file for url in urls for file in self._files_at(url, failures))):
+            for batch in _batches(state, files, seen, failures) if wanted else ():
+                flat = flatten(state.run, batch, _AllBut(wanted))
+                wanted.difference_update(flat.trace_ids)
+                yield flat.trace_ids, flat.tables
+                if not wanted:
+                    return
+        # What is only out of reach must not be discarded, unless the user has said where the sources are.
+        if wanted and failures and must_reach and not self._further:
+            raise SteplakeError(f"{state.run}: {failures[0]}; give --source if its sources are reached another way")
 
-    def _batches(self, state: RunState, urls: list[str]) -> Iterator[list[Message]]:
-        batcher = Batcher()
-        by_name = {url.rpartition("/")[2]: record for url, record in state.sources.items()}
-        for file in self._candidates([*urls, *state.folders]):
-            record = state.sources.get(file.url) or by_name.get(file.name)
-            kind = KINDS.get(record.kind) if record and record.kind_option else None
-            with suppress(MissingFileError):
-                for messages in Reader(file, record and replace(record, offset=0), kind).prepare().messages():
-                    for message in messages:
-                        yield from batcher.add(message)
-        yield from batcher.flush()
-
-    def _candidates(self, urls: list[str]) -> Iterator[SourceFile]:
-        """A source that is there and cannot be read is an error, so that its traces are never discarded."""
-        seen = set()
-        for file in chain(self._further, (file for url in urls for file in self._files_at(url))):
-            if file.url not in seen and (file.named or not no_input_by_name(file.name)):
-                seen.add(file.url)
-                yield file
-
-    def _files_at(self, url: str) -> list[SourceFile]:
+    def _files_at(self, url: str, failures: list[SteplakeError]) -> list[SourceFile]:
         if not url.startswith("<"):  # as a Writer and standard input do
-            with suppress(MissingFileError):
+            with _noting(failures):
                 return self._folders(_openable(url))[0].files
         return []
+
+
+def folders_of(sources: Iterable[str]) -> list[str]:
+    return sorted({run_folder(url.rpartition("/")[0]) or url for url in set(sources)})
+
+
+def _batches(
+    state: RunState, files: Iterable[SourceFile], seen: set[str], failures: list[SteplakeError]
+) -> Iterator[list[Message]]:
+    batcher = Batcher()
+    by_name = {url.rpartition("/")[2]: record for url, record in state.sources.items()}
+    for file in files:
+        if file.url in seen or (not file.named and no_input_by_name(file.name)):
+            continue
+        seen.add(file.url)
+        record = state.sources.get(file.url) or by_name.get(file.name)
+        kind = KINDS.get(record.kind) if record and record.kind_option else None
+        with _noting(failures):
+            for messages in Reader(file, record and replace(record, offset=0), kind).prepare().messages():
+                for message in messages:
+                    yield from batcher.add(message)
+    yield from batcher.flush()
+
+
+@contextmanager
+def _noting(failures: list[SteplakeError]) -> Iterator[None]:
+    try:
+        yield
+    except MissingFileError:
+        pass
+    except SteplakeError as error:
+        failures.append(error)
 
 
 def _openable(url: str) -> str:

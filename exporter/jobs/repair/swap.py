@@ -1,0 +1,41 @@
+"""Put together one entry that exchanges some of a run's rows."""
+
+from collections.abc import Iterable
+from itertools import count
+
+import pyarrow as pa
+
+from exporter.families.registry import rule_versions
+from exporter.lake.commit import Attempt
+from exporter.lake.data_file import pieces, read_file, read_pieces, without_pieces, write_file, write_tables
+from exporter.lake.partition import distinct_steps, step_groups
+from exporter.lake.records import DataFile, Entry
+
+
+class Swap:
+    def __init__(self, attempt: Attempt, removed: Iterable[str] = ()) -> None:
+        self._storage, self._run = attempt.storage, attempt.state.run
+        self._patterns = (attempt.begin_writing()._replace(serial=serial) for serial in count())
+        self._removed, self._added = list(removed), list[DataFile]()
+
+    def add(self, tables: dict[str, pa.Table]) -> None:
+        tables = {name: table for name, table in tables.items() if table.num_rows}
+        groups = step_groups(distinct_steps(tables), None)
+        self._added += write_tables(self._storage, next(self._patterns), tables, groups, rule_versions())
+
+    def remove(self, traces: set[int], files: Iterable[DataFile]) -> None:
+        """Copy those of the files that hold some of the traces, without them."""
+        for file in files if traces else ():
+            if any(trace in traces for trace, _ in read_pieces(self._storage, file)):
+                self._removed.append(file.path)
+                if rest := without_traces(read_file(self._storage, file), traces):
+                    new = next(self._patterns)
+                    place = file.place._replace(number=new.number, token=new.token, serial=new.serial)
+                    self._added.append(write_file(self._storage, place, rest, file.rule))
+
+    def entry(self) -> Entry:
+        return Entry(self._run, add=self._added, remove=self._removed)
+
+
+def without_traces(table: pa.Table, traces: set[int]) -> pa.Table:
+    return without_pieces(table, {piece for piece in pieces(table) if piece[0] in traces})
