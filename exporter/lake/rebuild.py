@@ -1,5 +1,6 @@
 """Mend a damaged log, from what can still be read of it and from the data files. docs/format.md has the rules."""
 
+import secrets
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +11,7 @@ import pyarrow as pa
 from exporter.base.errors import MissingFileError, StorageError
 from exporter.base.threads import look_ahead, map_all
 from exporter.lake import log
-from exporter.lake.commit import Attempt, races
+from exporter.lake.commit import races
 from exporter.lake.data_file import Piece, decode, describe, pieces, without_pieces, write_file
 from exporter.lake.inventory import DataFiles, check_for_lost_entries, list_data, without_marker
 from exporter.lake.layout import NO_STEP, DataPath
@@ -26,54 +27,57 @@ class Rebuilt:
     state: RunState
     lost_entries: int = 0  # that were missing or damaged, or in a checkpoint that was
     taken_back: list[str] = field(default_factory=list)
-    traces: set[int] = field(default_factory=set)  # in those files
-
-
-def read_checked(storage: Storage, key: str) -> RunState:
-    """Return a run's state. DamagedLogError is also raised if the log has lost its end."""
-    state = log.read_log(storage, RunState(key))
-    check_for_lost_entries(storage, state, list_data(storage, key))
-    return replace(state, is_checked=True)
+    traces: set[int] = field(default_factory=set)  # that may have lost files along with the log
 
 
 def mended(storage: Storage, key: str, dry_run: bool) -> Rebuilt:
     """Return a run's state, having rebuilt its log if need be."""
-    done = Rebuilt(RunState(key))
-    for _ in races(key):
-        with suppress(log.DamagedLogError):
-            state = read_checked(storage, key)
-            if not (state.has_torn_entry and not dry_run and storage.has_exclusive_create(f"{key}.0")):
-                return replace(done, state=state)
+    done, tries = Rebuilt(RunState(key)), races(key)
+    while (state := _state_if_whole(storage, key, dry_run)) is None:
+        next(tries)
         files, listing = list_data(storage, key), log.list_logs(storage, key)[key]
         last = max([listing.head, *(place.number for place in without_marker(key, files, listing).values())])
         if dry_run:
             return _Rebuilding(storage, key, last, None).run()
-        # Once the next entry is taken, no job can change what lies below it.
-        attempt = Attempt(storage, RunState(key, head=last))
-        try:
-            storage.create(log.entry_path(key, attempt.number), Entry("").to_json(), f"{key}.{attempt.number}")
-        except StorageError:
-            if log.list_logs(storage, key)[key].head > last:
-                continue
+        if _claim(storage, key, last + 1):
+            with suppress(MissingFileError):  # another repair has finished first
+                found = _Rebuilding(storage, key, last + 1, secrets.token_hex(6)).run()
+                done = found if found.lost_entries else done
+                log.fold_log(storage, found.state)
+    return replace(done, state=state)
+
+
+def _state_if_whole(storage: Storage, key: str, dry_run: bool) -> RunState | None:
+    try:
+        state = log.read_log(storage, RunState(key))
+        check_for_lost_entries(storage, state, list_data(storage, key))
+    except log.DamagedLogError:
+        return None
+    # A single writer writes over a torn entry by itself.
+    is_blocked = state.has_torn_entry and not dry_run and storage.has_exclusive_create(f"{key}.0")
+    return None if is_blocked else replace(state, is_checked=True)
+
+
+def _claim(storage: Storage, key: str, number: int) -> bool:
+    """Once an entry is taken, no job can change what lies below it."""
+    try:
+        storage.create(log.entry_path(key, number), Entry("").to_json(), f"{key}.{number}")
+    except StorageError:
+        if log.list_logs(storage, key)[key].head < number:
             raise
-        with suppress(MissingFileError):  # another repair has finished first
-            found = _Rebuilding(
-                storage, key, attempt.number, DataPath("", key, None, None, attempt.number, attempt.token)
-            ).run()
-            done = found if found.lost_entries else done
-            log.fold_log(storage, found.state)
-    raise AssertionError
+        return False
+    return True
 
 
 class _Rebuilding:
-    """Finds the state as of entry `last`. Without a pattern for new files, it writes nothing."""
+    """Finds the state as of entry `last`. Without a token for new files, it writes nothing."""
 
-    def __init__(self, storage: Storage, key: str, last: int, pattern: DataPath | None) -> None:
-        self._storage, self._last, self._pattern = storage, last, pattern
+    def __init__(self, storage: Storage, key: str, last: int, token: str | None) -> None:
+        self._storage, self._last, self._token = storage, last, token
         self._state = RunState(key)
         self._removed: set[str] = set()
         self._lost: set[int] = set()
-        self._traces_taken_back: set[int] = set()
+        self._in_doubt: set[int] = set()
 
     def run(self) -> Rebuilt:
         key = self._state.key
@@ -85,7 +89,7 @@ class _Rebuilding:
             if place.number in self._lost and path not in self._removed and path not in self._state.files
         }
         taken_back = self._take_back(files, candidates) if self._lost else []
-        return Rebuilt(self._state, len(self._lost), taken_back, self._traces_taken_back)
+        return Rebuilt(self._state, len(self._lost), taken_back, self._in_doubt)
 
     def _replay(self, listing: log.Listing) -> None:
         state, key = self._state, self._state.key
@@ -131,20 +135,21 @@ class _Rebuilding:
             if unwanted == found:
                 continue
             file = describe(path, data, table, rule=0)
-            if unwanted and self._pattern:
-                copy = place._replace(number=self._pattern.number, token=self._pattern.token, serial=len(taken_back))
+            if unwanted and self._token:
+                copy = place._replace(number=self._last, token=self._token, serial=len(taken_back))
                 file = write_file(self._storage, copy, without_pieces(table, unwanted), file.rule)
             state.files[file.path] = file
             taken |= found
             taken_back.append(path)
-            self._traces_taken_back |= traces
+            self._in_doubt |= traces
             if traces & known_traces:
                 rewritten[place.table] = max(place.number, rewritten.get(place.table, 0))
-        state.traces |= recorded | self._traces_taken_back
-        if self._traces_taken_back - recorded:  # stands for the file with their rows, so that it is missed
+        state.traces |= recorded | self._in_doubt
+        if self._in_doubt - recorded:  # stands for the file with their rows, so that it is missed
             path = str(DataPath("traces", state.key, NO_STEP, None, self._last, "0" * 12))
             state.files[path] = _unknown(path, 0)
-        # What a lost entry compacted or replaced is gone by right.
+        # What a lost entry compacted or replaced is gone by right, though only the sources can confirm that.
+        self._in_doubt |= state.traces if rewritten else set()
         state.files = {
             path: file
             for path, file in state.files.items()

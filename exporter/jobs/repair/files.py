@@ -60,13 +60,14 @@ class Restoring:
         for _, tables in self._find(state, survey, afresh & available):
             swap.add(tables)
         entry = swap.entry()
+        if not (entry.add or state.files.keys() - set(entry.remove)):  # as after a drop
+            entry = replace(entry, labels=dict.fromkeys(state.labels, ""))
         if not self.discarded:
             return entry
         # Forget them, and how far each source was read, so that an export adds them again if they turn up.
         sources = {url: replace(record, offset=0, version="") for url, record in state.sources.items()}
-        labels = {} if entry.add or state.files.keys() - set(entry.remove) else dict.fromkeys(state.labels, "")
         traces = sorted(state.traces - self.discarded)
-        return replace(entry, reset=True, traces=traces, sources=sources, folders=state.folders, labels=labels)
+        return replace(entry, reset=True, traces=traces, sources=sources, folders=state.folders)
 
     def _find(
         self, state: RunState, survey: Survey, wanted: set[int]
@@ -80,8 +81,7 @@ class Restoring:
         self.unrestored = sorted(file.path for hole in holes for file in hole.files)
         known = [survey.traces[trace] for trace in self.discarded & survey.traces.keys()]
         steps = sorted(trace.step for trace in known if trace.step is not None)
-        span = " to ".join(map(str, dict.fromkeys(steps[:1] + steps[-1:])))
-        details = [f"{'steps' if 'to' in span else 'step'} {span}"] if steps else []
+        details = [f"steps {steps[0]} to {steps[-1]}"] if len(set(steps)) > 1 else [f"step {n}" for n in steps[:1]]
         details += [f"from {units.listed(sorted({trace.source for trace in known}), 3)}"] if known else []
         self.needed = f"the sources of {units.counted(len(self.discarded), 'trace') if self.discarded else 'some rows'}"
         self.needed += f" ({', '.join(details)})" if details else ""
