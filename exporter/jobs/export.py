@@ -69,13 +69,9 @@ def export(
                 prepare(target)
             by_run = _by_run(folders)
             states = target.states(by_run, on_damage=partial(summary.add_damage, target))
+            feed = partial(SourceFeed, target, summary=summary, options=options, kind=wanted, labels=new_labels)
             runs = [
-                Run(
-                    state,
-                    SourceFeed(
-                        target, state, found, summary, options, wanted, may_merge=run is not None, labels=new_labels
-                    ),
-                )
+                Run(state, feed(state, found, may_merge=run is not None))
                 for name, found in by_run.items()
                 if (state := states.pop(path_key(name), None))
             ]
@@ -84,7 +80,7 @@ def export(
                 threads = max(target.storage.threads, *(found[0].files[0].storage.threads for found in by_run.values()))
                 with start_workers(workers, scheduler, target.storage.deadline.seconds) as pool:
                     Exporting(target, options, pool, summary).run_all(busy, min(_RUNS_AT_ONCE, threads))
-            summary.warnings += (f"{one.feed.run}: {merges.ADVICE}" for one in busy if merges.is_due(one.state))
+            summary.warnings += (f"{one.feed.run}: {merges.ADVICE}" for one in runs if merges.is_due(one.state))
             if new_labels and not dry_run and not any(one.feed.has_gained for one in runs):
                 _label_unchanged_run(target, before, new_labels, summary)
             if not dry_run:

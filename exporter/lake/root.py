@@ -1,6 +1,5 @@
 """Open or create a lake, and read the state of its runs."""
 
-import json
 import os
 import threading
 from collections import defaultdict
@@ -11,14 +10,13 @@ from typing import NamedTuple
 from exporter.base.errors import MissingFileError, SteplakeError, StorageError, UsageError
 from exporter.base.threads import map_all
 from exporter.base.units import in_natural_order
-from exporter.lake import layout, log
+from exporter.lake import layout, log, version
 from exporter.lake.inventory import DataFiles, check_before_writing, check_for_lost_entries
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Location, Options, Storage
 from exporter.tables.declarations import table_names
 
 SINGLE_WRITER = "this store has no exclusive create, so it needs a single writer: let no two jobs on this lake overlap"
-_UNKNOWN_VERSION = 0
 FOREIGN_VIEWS = f"the {layout.VIEWS_FILE} here is not steplake's, so it was left alone; rename it to get the lake's own"
 
 
@@ -42,38 +40,18 @@ class Lake:
         self.storage = storage = Storage(location, options)
         self.label = storage.label
         self.warnings: list[str] = []
-        self._prepared, self._for_repair = False, for_repair
+        self._prepared = False
         self._lock = threading.Lock()
         if storage.is_local and os.path.isfile(storage.root):
             raise UsageError(f"{self.label} is a file, but a lake is a folder")
-        self._version = self._read_version()
+        self._version = version.read(storage, may_be_damaged=for_repair)
         if must_exist and self._version is None and log.list_logs(storage):
             if not for_repair:
                 raise SteplakeError(f"{self.label} has lost its {layout.VERSION_FILE}; run `steplake repair`")
-            self._version = _UNKNOWN_VERSION
+            self._version = version.UNKNOWN
         self.exists = self._version is not None
         if must_exist and not self.exists:
             raise SteplakeError(f"{self.label} is not a lake: there is no {layout.VERSION_FILE}, or no such place")
-
-    def _read_version(self) -> int | None:
-        try:
-            content = self.storage.read(layout.VERSION_FILE)
-            version = int(json.loads(content)["format_version"])
-        except MissingFileError:
-            return None
-        except (ValueError, KeyError, TypeError):
-            is_torn = any(
-                _version_file(known).startswith(content) for known in (layout.FIRST_VERSION, layout.FORMAT_VERSION)
-            )
-            if is_torn or self._for_repair:
-                return _UNKNOWN_VERSION
-            raise SteplakeError(f"{self.label}: {layout.VERSION_FILE} is damaged; run `steplake repair`") from None
-        if version > layout.FORMAT_VERSION:
-            raise SteplakeError(
-                f"{self.label} has format version {version}, and this steplake knows versions up to "
-                f"{layout.FORMAT_VERSION}; upgrade steplake"
-            )
-        return version
 
     def prepare_for_writing(self, views_script: Callable[[], str]) -> None:
         """Create the lake if need be, bring views.sql up to date, and test the store. Done once."""
@@ -104,27 +82,23 @@ class Lake:
         from exporter.lake.data_file import empty_file
 
         self.storage.put(layout.EMPTY_FILE, empty_file(), layout.SHARED_OWNER)
-        try:  # exclusively, so as not to lower a version that another job has raised
-            self.storage.create(layout.VERSION_FILE, _version_file(layout.FIRST_VERSION), layout.SHARED_OWNER)
-        except StorageError:
-            if self._read_version() is None:
-                raise
+        version.create(self.storage)
 
     @property
     def lacks_version(self) -> bool:
-        return self._version == _UNKNOWN_VERSION
+        return self._version == version.UNKNOWN
 
     def _restore_version(self) -> None:
         has_labels = any(state.labels for state in self.states(on_damage=lambda _: None).values())
         if has_labels or self.lacks_version:
             self._version = layout.FORMAT_VERSION if has_labels else layout.FIRST_VERSION
-            self.storage.put(layout.VERSION_FILE, _version_file(self._version), layout.SHARED_OWNER)
+            version.write(self.storage, self._version)
 
     def allow_labels(self) -> None:
         """Make the releases that would lose labels refuse the lake."""
         with self._lock:
-            if self._version != layout.FORMAT_VERSION and self._read_version() != layout.FORMAT_VERSION:
-                self.storage.put(layout.VERSION_FILE, _version_file(layout.FORMAT_VERSION), layout.SHARED_OWNER)
+            if self._version != layout.FORMAT_VERSION and version.read(self.storage) != layout.FORMAT_VERSION:
+                version.write(self.storage, layout.FORMAT_VERSION)
             self._version = layout.FORMAT_VERSION
 
     def _write_views(self, script: bytes) -> None:
@@ -238,7 +212,3 @@ def noting(errors: list[str]) -> Callable[[Exception], None]:
 
 def is_glob(name: str) -> bool:
     return bool(set(name) & set("*?["))
-
-
-def _version_file(version: int) -> bytes:
-    return json.dumps({"format_version": version}).encode()
