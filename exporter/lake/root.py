@@ -72,6 +72,11 @@ class Lake:
             self._write_views(views_script().encode())
             self.exists = self._prepared = True
 
+    def update_views(self, views_script: Callable[[], str]) -> None:
+        """For a job that had nothing else to write, so that an upgrade still reaches views.sql."""
+        if not self._prepared:
+            self._write_views(views_script().encode())
+
     def _check_folder(self) -> None:
         from exporter.lake.data_file import is_empty_file
 

@@ -59,6 +59,7 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
         except SteplakeError as error:
             errors.append(str(error))
         files_after += len(state.files)
+    opened.update_views(views_script)
     return Compaction(
         ok=not errors,
         runs=len(states),

@@ -196,6 +196,9 @@ class Schedule:
                 world.put(path, b"\0" * 9 + world.files[path][0][9:])
         world.confirmed_labels.clear()
         self.is_damaged = True
+        if hits_log and dice.random() < 0.7:  # or an export would bring back what the lake loses
+            self.sources.vanish()
+            self.sources.grow()
         self.run_jobs(dice.choices(self.kinds + ["repair"] * 12, k=dice.randint(0, 4)))
         may_have_lost = self.dropping or self.replacing
         if not exporter.repair(lake())["ok"]:

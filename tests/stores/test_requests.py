@@ -81,4 +81,4 @@ def test_compact_with_nothing_to_do_costs_one_request_a_run(moto_port, logs):
             exporter.compact(lake, storage_options=options)
             proxy.requests.clear()
             assert exporter.compact(lake, storage_options=options)["runs"] == runs
-            assert len(proxy.requests) <= 3 + runs, proxy.requests
+            assert len(proxy.requests) <= 5 + runs, proxy.requests
