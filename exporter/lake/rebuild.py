@@ -148,14 +148,21 @@ class _Rebuilding:
         if self._in_doubt - recorded:  # stands for the file with their rows, so that it is missed
             path = str(DataPath("traces", state.key, NO_STEP, None, self._last, "0" * 12))
             state.files[path] = _unknown(path, 0)
-        # What a lost entry compacted or replaced is gone by right, though only the sources can confirm that.
-        self._in_doubt |= state.traces if rewritten else set()
-        state.files = {
-            path: file
-            for path, file in state.files.items()
-            if path in present or file.place.number >= rewritten.get(file.place.table, 0)
-        }
+        if rewritten:
+            self._forget_rewritten(present, rewritten, recorded)
         return taken_back
+
+    def _forget_rewritten(self, present: DataFiles, rewritten: dict[str, int], recorded: set[int]) -> None:
+        """What a lost entry compacted or replaced is gone by right, though only the sources can confirm that."""
+        state = self._state
+        absent = [file for path, file in state.files.items() if path not in present]
+        for file in absent:
+            if file.place.number < rewritten.get(file.place.table, 0):
+                del state.files[file.path]
+        lost_rows = [file.path for file in absent if file.place.table == "traces"]
+        if lost_rows and state.files.keys().isdisjoint(lost_rows):
+            state.traces = recorded | self._in_doubt  # or what `--replace` removed would count as dropped
+        self._in_doubt |= state.traces
 
     def _read(self, paths: list[str]) -> Iterator[tuple[str, bytes, pa.Table | None]]:
         def read(path: str) -> tuple[str, bytes, pa.Table | None]:

@@ -245,3 +245,12 @@ def test_without_sources_that_loss_is_at_least_mentioned(table, status, words, g
     assert words in cli("repair", grown, status=status).stderr
     exporter.compact(grown)
     assert len(globbed(grown, "device_stats")) == 7
+
+
+def test_a_trace_that_a_lost_replace_removed_can_be_exported_again(grown, logs):
+    (logs / "step_2.pb").unlink()
+    exporter.export(logs, grown, replace=True)
+    log_of(grown)[-1].unlink()
+    assert exporter.repair(grown)["ok"]
+    assert exporter.export(data.write(logs / "again_step_2.pb", data.small_step(2)), grown)["traces"] == 1
+    assert steps_in(grown) == [1, 2, 3, 4, 5, 6, 9]
