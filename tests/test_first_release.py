@@ -130,3 +130,18 @@ def test_a_run_that_it_named_after_a_link_is_not_doubled(released, logs, lake):
         (logs / "train").symlink_to(folder)
         released.steplake("export", logs / "train", lake) if step == 1 else exporter.export(logs / "train", lake)
     assert rows(lake, "SELECT run, step FROM traces ORDER BY step") == [("train", 1), ("train", 2), ("b", 3)]
+
+
+def test_it_cannot_make_stored_answers_stale_or_lose_them_unnoticed(released, logs, lake):
+    for step in (1, 2, 3):
+        data.write(logs / f"step_{step}.pb", data.small_step(step))
+        released.steplake("export", logs, lake)
+        assert rows(lake, "SELECT steps FROM runs") == [(step,)]
+        assert exporter.refresh(lake)["refreshed"] == ["logs"]
+        for _ in range(step - 1):
+            released.steplake("compact", lake)
+        assert rows(lake, "SELECT steps FROM runs") == [(step,)]
+        assert exporter.verify(lake)["ok"]
+    exporter.refresh(lake)
+    released.steplake("drop", lake, "--run", "logs")
+    assert rows(lake, "FROM runs") == []

@@ -52,7 +52,7 @@ def status(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
 @json_option
 @storage_option
 def refresh(lake: str, run: str | None, as_json: bool, storage_options: dict[str, Any]) -> None:
-    """Derive the steps of profiles again, if an older release exported them. It needs no sources.
+    """Store each run's answers, which makes queries quick, and derive again what an older release derived.
 
     \b
     Example:
@@ -72,7 +72,7 @@ def refresh(lake: str, run: str | None, as_json: bool, storage_options: dict[str
 @json_option
 @storage_option
 def compact(lake: str, run: str | None, as_json: bool, storage_options: dict[str, Any]) -> None:
-    """Merge small partitions, delete what dead jobs left, and fold the log.
+    """Merge small partitions, delete what dead jobs left, fold the log and store each run's answers.
 
     \b
     Example:
@@ -136,6 +136,8 @@ def repair(lake: str, as_json: bool, **options: Any) -> None:
             deeds.append(f"{units.counted(run['traces_completed'], 'trace')} completed")
         if run["traces_discarded"]:
             deeds.append(f"{units.counted(run['traces_discarded'], 'trace')} discarded")
+        if run["answers_forgotten"]:
+            deeds.append("damaged answers removed, which `steplake refresh` stores again")
         if run["unrestored"]:
             deeds.append(f"{units.counted(len(run['unrestored']), 'file')} left damaged")
         lines.append(f"{run['run']}: {', '.join(deeds) or 'mended by another job'}")

@@ -38,6 +38,7 @@ def export(
     dry_run: bool = False,
     strict: bool = False,
     replace: bool = False,
+    refresh: bool = False,
     storage_options: Options | None = None,
     source_options: Options | None = None,
     lake_options: Options | None = None,
@@ -85,6 +86,8 @@ def export(
                 _label_unchanged_run(target, before, new_labels, summary)
             if not dry_run:
                 _tidy_runs_without_sources(target, states.values(), folders)
+            if refresh and not dry_run:
+                _refresh(target, [one.state for one in runs if one.state.files], summary)
     summary.warnings += target.warnings
     return summary.result(target.label, dry_run, strict)
 
@@ -114,6 +117,13 @@ def _label_unchanged_run(lake: Lake, states: list[RunState], labels: dict[str, s
             summary.warnings.append(f"{before.run}: it gained no trace, yet its label {listed(changed)} was changed")
     else:
         summary.warnings.append("no run was labelled, since none gained a trace; `steplake label` labels old runs")
+
+
+def _refresh(lake: Lake, states: list[RunState], summary: Summary) -> None:
+    from exporter.upkeep.refresh import refresh_runs  # late: it loads Arrow
+
+    if states and (errors := refresh_runs(lake, states, [])["errors"]):
+        summary.add_problem(lake.label, "failed", "; ".join(errors))
 
 
 def _tidy_runs_without_sources(lake: Lake, states: Iterable[RunState], folders: list[Folder]) -> None:

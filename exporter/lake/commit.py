@@ -8,7 +8,7 @@ from types import TracebackType
 
 from exporter.base.errors import MissingFileError, SteplakeError, StorageError
 from exporter.lake import log
-from exporter.lake.inventory import DataFiles, check_before_writing, list_data
+from exporter.lake.inventory import DataFiles, check_before_writing, list_written
 from exporter.lake.layout import DataPath
 from exporter.lake.records import Entry
 from exporter.lake.state import RunState
@@ -50,7 +50,7 @@ class Attempt:
         self._check_log()
         entry, before, key = replace(entry, token=self.token), self.state, self.state.key
         is_exclusive = self.storage.has_exclusive_create(f"{key}.{self.number}")
-        if entry.remove or not is_exclusive:  # a marker also tells a torn entry from a damaged one
+        if entry.remove or entry.answers or not is_exclusive:  # a marker also tells a torn entry from a damaged one
             self.begin_writing()
         path, self._in_doubt = log.entry_path(key, self.number), True
         for attempts_left in reversed(range(_CREATE_ATTEMPTS)):
@@ -70,9 +70,10 @@ class Attempt:
                     raise log.DamagedLogError(key, f"{path} was left half written")
                 raise failure or StorageError(self.storage.url(path), "it was written but is not listed")
         self._in_doubt = False
-        won = self.state.tokens.get(self.number) == self.token or any(f.path in self.state.files for f in entry.add)
+        committed = self.state.committed
+        won = self.state.tokens.get(self.number) == self.token or any(f.path in committed for f in entry.files)
         if won:
-            self.storage.delete(entry.remove)
+            self.storage.delete([*entry.remove, *sorted(before.answers.paths - committed.keys())])
         elif self.state.checkpoint >= self.number:  # it would mislead a repair, should that checkpoint be lost
             self.storage.delete([path])
         if self._marker:
@@ -87,7 +88,7 @@ class Attempt:
         # A request that timed out may still land, so files in doubt are left for a later sweep.
         if self._marker and not self._in_doubt and self.state.head < self.number:
             with suppress(SteplakeError):
-                files = list_data(self.storage, self.state.key)
+                files = list_written(self.storage, self.state.key)
                 self.storage.delete([path for path, place in files.items() if place.token == self.token])
                 if error is None:  # or one may yet land, and without its marker it would look committed
                     self.storage.delete([self._marker])
@@ -120,12 +121,13 @@ def rewrite(storage: Storage, state: RunState, plan: Callable[[Attempt], Entry |
 
 
 def garbage_among(files: DataFiles, state: RunState) -> list[str]:
-    return [path for path, place in files.items() if place.number <= state.head and path not in state.files]
+    committed = state.committed
+    return [path for path, place in files.items() if place.number <= state.head and path not in committed]
 
 
 def sweep(storage: Storage, state: RunState) -> int:
     """Delete garbage: files whose entry has been decided, and that are not in the state."""
-    garbage = garbage_among(list_data(storage, state.key), state)
+    garbage = garbage_among(list_written(storage, state.key), state)
     staged = []
     for path in storage.paths_under(STAGING):
         key, number, *_ = [*path.removeprefix(f"{STAGING}/").split("."), ""]

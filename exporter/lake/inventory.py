@@ -9,8 +9,8 @@ import google_crc32c
 from exporter.base.errors import MissingFileError
 from exporter.base.threads import map_all
 from exporter.lake import log
-from exporter.lake.layout import DataPath, parse_data_path
-from exporter.lake.records import DataFile
+from exporter.lake.layout import STORED_VIEWS, DataPath, answer_folder, parse_data_path
+from exporter.lake.records import StoredFile
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 from exporter.tables.declarations import table_names
@@ -25,14 +25,23 @@ def data_among(paths: Iterable[str]) -> defaultdict[str, DataFiles]:
     """Return the data files of each run, by its key."""
     found: defaultdict[str, DataFiles] = defaultdict(dict)
     for path in paths:
-        if place := parse_data_path(path):
+        if (place := parse_data_path(path)) and not place.is_answer:
             found[place.run_key][path] = place
     return found
 
 
 def list_data(storage: Storage, key: str, tables: Iterable[str] | None = None) -> DataFiles:
     folders = [f"{table}/run_key={key}" for table in tables or table_names()]
-    return data_among(path for found in map_all(storage.paths_under, folders, storage.threads) for path in found)[key]
+    paths = (path for found in map_all(storage.paths_under, folders, storage.threads) for path in found)
+    return {path: place for path in paths if (place := parse_data_path(path))}
+
+
+def list_answers(storage: Storage, key: str) -> DataFiles:
+    return list_data(storage, key, map(answer_folder, STORED_VIEWS))
+
+
+def list_written(storage: Storage, key: str) -> DataFiles:
+    return list_data(storage, key, [*table_names(), *map(answer_folder, STORED_VIEWS)])
 
 
 def without_marker(key: str, files: DataFiles, listing: log.Listing) -> DataFiles:
@@ -66,14 +75,15 @@ def check_before_writing(storage: Storage, state: RunState) -> None:
 def faulty_files(storage: Storage, state: RunState, may_have_changed: bool = True) -> dict[str, Fault]:
     """Read every file of a run, and compare its size and checksum with the log's."""
 
-    def fault(file: DataFile) -> Fault | None:
+    def fault(file: StoredFile) -> Fault | None:
         try:
             data = storage.read(file.path)
         except MissingFileError:
             return "missing"
         return None if (len(data), google_crc32c.value(data)) == (file.size, file.crc32c) else "damaged"
 
-    faults = map_all(fault, state.files.values(), storage.threads)
+    files = state.committed
+    faults = map_all(fault, files.values(), storage.threads)
     # Another job may have compacted or dropped a file meanwhile.
-    current = log.read_log(storage, state) if any(faults) and may_have_changed else state
-    return {path: found for path, found in zip(state.files, faults, strict=True) if found and path in current.files}
+    current = log.read_log(storage, state).committed if any(faults) and may_have_changed else files
+    return {path: found for path, found in zip(files, faults, strict=True) if found and path in current}

@@ -14,16 +14,22 @@ EMPTY_FILE = "_empty.parquet"
 LOG = "_log"
 SHARED_OWNER = "_lake.0"  # staged files are named RUN_KEY.NUMBER; these belong to no run
 NO_STEP = "__HIVE_DEFAULT_PARTITION__"
+ANSWERS = "answers"
+# A run's rows in each of these must depend on its own traces alone, and not on its labels.
+STORED_VIEWS = (
+    *("step_breakdown", "step_causes", "step_summary", "top_ops"),
+    *("_causes", "_origins", "_recorded", "_run_figures", "_steps"),
+)
 
 _DATA_FILE = re.compile(
-    r"(?P<table>[a-z][a-z0-9_]*)/run_key=(?P<run>[a-z0-9-]+)"
+    rf"(?P<table>[a-z][a-z0-9_]*|{ANSWERS}/[a-z0-9_]+)/run_key=(?P<run>[a-z0-9-]+)"
     rf"(?:/step_from=(?P<step>-?\d+|{NO_STEP}))?(?:/device_key=(?P<device>[a-z0-9-]+))?"
     r"/part-(?P<number>\d{6,})-(?P<token>[0-9a-f]{12})-\d+\.parquet"
 )
 
 
 class DataPath(NamedTuple):
-    table: str
+    table: str  # or answers/VIEW
     run_key: str
     step_from: str | None
     device_key: str | None
@@ -31,10 +37,18 @@ class DataPath(NamedTuple):
     token: str  # of the attempt that wrote it
     serial: int = 0
 
+    @property
+    def is_answer(self) -> bool:
+        return "/" in self.table
+
     def __str__(self) -> str:
         keys = {"run_key": self.run_key, "step_from": self.step_from, "device_key": self.device_key}
         folders = "".join(f"/{name}={value}" for name, value in keys.items() if value is not None)
         return f"{self.table}{folders}/part-{self.number:06d}-{self.token}-{self.serial}.parquet"
+
+
+def answer_folder(view: str) -> str:
+    return f"{ANSWERS}/{view}"
 
 
 def parse_data_path(path: str) -> DataPath | None:

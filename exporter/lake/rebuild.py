@@ -15,7 +15,7 @@ from exporter.lake.commit import races
 from exporter.lake.data_file import Piece, decode, describe, pieces, without_pieces, write_file
 from exporter.lake.inventory import DataFiles, check_for_lost_entries, list_data, without_marker
 from exporter.lake.layout import NO_STEP, DataPath
-from exporter.lake.records import DataFile, Entry
+from exporter.lake.records import Answers, DataFile, Entry
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 
@@ -101,11 +101,12 @@ class _Rebuilding:
         contents = map_all(self._storage.read, [log.entry_path(key, n) for n in present], self._storage.threads)
         applied = {number for number, data in zip(present, contents, strict=True) if self._apply(number, data)}
         self._lost, state.head = set(numbers) - applied, self._last
+        state.answers = Answers()  # a lost entry may have deleted them
 
     def _apply(self, number: int, data: bytes) -> bool:
         with suppress(*log.UNPARSABLE):
             entry = Entry.from_json(data)
-            if all(file.place.run_key == self._state.key for file in entry.add):
+            if all(file.place.run_key == self._state.key for file in entry.files):
                 self._state.apply(number, replace(entry, remove=[p for p in entry.remove if p in self._state.files]))
                 self._removed.update(entry.remove)
                 return True

@@ -11,7 +11,7 @@ from exporter.lake.layout import DataPath, parse_data_path
 
 Trouble = Literal["failed", "incomplete", "no_timings"]
 SourceStatus = Literal["partial", "ok", "skipped"] | Trouble
-Record = TypeVar("Record", "DataFile", "SourceRecord")
+Record = TypeVar("Record", "DataFile", "StoredFile", "SourceRecord")
 
 _CHECKSUM = b',"entry_crc32":'  # the last key, about all before it
 
@@ -51,15 +51,11 @@ class SourceRecord:
 
 
 @dataclass(frozen=True)
-class DataFile:
+class StoredFile:
     path: str
     rows: int
     size: int
     crc32c: int
-    columns: str  # fingerprint of its column names; files that share one are read together
-    step_min: int | None
-    step_max: int | None
-    rule: int = 0  # the oldest version of the rules behind its derived columns
 
     @cached_property
     def place(self) -> DataPath:
@@ -67,6 +63,26 @@ class DataFile:
         if place is None:
             raise ValueError(f"{self.path!r} is not a data file's path")
         return place
+
+
+@dataclass(frozen=True)
+class DataFile(StoredFile):
+    columns: str  # fingerprint of its column names; files that share one are read together
+    step_min: int | None
+    step_max: int | None
+    rule: int = 0  # the oldest version of the rules behind its derived columns
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One run's rows of the stored views."""
+
+    basis: str = ""  # fingerprint of the run's files and of the SQL that they were computed from
+    files: dict[str, StoredFile] = field(default_factory=dict)  # by view
+
+    @property
+    def paths(self) -> set[str]:
+        return {file.path for file in self.files.values()}
 
 
 @dataclass(frozen=True)
@@ -82,6 +98,12 @@ class Entry:
     folders: list[str] = field(default_factory=list)
     reset: bool = False  # first forget all sources, folders and traces
     labels: dict[str, str] = field(default_factory=dict)  # an empty value removes one
+    answers: Answers | None = None  # in place of the run's
+
+    @property
+    def files(self) -> list[StoredFile]:
+        """All that it commits."""
+        return [*self.add, *(self.answers.files.values() if self.answers else ())]
 
     def to_json(self) -> bytes:
         def plain(value: Any) -> dict[str, Any]:
@@ -96,6 +118,8 @@ class Entry:
         body, has_checksum, _ = data.rpartition(_CHECKSUM)
         if has_checksum and "entry_crc32" in raw and raw["entry_crc32"] != zlib.crc32(body):
             raise ValueError("its checksum is wrong")
+        if answers := raw.get("answers"):
+            answers = Answers(answers["basis"], {view: _record(StoredFile, f) for view, f in answers["files"].items()})
         return cls(
             run=raw["run"],
             token=raw["token"],
@@ -106,6 +130,7 @@ class Entry:
             folders=raw["folders"],
             reset=raw["reset"],
             labels=raw.get("labels", {}),
+            answers=answers,
         )
 
 

@@ -163,7 +163,7 @@ class Lake:
 
     def all_paths(self) -> list[str]:
         """List everything. Only what is not the lake's own, such as lost+found, may be unreadable."""
-        return self.storage.paths_under("", only_strict_in=(layout.LOG, *table_names()))
+        return self.storage.paths_under("", only_strict_in=(layout.LOG, layout.ANSWERS, *table_names()))
 
     def with_data(self) -> list[RunState]:
         return [state for state in self.states().values() if state.files]

@@ -9,7 +9,7 @@ import duckdb
 from fsspec import AbstractFileSystem
 
 from exporter.base.errors import StorageError
-from exporter.lake.records import DataFile
+from exporter.lake.records import StoredFile
 from exporter.sql.remote import GONE, SnapshotFileSystem
 from exporter.sql.script import literal, literals
 from exporter.storage.filesystem import Storage
@@ -23,7 +23,7 @@ class Mount(Protocol):
         """Return what the store said, since DuckDB passes on only a traceback."""
 
 
-def mount(db: duckdb.DuckDBPyConnection, storage: Storage, files: list[DataFile], for_user: bool) -> Mount:
+def mount(db: duckdb.DuckDBPyConnection, storage: Storage, files: list[StoredFile], for_user: bool) -> Mount:
     is_native = storage.is_local and "\\" not in storage.root
     if is_native and not for_user:
         return _Disk(storage)

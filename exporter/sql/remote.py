@@ -80,7 +80,7 @@ class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
         """DuckDB reads footers one by one. Once it asks for a table's second, fetch them all at once."""
         with self._lock:
             if path not in self._tails and len(self._tails) < _MOST_TAILS:
-                table = path.partition("/")[0] + "/"
+                table = path.partition("run_key=")[0]
                 is_scanning = any(known.startswith(table) for known in self._tails)
                 others = [p for p in self._sizes if p.startswith(table) and p not in self._tails] if is_scanning else []
                 pool = ThreadPoolExecutor(self._storage.threads)

@@ -7,6 +7,7 @@ import secrets
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,10 +17,10 @@ from exporter.base.errors import MissingFileError, SteplakeError
 from exporter.base.threads import map_all
 from exporter.base.units import counted, in_natural_order
 from exporter.lake import log
-from exporter.lake.layout import NO_STEP
+from exporter.lake.layout import NO_STEP, STORED_VIEWS
 from exporter.lake.records import DataFile
 from exporter.lake.root import Chosen, Lake, with_capture
-from exporter.sql import catalog, outdated, script
+from exporter.sql import catalog, outdated, script, stored
 from exporter.sql.captures import matching_captures
 from exporter.sql.mount import mount
 from exporter.sql.remote import GONE
@@ -41,6 +42,19 @@ class Member(NamedTuple):
     @property
     def name(self) -> str:
         return with_capture(self.run, self.capture)
+
+
+@dataclass
+class _Schema:
+    """The tables and views over some files."""
+
+    name: str
+    files: list[DataFile]
+    defined: set[str] = field(default_factory=set)
+
+    @cached_property
+    def views(self) -> dict[str, catalog.View]:
+        return catalog.views(frozenset(declarations.table_names()) - {file.place.table for file in self.files})
 
 
 class Snapshot:
@@ -65,15 +79,17 @@ class Snapshot:
         states = self._states.values()
         self.labels = {state.run: dict(sorted(state.labels.items())) for state in states}
         self._outdated = {state.run: outdated.outdated_tables(state.files.values()) for state in states}
-        self._files = [file for state in states for file in state.files.values() if self._may_hold_steps(file)]
+        self._all = _Schema("main", [f for state in states for f in state.files.values() if self._may_hold_steps(f)])
+        may_use_answers = step is None and all(one.capture is None for one in chosen)
+        self._answers = {s.key: s.answers.files for s in states if may_use_answers and stored.has_answers(s)}
+        self._unanswered = _Schema("_unanswered", [f for f in self._all.files if f.place.run_key not in self._answers])
+        self._files = [*self._all.files, *(file for files in self._answers.values() for file in files.values())]
         # DuckDB spills to the working directory by default, which may be read-only.
         spill = os.path.join(tempfile.gettempdir(), f"steplake-{secrets.token_hex(6)}")
         self.db = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
         self.db.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
         self.db.execute(catalog.prelude())
         self._mount = mount(self.db, lake.storage, self._files, for_user)
-        self._views = catalog.views(frozenset(declarations.table_names()) - {file.place.table for file in self._files})
-        self._defined: set[str] = set()
         self._left_out: list[int] = []  # traces outside the chosen captures
         if any(self.labels.values()):
             labels = [{"run": r, "key": k, "value": v} for r, pairs in self.labels.items() for k, v in pairs.items()]
@@ -95,15 +111,15 @@ class Snapshot:
     @cached_property
     def _traces(self) -> list[tuple[str, str | None, int]]:
         self.materialize(["_hosts"])  # a capture's name depends on the captures beside it
-        self.define(["traces"])
-        return self.db.execute("SELECT run, capture, trace_id FROM traces LEFT JOIN _hosts USING (trace_id)").fetchall()
+        self.define(["_origins"])
+        return self.db.execute("SELECT run, capture, trace_id FROM _origins").fetchall()
 
     def _narrow_to_members(self) -> None:
         wanted = set(self.members)
         self._left_out = [
             trace_id for run, capture, trace_id in self._traces if not {Member(run), Member(run, capture)} & wanted
         ]
-        self._defined &= {"_hosts"}
+        self._all.defined &= {"_hosts"}
 
     def _may_hold_steps(self, file: DataFile) -> bool:
         place = file.place
@@ -115,20 +131,34 @@ class Snapshot:
         )
 
     def define(self, names: Iterable[str], with_comments: bool = False) -> None:
-        for name in catalog.with_dependencies(names, self._views):
-            if name in self._defined:
-                continue
-            view = self._views.get(name)
-            statement = _unbound(view.statement) if view else self._table_statement(declarations.table(name))
-            try:
-                self.db.execute("\n".join([statement, *(script.comments(name) if with_comments else ())]))
-            except duckdb.Error as error:
-                raise self.explain(error) from None
-            self._defined.add(name)
+        answered = {name: replace(self._all.views[name], uses=()) for name in STORED_VIEWS if self._answers}
+        for name in catalog.with_dependencies(names, self._all.views | answered):
+            if name not in self._all.defined:
+                statement = self._answer_statement(name) if name in answered else self._statement(self._all, name)
+                self._execute("\n".join([statement, *(script.comments(name) if with_comments else ())]))
+                self._all.defined.add(name)
+
+    def _answer_statement(self, view: str) -> str:
+        """A filter on `run` would not reach the scans, so the runs without answers get tables of their own."""
+        rest = self._unanswered
+        for name in catalog.with_dependencies([view], rest.views) if rest.files else ():
+            if name not in rest.defined:
+                entering = f"CREATE SCHEMA IF NOT EXISTS {rest.name}; USE {rest.name};"
+                self._execute(f"{entering}\n{self._statement(rest, name)}\nUSE {self._all.name};")
+                rest.defined.add(name)
+        files = self._mount.sql_for([files[view].path for files in self._answers.values()])
+        return _unbound(stored.statement(view, files, f"{rest.name}.{view}" if rest.files else None))
+
+    def _execute(self, sql: str) -> None:
+        try:
+            self.db.execute(sql)
+        except duckdb.Error as error:
+            raise self.explain(error) from None
 
     def warnings(self) -> list[str]:
         """Return what the user should know about the tables that have been read so far."""
-        runs = sorted(run for run, tables in self._outdated.items() if tables & self._defined)
+        read = self._all.defined | self._unanswered.defined
+        runs = sorted(run for run, tables in self._outdated.items() if tables & read)
         others = f" and {counted(len(runs) - 1, 'other run')}" if len(runs) > 1 else ""
         return [f"{runs[0]}{others}: {outdated.ADVICE}"] if runs else []
 
@@ -136,12 +166,9 @@ class Snapshot:
         """Compute views once; later queries, and views built on them, read the result."""
         for name in views:
             self.define([name])
-            try:
-                self.db.execute(
-                    f"CREATE TABLE _saved_{name} AS FROM {name}; CREATE OR REPLACE VIEW {name} AS FROM _saved_{name}"
-                )
-            except duckdb.Error as error:
-                raise self.explain(error) from None
+            self._execute(
+                f"CREATE TABLE _saved_{name} AS FROM {name}; CREATE OR REPLACE VIEW {name} AS FROM _saved_{name}"
+            )
 
     def explain(self, error: duckdb.Error) -> SteplakeError:
         """Return the error for the user. If it is about one of the lake's files, find out why."""
@@ -154,15 +181,18 @@ class Snapshot:
             culprit = next((file for file in self._files if not self._storage.file(file.path)), None)
         if culprit is None and not re.match(_UNREADABLE_PAGE, text):
             return SteplakeError(text)
-        if culprit and culprit.path not in log.read_log(self._storage, self._states[culprit.place.run_key]).files:
+        if culprit and culprit.path not in log.read_log(self._storage, self._states[culprit.place.run_key]).committed:
             return LakeChangedError("the lake was compacted or changed while it was being read; try again")
         cause = str(failure or text).partition("\n")[0]
         return SteplakeError(f"{cause}. A file of the lake seems damaged; run `steplake repair`")
 
-    def _table_statement(self, table: declarations.Table) -> str:
+    def _statement(self, schema: _Schema, name: str) -> str:
+        if view := schema.views.get(name):
+            return _unbound(view.statement)
+        table = declarations.table(name)
         # Files with the same columns are scanned together, which spares opening every footer to bind.
         groups: dict[str, list[str]] = defaultdict(list)
-        for file in sorted((f for f in self._files if f.place.table == table.name), key=_reading_order):
+        for file in sorted((f for f in schema.files if f.place.table == name), key=_reading_order):
             groups[file.columns].append(file.path)
         scans = [script.read_parquet(self._mount.sql_for(paths)) for paths in groups.values()]
         condition = "true"

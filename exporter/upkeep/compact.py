@@ -18,6 +18,7 @@ from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.sql.script import views_script
 from exporter.storage.filesystem import Location, Options, Storage
+from exporter.upkeep.answers import store_answers
 
 
 class Compaction(TypedDict):
@@ -27,12 +28,13 @@ class Compaction(TypedDict):
     files_after: int
     garbage_deleted: int
     log_entries_folded: int
+    answers_stored: int  # runs
     errors: list[str]
     warnings: list[str]
 
 
 def compact(lake: Location, *, run: str | None = None, storage_options: Options | None = None) -> Compaction:
-    """Merge small partitions, delete what dead jobs left, and fold the log, of one run or of all.
+    """Merge small partitions, delete what dead jobs left, fold the log and store the answers, of one run or of all.
 
     A run that cannot be compacted is listed under "errors" and makes "ok" false; the others still are.
     """
@@ -43,6 +45,7 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
     present, listings = data_among(paths), log.logs_among(paths)
     states = opened.whole_runs(run) if run else opened.checked_states(present, listings, errors)
     files_after = garbage = folded = 0
+    compacted = []
     for state in states:
         try:
             if run:
@@ -56,9 +59,12 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
                 state, swept = clean_up(opened.storage, state, always=True)
                 garbage += swept
                 folded += log.fold_log(opened.storage, state)
+            compacted.append(state)
         except SteplakeError as error:
             errors.append(str(error))
         files_after += len(state.files)
+    stored = store_answers(opened, compacted)
+    opened.warnings += stored.errors  # the views answer without them
     opened.update_views(views_script)
     return Compaction(
         ok=not errors,
@@ -67,6 +73,7 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
         files_after=files_after,
         garbage_deleted=garbage,
         log_entries_folded=folded,
+        answers_stored=len(stored.runs),
         errors=errors,
         warnings=opened.warnings,
     )

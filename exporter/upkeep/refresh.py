@@ -1,32 +1,17 @@
-"""Make derived data again from the facts in the lake, by the present rules."""
+"""Bring up to date all that a lake makes from its facts."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
 from typing import TypedDict
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from exporter.base.errors import SteplakeError
-from exporter.base.threads import look_ahead
-from exporter.families.definition import Family
-from exporter.families.derived import derive_all
-from exporter.families.registry import FAMILIES, rule_versions
-from exporter.lake import log
-from exporter.lake.commit import Attempt, clean_up, rewrite
-from exporter.lake.data_file import read_file, write_tables
-from exporter.lake.partition import distinct_steps, step_groups
-from exporter.lake.records import DataFile, Entry
+from exporter.lake.commit import clean_up
 from exporter.lake.root import Lake, noting
 from exporter.lake.state import RunState
 from exporter.sql.outdated import outdated_tables
 from exporter.sql.script import views_script
-from exporter.storage.filesystem import Location, Options, Storage
-from exporter.tables import declarations
-from exporter.tables.arrays import assemble, stored_type
-
-BATCH_ROWS = 2_000_000  # traces are taken together up to this, which bounds memory unless one is larger
-_FILES_AHEAD = 4
+from exporter.sql.stored import has_answers
+from exporter.storage.filesystem import Location, Options
+from exporter.upkeep.answers import store_answers
+from exporter.upkeep.derived import derive_again
 
 
 class Refreshed(TypedDict):
@@ -38,88 +23,33 @@ class Refreshed(TypedDict):
 
 
 def refresh(lake: Location, *, run: str | None = None, storage_options: Options | None = None) -> Refreshed:
-    """Bring the derived data of one run, or of all, up to date. The sources are not needed.
+    """Bring the derived data and the stored answers of one run, or of all, up to date. The sources are not needed.
 
-    Each run changes in one commit. One that cannot be refreshed is listed under "errors", and makes "ok" false.
+    A run that cannot be refreshed is listed under "errors", and makes "ok" false.
     """
     opened = Lake(lake, storage_options)
     errors: list[str] = []
     states = opened.whole_runs(run) if run else list(opened.states(on_damage=noting(errors)).values())
-    opened.prepare_for_writing(views_script)
-    refreshed, up_to_date = [], 0
+    return refresh_runs(opened, states, errors)
+
+
+def refresh_runs(lake: Lake, states: list[RunState], errors: list[str]) -> Refreshed:
+    lake.prepare_for_writing(views_script)
+    derived, ready = [], []
     for state in states:
         try:
-            if _outdated_families(state):
-                state = rewrite(opened.storage, state, _derive_again)
-                log.fold_log(opened.storage, state)  # an export would not notice if this entry alone were lost
-                refreshed.append(state.run)
-            else:
-                up_to_date += bool(state.files)
-            clean_up(opened.storage, state)
+            if outdated_tables(state.files.values()):
+                state = derive_again(lake.storage, state)
+                derived.append(state.run)
+            ready.append(clean_up(lake.storage, state)[0])
         except SteplakeError as error:
             errors.append(str(error))
+    stored = store_answers(lake, ready)
+    errors += stored.errors
     return Refreshed(
-        ok=not errors, refreshed=sorted(refreshed), up_to_date=up_to_date, errors=errors, warnings=opened.warnings
+        ok=not errors,
+        refreshed=sorted({*derived, *stored.runs}),
+        up_to_date=sum(map(has_answers, ready)),
+        errors=errors,
+        warnings=lake.warnings,
     )
-
-
-def _outdated_families(state: RunState) -> list[Family]:
-    names = {declarations.table(name).family for name in outdated_tables(state.files.values())}
-    return [family for family in FAMILIES.values() if family.name in names]
-
-
-def _derive_again(attempt: Attempt) -> Entry | None:
-    if not (families := _outdated_families(attempt.state)):
-        return None
-    storage, pattern = attempt.storage, attempt.begin_writing()
-    added: list[DataFile] = []
-    removed: list[str] = []
-    for family in families:
-        tables = {table.name: table for table in declarations.tables_of(family.name)}
-        files = [file for file in attempt.state.files.values() if file.place.table in tables]
-        if any(file.rule > family.rule_version for file in files):
-            raise SteplakeError(f"a later steplake has written to the run {attempt.state.run!r}; refresh it with that")
-        removed += (file.path for file in files if tables[file.place.table].derived)
-        with_facts = [file for file in files if tables[file.place.table].rows]
-        for trace_ids, holders in _batches(storage, with_facts):
-            derived = derive_all(family, _facts(storage, holders, trace_ids), trace_ids)
-            groups = step_groups(distinct_steps(derived), None)
-            added += write_tables(storage, pattern._replace(serial=len(added)), derived, groups, rule_versions())
-    return Entry(attempt.state.run, add=added, remove=removed)
-
-
-def _batches(storage: Storage, files: list[DataFile]) -> Iterator[tuple[list[int], list[DataFile]]]:
-    """Yield some traces at a time, with the files that hold their rows."""
-    rows: Counter[int] = Counter()
-    holders: dict[int, list[DataFile]] = defaultdict(list)
-    for file, table in zip(files, _read(storage, files, ["trace_id"]), strict=True):
-        for found in pc.value_counts(table["trace_id"]).to_pylist():
-            rows[found["values"]] += found["counts"]
-            holders[found["values"]].append(file)
-    batches: list[list[int]] = []
-    held = 0
-    for trace_id, count in rows.items():
-        if not batches or held + count > BATCH_ROWS:
-            batches.append([])
-            held = 0
-        batches[-1].append(trace_id)
-        held += count
-    for batch in batches:
-        yield batch, list(dict.fromkeys(file for trace_id in batch for file in holders[trace_id]))
-
-
-def _read(storage: Storage, files: list[DataFile], columns: list[str] | None = None) -> Iterator[pa.Table]:
-    return look_ahead(lambda file: read_file(storage, file, columns), files, min(storage.threads, _FILES_AHEAD))
-
-
-def _facts(storage: Storage, files: list[DataFile], trace_ids: list[int]) -> dict[str, pa.Table]:
-    """Return the traces' rows as the builder gives them, with NULL for the columns that a file lacks."""
-    parts = defaultdict(list)
-    for file, rows in zip(files, _read(storage, files), strict=True):
-        declared = declarations.table(file.place.table)
-        rows = rows.filter(pc.is_in(rows["trace_id"], pa.array(trace_ids, pa.int64())))
-        columns = {c.name: pa.nulls(rows.num_rows, stored_type(c)) for c in declared.columns}
-        parts[declared.name].append(
-            assemble(declared, columns | dict(zip(rows.column_names, rows.columns, strict=True)))
-        )
-    return {name: pa.concat_tables(tables).sort_by("trace_id").combine_chunks() for name, tables in parts.items()}

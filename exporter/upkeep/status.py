@@ -13,6 +13,7 @@ from exporter.lake.records import DataFile, Trouble
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.sql.outdated import ADVICE, outdated_tables
+from exporter.sql.stored import has_answers
 from exporter.storage.filesystem import Location, Options, Storage
 
 
@@ -25,6 +26,7 @@ class RunStatus(TypedDict):
     files: int
     bytes: int
     log_entries: int
+    has_stored_answers: bool
 
 
 class SourceProblem(TypedDict):
@@ -109,4 +111,5 @@ def _run_status(state: RunState) -> RunStatus:
         files=len(files),
         bytes=sum(file.size for file in files),
         log_entries=state.head - state.checkpoint,
+        has_stored_answers=has_answers(state),
     )

@@ -25,16 +25,14 @@ def verify(lake: Location, *, storage_options: Options | None = None) -> Verific
     Stray files, which no commit holds, do no harm.
     """
     opened = Lake(lake, storage_options)
-    storage, present = (
-        opened.storage,
-        opened.all_paths(),
-    )  # listed before the logs are read, so new commits are not stray
+    storage = opened.storage
+    present = opened.all_paths()  # before the logs are read, so that new commits are not stray
     data = data_among(present)
     found: dict[Fault, list[str]] = {"missing": [], "damaged": [layout.VERSION_FILE] * opened.lacks_version}
     committed: set[str] = set()
     for state in opened.checked_states(data, log.list_logs(storage), found["damaged"]):
         data.pop(state.key, None)
-        committed.update(state.files)
+        committed.update(state.committed)
         for path, fault in faulty_files(storage, state).items():
             found[fault].append(path)
     unlogged = {path for files in data.values() for path in files}  # of runs whose log is damaged

@@ -23,26 +23,9 @@
 --     statistics.
 --   period_ns: From its start to the next step's, so with the time between them. NULL for the last, and
 --     in step statistics unless the next step was traced too.
--- Uses: _device_steps, _hosts, _memory_replay
+-- Uses: _hosts, _memory_replay, _steps
 CREATE OR REPLACE VIEW step_summary AS
-WITH steps AS (
-    SELECT
-        run,
-        step,
-        occurrence,
-        trace_id,
-        max(wall_ns) AS wall_ns,
-        max(period_ns) AS period_ns,
-        _bigint(sum(compute_ns)) AS compute_ns,
-        _bigint(sum(compute_ns) FILTER (is_accelerator)) AS kernel_ns,
-        _bigint(sum(launch_ns)) AS launch_ns,
-        _bigint(coalesce(sum(op_count), 0)) AS op_count,
-        min(step_start_ns) AS start_ns
-    FROM _device_steps
-    GROUP BY ALL
-),
-
-peaks AS (
+WITH peaks AS (
     SELECT step, occurrence, trace_id, _bigint(greatest(max(live_bytes), 0)) AS peak_bytes
     FROM _memory_replay
     GROUP BY ALL
@@ -68,7 +51,7 @@ SELECT
         WHEN host IS NOT NULL THEN steps.period_ns
         WHEN lead(steps.step) OVER in_time - 1::HUGEINT = steps.step THEN lead(start_ns) OVER in_time - start_ns
     END AS period_ns
-FROM steps
+FROM _steps AS steps
 LEFT JOIN _hosts USING (trace_id)
 LEFT JOIN peaks
     ON peaks.trace_id = steps.trace_id AND peaks.step IS NOT DISTINCT FROM steps.step

@@ -30,6 +30,7 @@ class Inputs:
         self.ten_times = _once(folder / "ten_times", self._repeat)
         self.four_gpus = _once(folder / "four_gpus", _four_gpus)
         self.small_files = _once(folder / "small_files", _small_files)
+        self.nights = _once(folder / "nights", _nights)
         self.gzipped_bytes = (_once(folder / "gzipped", self._gzip) / "events.gz").stat().st_size
 
     def _split(self, out):
@@ -63,3 +64,16 @@ def _small_files(out):
     payload = data.cnn_steps()[10]
     for step in range(1000):
         (out / f"step_{step}.pb").write_bytes(payload)
+
+
+def _nights(out):
+    """1,000 runs a day apart: the recorded nightly profiles from before their regression, then those after it."""
+    for night in range(1000):
+        recorded = 1 + night % 11 if night < 700 else 12 + night % 5
+        (file,) = (data.DATA / f"history/nightly/nightly-{recorded}").rglob("*.xplane.pb")
+        space = data.XSpace.FromString(file.read_bytes())
+        for plane in space.planes:
+            for stat in plane.stats:
+                if plane.stat_metadata[stat.metadata_id].name in ("profile_start_time", "profile_stop_time"):
+                    stat.uint64_value -= (1000 - night) * 86_400 * 10**9
+        data.write(out / f"night-{night}/vm.xplane.pb", space.SerializeToString())

@@ -8,14 +8,17 @@ import pyarrow.parquet as pq
 import exporter
 from exporter.jobs import commit_loop
 from exporter.lake import log
+from exporter.lake.data_file import read_file
 from exporter.lake.layout import path_key
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
+from exporter.sql.stored import has_answers
 from tests.lake.simulation import Killed, World
 from tests.support import data
 
 SOURCE, PROFILE = f"logs/{data.EVENTS}", "logs/vm.xplane.pb"
 KINDS = ["export"] * 5 + ["compact"] * 4 + ["label", "labelled export"] * 2 + ["replace", "drop", "expire", "repair"]
+KINDS += ["refresh"]
 
 
 def lake():
@@ -49,6 +52,21 @@ def all_old(lake, states):
     """Stands in for DuckDB, whose threads the schedule could not order."""
     World.current.judged_old.update(*(state.traces for state in states))
     return {state.run: 0 for state in states}
+
+
+def steps_as_answers(lake, states):
+    """Stands in for DuckDB too."""
+    found = []
+    for state in states:
+        files = [file for file in state.files.values() if file.place.table == "traces"]
+        found.append({"step_summary": pa.concat_tables(read_file(lake.storage, file, ["step"]) for file in files)})
+    return found
+
+
+def check_answers(world):
+    if has_answers(found := state()):
+        (path,) = found.answers.paths
+        assert sorted(_steps_in(world.files[f"lake/{path}"][0])) == committed(world), "an answer is stale"
 
 
 JOBS = {
@@ -151,6 +169,8 @@ class Schedule:
         assert exporter.compact(lake())["ok"]
         assert committed(self.world) == by_glob(self.world) == final
         check_labels(self.world, self.dropping)
+        check_answers(self.world)
+        assert {f"lake/{path}" for path in state().answers.paths} == {p for p in self.world.files if "/answers/" in p}
         return final
 
     def run_jobs(self, waiting):
@@ -177,6 +197,7 @@ class Schedule:
         assert len(now) == len(set(now)), "a step is doubled"
         assert may_have_lost or self.seen <= set(now), "a committed step is lost"
         check_labels(self.world, self.dropping)
+        check_answers(self.world)
         self.seen = set(now)
 
     def damage_and_repair(self):

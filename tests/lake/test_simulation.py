@@ -12,9 +12,22 @@ from exporter.lake.layout import path_key
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.storage.deadline import Deadline
-from exporter.upkeep import drop
-from tests.lake.schedules import JOBS, Schedule, Sources, all_old, by_glob, check_labels, committed, export, lake, steps
+from exporter.upkeep import answers, drop
+from tests.lake.schedules import (
+    JOBS,
+    Schedule,
+    Sources,
+    all_old,
+    by_glob,
+    check_labels,
+    committed,
+    export,
+    lake,
+    steps,
+    steps_as_answers,
+)
 from tests.lake.simulation import World
+from tests.support.lakes import rows
 
 SCHEDULES = int(os.environ.get("STEPLAKE_SCHEDULES", 2000))
 
@@ -26,6 +39,7 @@ def one_thread_and_small_commits(monkeypatch):
     monkeypatch.setattr(source_feed, "COMMIT_BYTES", 250)
     monkeypatch.setattr(Lake, "_write_views", lambda *_: None)
     monkeypatch.setattr(drop, "last_recorded", all_old)
+    monkeypatch.setattr(answers, "compute", steps_as_answers)
     monkeypatch.setattr(commit, "FOLD_ENTRIES", 6)
     monkeypatch.setattr(task, "rule_versions", dict)  # as an older release exports, so that `refresh` has work
     monkeypatch.setattr(Deadline, "run", lambda _, request, *__: request())  # a job's thread is its identity
@@ -44,7 +58,7 @@ def test_no_row_is_lost_or_doubled(seeds):
         try:
             final = Schedule(seed).run()
             if seed % 100 == 0:
-                found = exporter.connect(lake()).sql("SELECT coalesce(step, 0) FROM ops ORDER BY 1").fetchall()
+                found = rows(lake(), "SELECT coalesce(step, 0) FROM ops ORDER BY 1")
                 assert [step for (step,) in found] == final
         except BaseException as error:
             error.add_note(f"seed {seed}")

@@ -8,7 +8,7 @@ import pytest
 import exporter
 from exporter.families.registry import FAMILIES, rule_versions
 from exporter.lake.commit import Attempt
-from exporter.upkeep import refresh
+from exporter.upkeep import derived
 from tests.support import data
 from tests.support.lakes import cli, globbed, rows
 
@@ -31,7 +31,7 @@ def test_an_old_lake_answers_and_asks_for_a_refresh(old_lake):
     ((known, events),) = rows(old_lake, sql)
     assert known == events > 0
 
-    assert "Refreshed 1 run" in cli("refresh", old_lake).stdout
+    assert "Refreshed 3 runs" in cli("refresh", old_lake).stdout
     assert cli("status", old_lake).stderr == ""
     assert rows(old_lake, sql) == [(events, events)]
     assert rows(old_lake, causes) == [("compute",), ("host",)]
@@ -73,7 +73,7 @@ def test_it_gives_the_rows_of_an_export(batch_rows, lake, monkeypatch, raise_rul
         steps_per_partition=2,
     )
     before = derived_rows(lake)
-    monkeypatch.setattr(refresh, "BATCH_ROWS", batch_rows)
+    monkeypatch.setattr(derived, "BATCH_ROWS", batch_rows)
     raise_rule_version(1)
     assert len(exporter.refresh(lake)["refreshed"]) == 4
     assert derived_rows(lake) == before

@@ -7,6 +7,7 @@ import pytest
 
 import exporter
 from exporter.lake import merges
+from exporter.tables import declarations
 from tests.support import data
 from tests.support.lakes import cli, globbed, rows, steps_in
 
@@ -27,7 +28,7 @@ def report(command, lake, status=0):
 def test_compact_merges_partitions_and_folds_the_log(grown, logs):
     done = report("compact", grown)
     assert (done["files_before"], done["files_after"]) == (18, 3)
-    assert [path.name for path in grown.glob("_log/*/*")] == ["00000007.checkpoint.json"]
+    assert [path.name for path in grown.glob("_log/*/*")] == ["00000008.checkpoint.json"]
     assert steps_in(grown) == [row["step"] for row in globbed(grown, "node_execs")] == [1, 2, 3, 4, 5, 6]
     assert exporter.export(logs, grown)["bytes_read"] == 0
     assert report("compact", grown)["log_entries_folded"] == 0
@@ -44,7 +45,7 @@ def test_compact_keeps_every_table_as_it_was(lake):
         exporter.export(data.DATA / source, lake, run="all", steps_per_partition=1)
 
     def everything():
-        return {folder.name: sorted(map(repr, globbed(lake, folder.name))) for folder in lake.glob("[a-z]*/")}
+        return {name: sorted(map(repr, globbed(lake, name))) for name in declarations.table_names()}
 
     before, done = everything(), report("compact", lake)
     assert done["files_after"] < done["files_before"]

@@ -1,6 +1,7 @@
 """Mend a lake's logs and files."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TypedDict
 
 from exporter.base import units
@@ -9,10 +10,11 @@ from exporter.jobs.repair.after_rebuild import Completing, claim_folders
 from exporter.jobs.repair.files import Restoring
 from exporter.jobs.repair.sources import Originals
 from exporter.lake import log
-from exporter.lake.commit import clean_up, rewrite
+from exporter.lake.commit import Attempt, clean_up, rewrite
 from exporter.lake.inventory import data_among, faulty_files
 from exporter.lake.layout import path_key
 from exporter.lake.rebuild import mended
+from exporter.lake.records import Answers, Entry
 from exporter.lake.root import Lake, is_glob
 from exporter.lake.state import RunState
 from exporter.sql.outdated import outdated_tables
@@ -27,6 +29,7 @@ class RepairedRun(TypedDict):
     files_restored: int
     traces_completed: int  # that had lost files along with it
     traces_discarded: int
+    answers_forgotten: bool
     unrestored: list[str]  # paths
 
 
@@ -90,6 +93,8 @@ def _repair_run(
     storage, rebuilt = lake.storage, mended(lake.storage, key, dry_run)
     state, name = rebuilt.state, rebuilt.state.run or key
     damaged = faulty_files(storage, state, may_have_changed=not (dry_run and rebuilt.lost_entries))
+    if lost_answers := state.answers.paths & damaged.keys():
+        state = state if dry_run else rewrite(storage, state, partial(_forget_answers, lost_answers))
     restoring, completing = Restoring(storage, originals, damaged, discard), Completing(originals, rebuilt.traces)
     if dry_run:
         restoring.plan(state, None)
@@ -115,9 +120,14 @@ def _repair_run(
         files_restored=len(restoring.restored),
         traces_completed=len(completing.completed),
         traces_discarded=len(restoring.discarded),
+        answers_forgotten=bool(lost_answers),
         unrestored=restoring.unrestored,
     )
     return done if damaged or rebuilt.lost_entries else None
+
+
+def _forget_answers(damaged: set[str], attempt: Attempt) -> Entry | None:
+    return Entry(attempt.state.run, answers=Answers()) if damaged & attempt.state.answers.paths else None
 
 
 def _doubts(state: RunState, completing: Completing) -> Iterator[str]:
