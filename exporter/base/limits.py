@@ -8,7 +8,7 @@ NESTING = 100  # protobuf's own limit
 DECOMPRESSED_FREE_BYTES = 32 * 2**20
 DECOMPRESSION_RATIO = 300
 
-ROWS = 100_000_000
+ROWS = 100_000_000  # in memory at once
 ROWS_FREE = 1_000_000
 BYTES_PER_ROW = 4  # real messages spend 10 bytes or more on a row
 BYTES_PER_JSON_OBJECT = 12  # Python spends far more on an object than the decoder on a row
@@ -19,6 +19,7 @@ LABEL_KEY_CHARACTERS = 200
 LABEL_VALUE_CHARACTERS = 10_000
 
 
-def most_rows(message_bytes: int) -> int:
+def most_rows(message_bytes: int, in_pieces: bool = False) -> int:
     """Return how many rows, over all tables, a message of this size may give."""
-    return min(ROWS, ROWS_FREE + message_bytes // BYTES_PER_ROW)
+    by_size = ROWS_FREE + message_bytes // BYTES_PER_ROW
+    return by_size if in_pieces else min(ROWS, by_size)

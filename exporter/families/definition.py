@@ -1,6 +1,6 @@
 """What a family tells the rest of the product about itself."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypedDict
@@ -108,6 +108,20 @@ def is_of_type(message: Any, proto: str) -> bool:
     return message.DESCRIPTOR.full_name in (proto, f"tensorflow.{proto}")
 
 
+class Pieces(NamedTuple):
+    """The bulk of one large trace. Each piece can be loaded as often as it is needed."""
+
+    indices: range
+    load: Callable[[int, Mapping[str, Collection[str]] | None], dict[str, "pa.Table"]]  # some columns by table, or all
+    threads: int
+
+
+class DerivedInPieces(NamedTuple):
+    tables: dict[str, "pa.Table"]
+    steps: set[int]  # of all pieces
+    piece: Callable[[int], dict[str, "pa.Table"]]  # further rows
+
+
 class Family:
     """Messages that share one root type and one set of tables.
 
@@ -125,6 +139,7 @@ class Family:
     file_names: ClassVar[str | None] = None  # a regular expression: names that promise one of its messages
     if_blank: ClassVar[str] = ""  # what to say of an empty file of such a name, if that is a fault
     rule_version: ClassVar[int] = 0  # of `derive`. Raise it whenever that would give other values
+    bulk: ClassVar[str | None] = None  # the repeated field by which a large message is cut; needs `derive_in_pieces`
     problem_table: ClassVar[str | None] = None  # one that has the columns of RecordingProblem
     subfolder: ClassVar[str | None] = None  # a regular expression: the end of a folder that is no part of a run's name
     look_alikes: ClassVar[tuple[LookAlike, ...]] = ()
@@ -153,6 +168,10 @@ class Family:
     def derive(self, tables: Mapping[str, "pa.Table"]) -> dict[str, "pa.Table"]:
         """Given every table of one trace, return those that are declared `derived`, made from the facts alone."""
         return {}
+
+    def derive_in_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces) -> DerivedInPieces:
+        """Give the same rows as `derive`, from the tables that are not cut and one piece at a time of the others."""
+        raise NotImplementedError
 
     def warnings(self, builder: "Builder") -> list[str]:
         """Return what the user should know about these messages."""

@@ -11,9 +11,13 @@ from exporter.tables import declarations
 from exporter.tables.arrays import from_rows, used_text
 
 
+def blank_tables(family: Family) -> dict[str, pa.Table]:
+    return {table.name: from_rows(table.name, []) for table in declarations.tables_of(family.name)}
+
+
 def derive_all(family: Family, facts: Mapping[str, pa.Table], trace_ids: list[int]) -> dict[str, pa.Table]:
     """Return the derived tables of some traces. The rows of each trace must lie together."""
-    blank = {table.name: from_rows(table.name, []) for table in declarations.tables_of(family.name)}
+    blank = blank_tables(family)
     by_trace: dict[int, dict[str, pa.Table]] = defaultdict(dict)
     for name, table in facts.items():
         runs = pc.run_end_encode(table["trace_id"].combine_chunks())

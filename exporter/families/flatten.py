@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -25,6 +25,20 @@ class Flattened:
     duplicates: int = 0
     refusals: list[tuple[str, str]] = field(default_factory=list)  # source and reason
     warnings: list[str] = field(default_factory=list)
+    pieces: list[Callable[[], dict[str, pa.Table]]] = field(default_factory=list)  # further rows, of a large trace
+    steps_of_pieces: set[int] = field(default_factory=set)
+
+    def refuse(self, family: Family, message: Message, reason: str) -> None:
+        where = f"the {family.root.rpartition('.')[2]} at byte {message.offset:,}"
+        self.refusals.append((message.source, f"{where} cannot be read: {reason}"))
+
+    def add(self, family: Family, builder: Builder, tables: dict[str, pa.Table], by_id: dict[int, Message]) -> None:
+        self.tables |= tables
+        self.warnings += family.warnings(builder)
+        if problems := tables.get(family.problem_table or ""):
+            found = zip(problems["trace_id"].to_pylist(), problems["message"].to_pylist(), strict=True)
+            self.warnings += (f"{by_id[trace].source.rpartition('/')[2]}: {message}" for trace, message in found)
+        self.trace_ids += by_id
 
 
 def flatten(run: str, messages: list[Message], known: Container[int]) -> Flattened:
@@ -35,7 +49,7 @@ def flatten(run: str, messages: list[Message], known: Container[int]) -> Flatten
         if batch := sorted((m for m in messages if m.family == family.name), key=lambda m: m.step or 0):
             kept += _add_family(result, run, family, batch, known)
     if kept:
-        result.tables["traces"] = _traces_table(run, kept, result.trace_ids)
+        result.tables["traces"] = traces_table(run, kept, result.trace_ids)
     return result
 
 
@@ -45,11 +59,10 @@ def _add_family(
     """Add the tables of one family's messages, and return the messages that were new."""
     decoded = decode(family.plan, [m.payload for m in batch])
     for index, reason in decoded.refusals.items():
-        where = f"the {family.root.rpartition('.')[2]} at byte {batch[index].offset:,}"
-        result.refusals.append((batch[index].source, f"{where} cannot be read: {reason}"))
+        result.refuse(family, batch[index], reason)
     batch = [m for index, m in enumerate(batch) if index not in decoded.refusals]
     by_id: dict[int, Message] = {}
-    for trace_id, message in zip(_trace_ids(run, family, batch, decoded), batch, strict=True):
+    for trace_id, message in zip(trace_ids_of(run, family, batch, decoded), batch, strict=True):
         if trace_id not in known:
             by_id.setdefault(trace_id, message)
     new = list(by_id.values())
@@ -59,19 +72,14 @@ def _add_family(
             decoded = decode(family.plan, [m.payload for m in new])
         builder = Builder(decoded, run, [m.step for m in new], list(by_id))
         family.provide(builder, new)
-        tables = builder.build(family.name)
+        tables = builder.build(declarations.tables_of(family.name))
         if family.rule_version:
             tables |= derive_all(family, tables, list(by_id))
-        result.tables |= tables
-        result.warnings += family.warnings(builder)
-        if problems := tables.get(family.problem_table or ""):
-            found = zip(problems["trace_id"].to_pylist(), problems["message"].to_pylist(), strict=True)
-            result.warnings += (f"{by_id[trace].source.rpartition('/')[2]}: {message}" for trace, message in found)
-        result.trace_ids += by_id
+        result.add(family, builder, tables, by_id)
     return new
 
 
-def _trace_ids(run: str, family: Family, messages: list[Message], decoded: Decoded) -> list[int]:
+def trace_ids_of(run: str, family: Family, messages: list[Message], decoded: Decoded) -> list[int]:
     ids = []
     for message, digest, more in zip(messages, decoded.digests, family.identities(decoded, messages), strict=True):
         identity = json.dumps([run, message.step, family.name, digest, *more])
@@ -79,7 +87,7 @@ def _trace_ids(run: str, family: Family, messages: list[Message], decoded: Decod
     return ids
 
 
-def _traces_table(run: str, messages: list[Message], trace_ids: list[int]) -> pa.Table:
+def traces_table(run: str, messages: list[Message], trace_ids: list[int]) -> pa.Table:
     columns = {
         "run": constant(run, len(messages)),
         "step": pa.array([m.step for m in messages], pa.int64()),

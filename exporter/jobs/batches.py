@@ -7,6 +7,7 @@ from dataclasses import replace
 from types import TracebackType
 
 from exporter.base.errors import SteplakeError
+from exporter.families.flatten_large import is_large
 from exporter.families.message import Message
 from exporter.jobs.task import Task, TaskResult, run_task
 from exporter.jobs.workers import Workers
@@ -34,6 +35,10 @@ class Batcher:
         self._bytes = 0
 
     def add(self, message: Message) -> Iterator[list[Message]]:
+        if is_large(message):
+            yield from self.flush()
+            yield [message]
+            return
         size = weight(message)
         same_step = self._messages and message.step is not None and self._messages[-1].step == message.step
         if self._bytes + size > BATCH_BYTES * (2 if same_step else 1):
@@ -89,14 +94,16 @@ class BatchWriter:
     def _submit(self, batch: list[Message]) -> None:
         self._serial += 1
         pattern = None if self._dry_run else self._attempt.begin_writing()._replace(serial=self._serial)
-        task = Task(
-            self._attempt.storage, pattern, self._run, batch, self._known, self._per_partition, self._open_steps
-        )
+        workers, storage = self._workers, self._attempt.storage
+        threads = 1 if workers.are_remote else workers.count
+        task = Task(storage, pattern, self._run, batch, self._known, self._per_partition, self._open_steps, threads)
         if self._per_partition:
             steps = {message.step for message in batch if message.step is not None}
             self._open_steps = [[], *step_groups(steps, self._per_partition, self._open_steps)][-1]
-        self._pending.append((task, self._workers.submit(run_task, task)))
-        while self._pending and (self._pending[0][1].done() or len(self._pending) > self._workers.capacity):
+        self._pending.append((task, workers.submit(run_task, task)))
+        # A large message keeps every core busy, so reading the next meanwhile would only take memory.
+        most_pending = 0 if is_large(batch[0]) and not workers.are_remote else workers.capacity
+        while self._pending and (self._pending[0][1].done() or len(self._pending) > most_pending):
             self._collect()
 
     def _collect(self) -> None:

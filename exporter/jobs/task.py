@@ -1,9 +1,14 @@
 """The work that a worker does: one batch of messages to Parquet files. Workers never commit."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+
+from exporter.base.threads import map_all
 from exporter.families.flatten import flatten
+from exporter.families.flatten_large import flatten_large, is_large
 from exporter.families.message import Message
 from exporter.families.registry import rule_versions
 from exporter.lake.data_file import write_tables
@@ -11,6 +16,10 @@ from exporter.lake.layout import DataPath
 from exporter.lake.partition import distinct_steps, step_groups
 from exporter.lake.records import DataFile
 from exporter.storage.filesystem import Storage
+
+_MOST_PIECES = 10**9  # a piece's serial is its batch's times this, plus its own number
+
+_Written = tuple[dict[str, int], list[DataFile]]  # rows by table, and files
 
 
 @dataclass
@@ -22,6 +31,7 @@ class Task:
     known: Collection[int]
     steps_per_partition: int | None
     preceding_steps: list[int]
+    threads: int  # for the pieces of a large message
 
 
 @dataclass
@@ -29,18 +39,32 @@ class TaskResult:
     trace_ids: list[int]
     duplicates: int
     refusals: list[tuple[str, str]]
-    rows: dict[str, int]
+    rows: Counter[str]
     steps: set[int]
     warnings: list[str]
     files: list[DataFile] = field(default_factory=list)
 
 
 def run_task(task: Task) -> TaskResult:
-    flat = flatten(task.run, task.messages, task.known)
-    steps = distinct_steps(flat.tables)
-    rows = {name: table.num_rows for name, table in flat.tables.items()}
-    result = TaskResult(flat.trace_ids, flat.duplicates, flat.refusals, rows, steps, flat.warnings)
-    if task.pattern:
-        groups = step_groups(steps, task.steps_per_partition, task.preceding_steps)
-        result.files = write_tables(task.storage, task.pattern, flat.tables, groups, rule_versions())
+    if is_large(task.messages[0]):  # which is a batch by itself
+        flat = flatten_large(task.run, task.messages[0], task.known, task.threads)
+    else:
+        flat = flatten(task.run, task.messages, task.known)
+    steps = distinct_steps(flat.tables) | flat.steps_of_pieces
+    groups = step_groups(steps, task.steps_per_partition, task.preceding_steps)
+
+    def write(tables: dict[str, pa.Table], pattern: DataPath | None, groups: list[list[int]]) -> _Written:
+        files = write_tables(task.storage, pattern, tables, groups, rule_versions()) if pattern else []
+        return {name: table.num_rows for name, table in tables.items()}, files
+
+    def write_piece(index: int) -> _Written:
+        tables = flat.pieces[index]()
+        pattern = task.pattern and task.pattern._replace(serial=task.pattern.serial * _MOST_PIECES + index)
+        return write(tables, pattern, groups if task.steps_per_partition else step_groups(distinct_steps(tables), None))
+
+    result = TaskResult(flat.trace_ids, flat.duplicates, flat.refusals, Counter(), steps, flat.warnings)
+    of_pieces = map_all(write_piece, range(len(flat.pieces)), task.threads)
+    for rows, files in (write(flat.tables, task.pattern, groups), *of_pieces):
+        result.rows.update(rows)
+        result.files += files
     return result

@@ -19,7 +19,7 @@ class Workers:
     """Runs tasks, and blocks the submitter while enough are waiting, which bounds memory."""
 
     def __init__(self, executor: Executor | None, count: int, are_remote: bool = False) -> None:
-        self.are_remote = are_remote
+        self.count, self.are_remote = count, are_remote
         self._executor = executor
         self.capacity = count + 1
         self._slots = threading.Semaphore(self.capacity)

@@ -1,5 +1,8 @@
 """Build the declared tables from decoded levels."""
 
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, TypeAlias, TypeVar
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -8,6 +11,10 @@ from exporter.protobuf.decode.result import Decoded, Rows
 from exporter.tables import declarations
 from exporter.tables.arrays import assemble, constant, list_of, spread, stored_type, with_nulls
 
+Result = TypeVar("Result")
+# A function is called only if its column is needed. Were it to hold the builder, neither would be freed soon.
+Provided: TypeAlias = pa.Array | Callable[["Builder"], pa.Array]
+
 
 class Builder:
     """Fills each column from where its declaration says.
@@ -15,15 +22,30 @@ class Builder:
     A family's code gives the other columns with `provide`; the levels below inherit them.
     """
 
-    def __init__(self, decoded: Decoded, run: str, steps: list[int | None], trace_ids: list[int]) -> None:
+    def __init__(
+        self,
+        decoded: Decoded,
+        run: str,
+        steps: list[int | None],
+        trace_ids: list[int],
+        remembered: dict[Hashable, Any] | None = None,
+    ) -> None:
         self.levels = decoded.levels
         self._run = run
-        self._provided: dict[tuple[str, str], pa.Array] = {}
+        self._provided: dict[tuple[str, str], Provided] = {}
         self._ancestors: dict[tuple[str, str], pa.Array] = {}
+        self._remembered = {} if remembered is None else remembered
         self.provide("", step=pa.array(steps, pa.int64()), trace_id=pa.array(trace_ids, pa.int64()))
 
-    def provide(self, path: str, **columns: pa.Array) -> None:
+    def provide(self, path: str, **columns: Provided) -> None:
         self._provided.update({(path, name): array for name, array in columns.items()})
+
+    def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """For what is the same in every piece of a large message, whose builders share `remembered`."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        result: Result = self._remembered[key]
+        return result
 
     def field(self, path: str, name: str) -> pa.Array:
         """Return a proto field for each row of a level: enums by name, repeated fields as lists."""
@@ -45,12 +67,16 @@ class Builder:
 
     def inherit(self, array: pa.Array, above: str, path: str) -> pa.Array:
         """Repeat a column of one level for the rows of a level below it."""
-        return array if above == path else pc.take(array, self.ancestors(path, above), boundscheck=False)
+        if above == path:
+            return array
+        if len(array) == 1 and not isinstance(array, pa.DictionaryArray):
+            return pa.repeat(array[0], len(self.levels[path]))
+        return pc.take(array, self.ancestors(path, above), boundscheck=False)
 
-    def build(self, family: str) -> dict[str, pa.Table]:
-        """Return the family's tables that have rows. Derived columns are left NULL."""
+    def build(self, tables: Collection[declarations.Table]) -> dict[str, pa.Table]:
+        """Return those of the tables that have rows. Derived columns are left NULL."""
         built = {}
-        for table in declarations.tables_of(family):
+        for table in tables:
             if parts := [self._build_part(table, path) for path in table.rows if len(self.levels[path])]:
                 built[table.name] = pa.concat_tables(parts)
         return built
@@ -65,8 +91,8 @@ class Builder:
             return constant(self._run, len(self.levels[path]))
         above: str | None = path
         while above is not None:
-            if (above, column.name) in self._provided:
-                return self.inherit(self._provided[above, column.name], above, path)
+            if (given := self._provided.get((above, column.name))) is not None:
+                return self.inherit(given(self) if callable(given) else given, above, path)
             above = self.levels[above].level.parent
         origin = column.ordinal or column.serial or column.of
         origin = path if origin == "." else origin

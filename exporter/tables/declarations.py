@@ -59,6 +59,7 @@ class Table:
     family: str | None
     rows: tuple[str, ...]  # the repeated fields whose elements are its rows
     derived: bool  # its family's `derive` makes it or some of its columns, so `refresh` writes it again
+    cut_by: str | None  # a large trace is written in pieces, each with a range of this column
 
 
 def _load(name: str) -> dict[str, Any]:
@@ -90,6 +91,7 @@ def table(name: str) -> Table:
         declared.get("family"),
         tuple(declared.get("rows", ())),
         declared.get("derived", False),
+        declared.get("cut_by"),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from exporter.families.definition import Family, Kind, LookAlike, Shape
+from exporter.families.definition import DerivedInPieces, Family, Kind, LookAlike, Pieces, Shape
 from exporter.families.message import Message
 from exporter.protobuf.survey import Survey
 
@@ -42,7 +42,8 @@ class XSpaceFamily(Family):
         "it is empty, as the profiler leaves a profile that is larger than 2 GB. Unless it is still being written, "
         "record fewer steps, or turn the Python tracer off with python_tracer_level=0"
     )
-    rule_version = 2
+    rule_version = 3
+    bulk = "planes.lines.events"
     problem_table = "xplane_problems"
     subfolder = r"/plugins/profile(/[^/]+)?$"
     look_alikes = (
@@ -70,6 +71,11 @@ class XSpaceFamily(Family):
         from exporter.families.xspace.derive import derive
 
         return derive(tables, self.rule_version)
+
+    def derive_in_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces) -> DerivedInPieces:
+        from exporter.families.xspace.large import derive_in_pieces
+
+        return derive_in_pieces(tables, pieces, self.rule_version)
 
 
 FAMILY = XSpaceFamily()

@@ -1,6 +1,7 @@
 """The columns of XSpace tables that are not plain proto fields: hosts, devices and resolved names."""
 
 import re
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,32 +34,38 @@ def provide(builder: Builder, sources: list[str]) -> None:
     devices = [f"{hosts[message]}/{_unit(plane)}" for message, plane in planes]
     builder.provide(PLANES, device=pa.array(devices, pa.string()).dictionary_encode())
 
-    builder.provide(EVENTS, name=_resolve(builder, "event_metadata", EVENTS, builder.field(EVENTS, "metadata_id")))
+    builder.provide(EVENTS, name=partial(_resolve, "event_metadata", EVENTS, "metadata_id"))
     for path in _STAT_LEVELS:
-        _provide_stats(builder, path)
+        builder.provide(
+            path,
+            name=partial(_resolve, "stat_metadata", path, "metadata_id"),
+            ref_name=partial(_resolve, "stat_metadata", path, "ref_value"),
+            value_type=partial(_value_types, path),
+        )
 
 
 def _unit(plane: str) -> str:
     return plane.removeprefix("/device:") if plane.startswith("/device:") else "CPU:0"
 
 
-def _provide_stats(builder: Builder, path: str) -> None:
-    name = _resolve(builder, "stat_metadata", path, builder.field(path, "metadata_id"))
-    ref_name = _resolve(builder, "stat_metadata", path, builder.field(path, "ref_value").view(pa.int64()))
+def _value_types(path: str, builder: Builder) -> pa.Array:
     is_set = pc.make_struct(*(builder.field(path, f"{kind}_value").is_valid() for kind in _VALUE_TYPES))
-    which = pc.case_when(is_set, *(pa.scalar(i, pa.int8()) for i in range(len(_VALUE_TYPES))))
-    builder.provide(path, name=name, ref_name=ref_name, value_type=spread(_VALUE_TYPES, which))
+    return spread(_VALUE_TYPES, pc.case_when(is_set, *(pa.scalar(i, pa.int8()) for i in range(len(_VALUE_TYPES)))))
 
 
-def _resolve(builder: Builder, metadata: str, path: str, ids: pa.Array) -> pa.Array:
+def _resolve(metadata: str, path: str, field: str, builder: Builder) -> pa.Array:
     """Look ids up in a metadata map of the plane that each row belongs to."""
-    table = f"{PLANES}.{metadata}"
-    keys = builder.field(table, "key")
+    table, ids = f"{PLANES}.{metadata}", builder.field(path, field).view(pa.int64())
+    names = builder.once(table, lambda: builder.field(table, "value.name").dictionary_decode().dictionary_encode())
+    if ids.null_count == len(ids):
+        return pa.nulls(len(ids), names.type)
+    planes, keys = builder.ancestors(path, PLANES), builder.field(table, "key")
+    if planes[0] == planes[-1]:
+        start, end = builder.levels[table].offsets[planes[0].as_py() :][:2].to_pylist()
+        return names[start:end].take(pc.index_in(ids, keys[start:end]))
     distinct = pc.unique(keys)
 
-    def with_plane(level: str, values: pa.Array) -> pa.Array:
-        plane = builder.ancestors(level, PLANES).cast(pa.int64())
-        return pc.add(pc.multiply(plane, len(distinct)), pc.index_in(values, distinct))
+    def with_plane(of_planes: pa.Array, values: pa.Array) -> pa.Array:
+        return pc.add(pc.multiply(of_planes.cast(pa.int64()), len(distinct)), pc.index_in(values, distinct))
 
-    rows = pc.index_in(with_plane(path, ids), with_plane(table, keys))
-    return spread(builder.field(table, "value.name").dictionary_decode(), rows)
+    return names.take(pc.index_in(with_plane(planes, ids), with_plane(builder.levels[table].parents, keys)))

@@ -1,7 +1,7 @@
 """One profile's events as columns, from the tables that hold its facts."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,31 +10,39 @@ import pyarrow.compute as pc
 
 from exporter.families.xspace.lookup import Span, all_of, any_of, by_time, follow, has_any, look_up, only, rows_where
 from exporter.families.xspace.nesting import Nesting, nest
-from exporter.tables.arrays import used_text, whole
+from exporter.families.xspace.vocabulary import Name, Sort, Stat
+from exporter.tables.arrays import choose_text, used_text, whole
 
 # As in queries/prelude.sql.
 _LONGEST_NS, _LATEST_NS, _LATEST_EPOCH_NS = 10**17, 9 * 10**18, 4 * 10**18
 _LONGEST_PS = 10**18
 
 _LAST_NUMBER = re.compile(r"(?<!\d)(\d{1,18})\D*$")
-# As in queries/staging/xspace/_event_kinds.sql.
-_TENSORFLOW_OP = r"^Iterator::|^[\w.][\w./>-]*:[A-Z_]\w*$"
 
 
 def matches(texts: pa.Array, pattern: str) -> pa.Array:
     """Test each distinct text of a dictionary array once."""
-    found = pc.match_substring_regex(texts.dictionary, pattern)
+    return spread_matches(pc.match_substring_regex(texts.dictionary, pattern), texts)
+
+
+def spread_matches(found: pa.Array, texts: pa.Array) -> pa.Array:
     return found.take(texts.indices).fill_null(False) if has_any(found) else pa.repeat(False, len(texts))
 
 
 def last_numbers(texts: pa.Array) -> pa.Array:
     """Return the number in each text such as "train 7"."""
+    if texts.null_count == len(texts):
+        return pa.nulls(len(texts), pa.int64())
     texts = used_text(texts)
     found = [_LAST_NUMBER.search(text) for text in texts.dictionary.to_pylist()]
     return pa.array([match and int(match[1]) for match in found], pa.int64()).take(texts.indices)
 
 
-def _within(values: pa.Array, least: int, greatest: int) -> pa.Array:
+def _taken(values: pa.Array, places: pa.Array) -> pa.Array:
+    return values.slice(0, len(places)) if values.null_count == len(values) else values.take(places)
+
+
+def within(values: pa.Array, least: int, greatest: int) -> pa.Array:
     return all_of(pc.greater_equal(values, least), pc.less_equal(values, greatest))
 
 
@@ -50,6 +58,7 @@ class Events:
         self.on_device = matches(self.column("plane"), "^/device:")
         self.on_host = pc.invert(self.on_device)
         self._no_numbers = pa.nulls(len(self), pa.int64())
+        self._no_texts = pa.nulls(len(self), pa.dictionary(pa.int32(), pa.string()))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -62,34 +71,50 @@ class Events:
         table = self._tables[name]
         return list(table.select(columns).filter(matches(table["name"].combine_chunks(), named)).to_pylist())
 
-    def named(self, pattern: str) -> pa.Array:
+    def named(self, pattern: Name | Sort) -> pa.Array:
         return matches(self.names, pattern)
 
     def on_device_line(self, pattern: str) -> pa.Array:
         return pc.and_(self.on_device, matches(self.lines, pattern))
 
-    def _stat(self, name: str, *columns: str) -> list[pa.Array]:
+    def _stat(self, name: Stat, *columns: str) -> list[pa.Array]:
         """Return the events that have a stat, and some of its columns."""
-        stats, code = self._stats.select(["event_id", *columns]), self._stat_names.dictionary.index(name).as_py()
-        found = stats.filter(pc.equal(self._stat_names.indices, code)) if code >= 0 else stats.slice(0, 0)
-        return [whole(column) for column in found.columns]
+        places = pa.array([], pa.int32())
+        if (code := self._stat_codes.get(name)) is not None:
+            places = pc.indices_nonzero(pc.equal(self._stat_names.indices, code).fill_null(False))
+        return [_taken(whole(self._stats[column]), places) for column in ("event_id", *columns)]
 
-    def with_number(self, name: str) -> tuple[pa.Array, pa.Array]:
+    @cached_property
+    def _stat_codes(self) -> dict[str, pa.Scalar]:
+        codes = pc.unique(self._stat_names.indices).drop_null()
+        return dict(zip(self._stat_names.dictionary.take(codes).to_pylist(), codes, strict=True))
+
+    def _by_event(self, owners: pa.Array, values: pa.Array) -> pa.Array:
+        return values if owners.equals(self.rows) else look_up(self.rows, owners, values)
+
+    def with_any_stat(self, names: Iterable[Stat]) -> pa.Array:
+        owners = [self._stat(name)[0] for name in names if name in self._stat_codes]
+        return pc.is_in(self.rows, pa.concat_arrays(owners)) if owners else pa.repeat(False, len(self))
+
+    def with_number(self, name: Stat) -> tuple[pa.Array, pa.Array]:
         """Return the events that have a stat, and its value: modulo 2^64, since its signedness varies; of a text,
         its last number."""
         owners, signed, unsigned, *texts = self._stat(name, "int64_value", "uint64_value", "str_value", "ref_name")
         return owners, pc.coalesce(signed, unsigned.view(pa.int64()), *map(last_numbers, texts))
 
-    def number(self, name: str) -> pa.Array:
+    def number(self, name: Stat) -> pa.Array:
         if name not in self._numbers:
             owners, values = self.with_number(name)
-            self._numbers[name] = look_up(self.rows, owners, values) if len(owners) else self._no_numbers
+            self._numbers[name] = self._by_event(owners, values) if len(owners) else self._no_numbers
         return self._numbers[name]
 
-    def text(self, name: str) -> pa.Array:
+    def text(self, name: Stat) -> pa.Array:
         """Return a stat as a dictionary array."""
         owners, *texts = self._stat(name, "str_value", "ref_name")
-        return look_up(self.rows, owners, pc.coalesce(*(t.dictionary_decode() for t in texts)).dictionary_encode())
+        if not len(owners):
+            return self._no_texts
+        literal, referred = map(used_text, texts)
+        return self._by_event(owners, choose_text(literal.is_valid(), literal, referred))
 
     @cached_property
     def xla_ops(self) -> pa.Array:
@@ -120,6 +145,21 @@ class Events:
         return pc.and_not(self.on_device_line("^(XLA|Sparse Core) Modules$"), on_gpu)
 
     @cached_property
+    def is_host_marker(self) -> pa.Array:
+        return pc.and_(self.on_host, self.number("step_num").is_valid())
+
+    @cached_property
+    def is_device_marker(self) -> pa.Array:
+        is_numbered = pc.and_(self.on_device, self.number("step_num").is_valid())
+        return pc.or_(self.on_device_line("^(Sparse Core )?Steps$"), is_numbered)
+
+    @cached_property
+    def launches(self) -> pa.Array:
+        """Of a kernel, the host's call."""
+        correlations = self.number("correlation_id")
+        return look_up(only(self.on_device, correlations), only(self.on_host, correlations), self.rows)
+
+    @cached_property
     def is_launch(self) -> pa.Array:
         return pc.and_(self.on_host, self.number("correlation_id").is_valid())
 
@@ -129,7 +169,7 @@ class Events:
 
     @cached_property
     def is_op(self) -> pa.Array:
-        host_op = pc.and_(self.on_host, self.named(_TENSORFLOW_OP))
+        host_op = pc.and_(self.on_host, self.named(Sort.TENSORFLOW_OP))
         return any_of(self.is_kernel, self.is_core_op, self.is_cpu_xla_op, host_op)
 
     @cached_property
@@ -138,14 +178,14 @@ class Events:
         epoch = max((stat["int64_value"] or stat["uint64_value"] or 0 for stat in stats), default=0)
         recorded = self.column("line_timestamp_ns")
         from_epoch = pc.add(recorded, epoch if 0 <= epoch <= _LATEST_EPOCH_NS else 0)
-        from_1970 = only(_within(recorded, 0, _LATEST_NS), recorded)
-        return pc.if_else(_within(recorded, -_LONGEST_NS, _LONGEST_NS), from_epoch, from_1970)
+        from_1970 = only(within(recorded, 0, _LATEST_NS), recorded)
+        return pc.if_else(within(recorded, -_LONGEST_NS, _LONGEST_NS), from_epoch, from_1970)
 
     def _times(self, offsets_ps: pa.Array, lengths_ps: pa.Array) -> tuple[pa.Array, pa.Array]:
         """In nanoseconds, as queries/staging/xspace/_events.sql has them. Picoseconds since 1970 overflow."""
         whole = pc.divide(offsets_ps, 1000)
         starts, rest = pc.add(self._line_starts, whole), pc.subtract(offsets_ps, pc.multiply(whole, 1000))
-        lengths = pc.divide(pc.add(rest, only(_within(lengths_ps, 0, _LONGEST_PS), lengths_ps)), 1000)
+        lengths = pc.divide(pc.add(rest, only(within(lengths_ps, 0, _LONGEST_PS), lengths_ps)), 1000)
         return starts, pc.add(starts, lengths)
 
     @cached_property
@@ -154,15 +194,21 @@ class Events:
         return self._times(self.column("offset_ps"), self.column("duration_ps"))
 
     @cached_property
-    def exact_times(self) -> tuple[pa.Array, pa.Array]:
-        """Starts and ends by a TPU's own clock, where that is recorded."""
+    def device_clock(self) -> tuple[pa.Array, pa.Array]:
+        """Offsets and lengths by a TPU's own clock, where both are recorded."""
         offsets, lengths = self.number("device_offset_ps"), self.number("device_duration_ps")
+        if offsets.is_valid().equals(lengths.is_valid()):
+            return offsets, lengths
+        return only(lengths.is_valid(), offsets), only(offsets.is_valid(), lengths)
+
+    @cached_property
+    def exact_times(self) -> tuple[pa.Array, pa.Array]:
+        """Starts and ends by that clock, or else by the host's."""
+        offsets, lengths = self.device_clock
         if offsets.null_count == len(self):
             return self.times
-        has_both = pc.and_(offsets.is_valid(), lengths.is_valid())
         return self._times(
-            pc.if_else(has_both, offsets, self.column("offset_ps")),
-            pc.if_else(has_both, lengths, self.column("duration_ps")),
+            pc.coalesce(offsets, self.column("offset_ps")), pc.coalesce(lengths, self.column("duration_ps"))
         )
 
     @cached_property
@@ -172,12 +218,27 @@ class Events:
     @cached_property
     def has_place(self) -> pa.Array:
         """Whether it lies somewhere on its line, as an aggregated event does not."""
-        return pc.and_(self.times[1].is_valid(), _within(self.column("offset_ps"), -(2**63), 2**63 - 1 - _LONGEST_PS))
+        return pc.and_(self.times[1].is_valid(), within(self.column("offset_ps"), -(2**63), 2**63 - 1 - _LONGEST_PS))
 
     @cached_property
     def nesting(self) -> Nesting:
         lengths = pc.if_else(self.has_place, self.column("duration_ps"), -1)
         return nest(self.line_keys, self.column("offset_ps").fill_null(0), lengths)
+
+    @cached_property
+    def counts(self) -> pa.Array:
+        """How many events each stands for. Sums must go by this and the next two, since a sample differs in them."""
+        return pa.repeat(1, len(self))
+
+    @cached_property
+    def summed_ps(self) -> pa.Array:
+        return self.column("duration_ps").cast(pa.float64(), safe=False)
+
+    def summed_ns(self, lengths: pa.Array) -> pa.Array:
+        return lengths.cast(pa.float64(), safe=False)
+
+    def count(self, wanted: pa.Array) -> int:
+        return int(pc.sum(self.counts.filter(wanted), min_count=0).as_py())
 
     def nearest(self, wanted: pa.Array) -> pa.Array:
         """Return the innermost wanted event of its line that each event starts in, other than itself."""

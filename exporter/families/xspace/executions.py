@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from exporter.families.xspace.events import Events
 from exporter.families.xspace.lookup import Span, all_of, by_time, has_any, look_up, mapped, only, rows_where
+from exporter.families.xspace.vocabulary import Name
 
 _GPU_MODULE = ":XLA GPU module"
 _NO_RUN_ID = -1  # as TensorFlow gives it
@@ -19,30 +20,26 @@ _NO_RUN_ID = -1  # as TensorFlow gives it
 class Executions:
     ids: pa.Array  # of an op, one event that stands for its execution
     modules: pa.Array  # of a TPU's event, or a launch on a line of its own, the event of the program that it ran in
-    launches: pa.Array  # of a kernel, the host's call
     calls: pa.Array  # of an XLA op on the CPU, the host's call
     lacks_call: pa.Array  # such an op that was dispatched before the profile began
 
 
 def find_executions(events: Events) -> Executions:
-    correlations = events.number("correlation_id")
-    launches = look_up(only(events.on_device, correlations), only(events.on_host, correlations), events.rows)
     on_tpu = only(pc.invert(events.is_module), events.in_spans_of_plane(events.is_module))
     around_launch, by_launch_time = _gpu_modules(events)
     on_cpu, calls, lacks_call = _cpu_executions(events)
     ids = pc.coalesce(
         only(events.is_module, events.rows),
         only(events.is_core_op, on_tpu),
-        pc.coalesce(around_launch, by_launch_time).take(launches),
+        pc.coalesce(around_launch, by_launch_time).take(events.launches),
         on_cpu,
     )
-    return Executions(ids, pc.coalesce(on_tpu, by_launch_time), launches, calls, lacks_call)
+    return Executions(ids, pc.coalesce(on_tpu, by_launch_time), calls, lacks_call)
 
 
 def _gpu_modules(events: Events) -> tuple[pa.Array, pa.Array]:
     """Return the program around each launch; and for ROCm, which lists launches apart, the one running then."""
-    is_named = events.named(f"{_GPU_MODULE}$")
-    is_program = pc.and_(events.on_host, pc.or_(is_named, events.named("^GpuExecutable::ExecuteThunks")))
+    is_program = pc.and_(events.on_host, events.named(Name.GPU_PROGRAM))
     around = only(events.is_launch, events.nearest(is_program))
     is_apart = all_of(events.is_launch, around.is_null(), events.modules.is_valid())
     if not has_any(is_program) or not has_any(is_apart):
@@ -95,7 +92,7 @@ def _cpu_executions(events: Events) -> tuple[pa.Array, pa.Array, pa.Array]:
 def _calls_of(events: Events, runs: list[tuple[int, int, str, int]]) -> tuple[dict[int, int], list[int]]:
     """Return the call of each execution, and the executions whose call the profile lacks."""
     has_run_id = all_of(
-        events.named(r"::Execute \(.*\)$"), events.named("LoadedExecutable"), events.number("run_id").is_valid()
+        events.named(Name.NAMED_EXECUTION), events.named(Name.EXECUTABLE), events.number("run_id").is_valid()
     )
     by_run_id = {
         (name.partition(" (")[2][:-1], run_id): row
@@ -103,8 +100,8 @@ def _calls_of(events: Events, runs: list[tuple[int, int, str, int]]) -> tuple[di
     }
     with_run_ids = {module for module, _ in by_run_id}
     unnumbered: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    callers = events.names.take(events.nearest(events.named(r"^PjitFunction\(")))
-    is_call = all_of(events.named("::ExecuteHelperOnSingleDevice$"), callers.is_valid(), events.has_place)
+    callers = events.names.take(events.nearest(events.named(Name.JAX_CALL)))
+    is_call = all_of(events.named(Name.CPU_EXECUTION), callers.is_valid(), events.has_place)
     for start, row, caller in sorted(rows_where(is_call, events.times[0], events.rows, callers)):
         unnumbered[function_key(caller.removeprefix("PjitFunction"))].append((start, row))
 

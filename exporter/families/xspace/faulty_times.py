@@ -3,27 +3,40 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.families.xspace.events import Events
+from exporter.families.xspace.events import Events, within
 from exporter.families.xspace.lookup import all_of, has_any
 from exporter.tables.arrays import spread
 
 OTHER_CLOCK, LATE_END, BAD_LENGTH = FAULTS = "other_clock", "late_end", "bad_length"
 
 DAY_NS = 86_400 * 10**9
-_LONGEST_OVERLAP_NS = 1_000_000  # neighbours on a stream overlap by microseconds at most
+LONGEST_OVERLAP_NS = 1_000_000  # neighbours on a stream overlap by microseconds at most
 
 
 def find_faults(events: Events) -> pa.Array:
     """Return what is wrong with each event's time, or NULL."""
     starts, ends = events.exact_times
-    on_host = starts.filter(events.on_host).drop_null()
-    typical = pc.quantile(on_host if len(on_host) else starts, interpolation="lower")[0].as_py() or 0
-    is_near = all_of(pc.greater(starts, typical - DAY_NS), pc.less(starts, typical + DAY_NS))
+    hours = in_hours(starts)
+    typical = _median(hours, events.counts, all_of(events.on_host, hours.is_valid()))
+    is_near = within(hours, typical - 24, typical + 24)
     is_timed = events.column("offset_ps").is_valid()
     is_faulty = pc.make_struct(
         pc.and_not(is_timed, is_near), _ends_late(events, is_near), pc.and_(is_timed, ends.is_null())
     )
     return spread(FAULTS, pc.case_when(is_faulty, *(pa.scalar(n, pa.int8()) for n in range(len(FAULTS)))))
+
+
+def in_hours(times: pa.Array) -> pa.Array:
+    return pc.divide(times, DAY_NS // 24)
+
+
+def _median(hours: pa.Array, counts: pa.Array, preferred: pa.Array) -> int:
+    table = pa.table({"hour": hours, "count": counts}).filter(preferred if has_any(preferred) else hours.is_valid())
+    totals = table.group_by("hour", use_threads=False).aggregate([("count", "sum")]).sort_by("hour")
+    so_far = pc.cumulative_sum(totals["count_sum"])
+    if not totals.num_rows:
+        return 0
+    return int(totals["hour"][pc.index(pc.greater_equal(so_far, (so_far[-1].as_py() + 1) // 2), True).as_py()].as_py())
 
 
 def _ends_late(events: Events, is_near: pa.Array) -> pa.Array:
@@ -38,7 +51,7 @@ def _ends_late(events: Events, is_near: pa.Array) -> pa.Array:
     this, following = kernels[:-1], kernels[1:]
     is_late = all_of(
         pc.equal(this["line"], following["line"]),
-        pc.greater(pc.subtract(this["end"], following["end"]), _LONGEST_OVERLAP_NS),
+        pc.greater(pc.subtract(this["end"], following["end"]), LONGEST_OVERLAP_NS),
         pc.not_equal(this["launch"], following["launch"]).fill_null(True),
     )
     return pc.is_in(events.rows, this["row"].filter(is_late).combine_chunks())

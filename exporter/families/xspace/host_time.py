@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -14,15 +15,9 @@ from exporter.families.xspace.executions import function_key
 from exporter.families.xspace.input_stages import Stage
 from exporter.families.xspace.links import Links
 from exporter.families.xspace.lookup import Span, all_of, any_of, by_time, follow, has_any, look_up, only, rows_where
+from exporter.families.xspace.vocabulary import Name, Sort
 from exporter.tables import declarations
 from exporter.tables.arrays import assemble, choose_text, constant, map_text, spread, used_text
-
-XLA_COMPILER = r"^\w+Compiler::(Compile\w*|RunBackend|RunHloPasses)$"  # also in queries/staging/xspace/_xspace_work.sql
-_COMPILING = (
-    r"^(backend_compile(_and_load)?|lower_sharding_computation|trace_to_jaxpr_dynamic|\$\S+ trace_to_jaxpr(_dynamic)?"
-    rf"|PJRT_Client_Compile|\w+Client::Compile\w*)$|{XLA_COMPILER}"
-)
-_NEXT_ELEMENT = r"^\$\S+ __next__$"
 
 
 def host_spans(
@@ -36,13 +31,13 @@ def host_spans(
     """Return event_id, cause and name."""
     is_timed = all_of(events.on_host, events.has_place, pc.less(*events.times))
     is_function = pc.and_not(events.function_calls.is_valid(), links.for_input)
-    is_dispatch = pc.and_(is_timed, pc.or_(is_function, events.named(r"^PjitFunction\(")))
+    is_dispatch = pc.and_(is_timed, pc.or_(is_function, events.named(Name.JAX_CALL)))
     compiles = pc.and_(is_timed, _compiles(events, is_dispatch))
     is_main = _dispatches_main_program(events, links, is_dispatch)
     calls = pc.and_not(_calls_of_the_loop(events, is_timed, pc.and_(is_marker, events.on_host), is_main), compiles)
 
     # A JAX loop reads its batches from a Python iterator.
-    is_next = all_of(is_timed, events.named(_NEXT_ELEMENT), events.nearest(compiles).is_null())
+    is_next = all_of(is_timed, events.named(Name.NEXT_ELEMENT), events.nearest(compiles).is_null())
     in_loop = any_of(calls, calls.take(events.nearest(calls)))
     fetches = all_of(is_next, in_loop, events.nearest(is_next).is_null())
     fetches = pc.and_not(fetches, pc.is_in(events.rows, events.nearest(fetches).filter(waits)))  # those know the stage
@@ -55,10 +50,14 @@ def host_spans(
     names = choose_text(
         waits.take(rows),
         look_up(rows, wait_rows, pa.array(limiting, pa.string()).dictionary_encode()),
-        map_text(used_text(events.names.take(rows)), _readable),
+        span_names(events, rows),
     )
     causes = spread(("compile", "input", "unknown", "host"), found.take(rows))
     return pa.table({"event_id": rows, "cause": causes, "name": names})
+
+
+def span_names(events: Events, rows: pa.Array) -> pa.Array:
+    return map_text(used_text(events.names.take(rows)), _readable)
 
 
 def span_rows(events: Events, spans: pa.Table, steps: pa.Array, space: dict[str, Any]) -> pa.Table:
@@ -78,13 +77,12 @@ def span_rows(events: Events, spans: pa.Table, steps: pa.Array, space: dict[str,
 
 def unrecorded_ops(events: Events) -> pa.Array:
     """Tell TensorFlow's eager calls, if they take a fifth of a CPU's profile and mostly have no op event."""
-    is_eager = all_of(events.named("^EagerLocalExecute: [A-Z]"), events.has_place)
-    is_eager = pc.and_not(is_eager, events.named("Iterator|Dataset"))
+    is_eager = all_of(events.named(Name.EAGER_OP), events.has_place)
+    is_eager = pc.and_not(is_eager, events.named(Sort.ABOUT_DATA))
     if not has_any(is_eager) or has_any(events.on_device):
         return pa.repeat(False, len(events))
-    lengths = events.column("duration_ps").cast(pa.float64(), safe=False)
-    is_op = pc.and_not(events.is_op, events.named("^Iterator"))
-    eager_ns, op_ns = ((pc.sum(lengths.filter(wanted)).as_py() or 0) / 1000 for wanted in (is_eager, is_op))
+    is_op = pc.and_not(events.is_op, events.named(Name.ITERATOR))
+    eager_ns, op_ns = ((pc.sum(events.summed_ps.filter(wanted)).as_py() or 0) / 1000 for wanted in (is_eager, is_op))
     span_ns = pc.max(events.times[1]).as_py() - pc.min(events.times[0]).as_py()
     return pc.and_(is_eager, eager_ns > max(span_ns / 5, 2 * op_ns))
 
@@ -92,10 +90,11 @@ def unrecorded_ops(events: Events) -> pa.Array:
 def _reads_ahead(events: Events, is_of_loop: pa.Array) -> pa.Array:
     """Tell the eager calls of other threads than the loop's. They fetch batches for later, and hold no step up."""
     loop_lines = pc.unique(events.line_keys.filter(is_of_loop))
-    is_call = pc.and_not(events.named("^EagerExecute"), pc.is_in(events.line_keys, loop_lines))
+    is_call = pc.and_not(events.named(Name.EAGER_CALL), pc.is_in(events.line_keys, loop_lines))
     return events.nearest(pc.and_(is_call, len(loop_lines) > 0)).is_valid()
 
 
+@lru_cache(maxsize=2**14)
 def _readable(name: str) -> str:
     if match := re.fullmatch(r"\$(.+:\d+) (\S+)", name):
         return f"{match[2]} ({match[1]})"
@@ -108,7 +107,7 @@ def _readable(name: str) -> str:
 
 def _compiles(events: Events, is_dispatch: pa.Array) -> pa.Array:
     """Tell the outermost call of each function that traced or compiled. Tracing may have no event of its own."""
-    is_sign = any_of(events.named(_COMPILING), matches(events.function_calls, "^traced"))
+    is_sign = any_of(events.named(Name.COMPILING), matches(events.function_calls, "^traced"))
     if not has_any(is_sign):
         return is_sign
     outermost = follow(pc.coalesce(events.nearest(pc.or_(is_sign, is_dispatch)), events.rows))[0]
@@ -121,13 +120,12 @@ def _dispatches_main_program(events: Events, links: Links, is_dispatch: pa.Array
     if len(functions.dictionary) <= 1:
         return is_dispatch
     totals: Counter[str] = Counter()
-    lengths = events.column("duration_ps").cast(pa.float64(), safe=False)
     for wanted, names in (
         (events.is_op, events.modules),
         (events.is_op, events.names.take(links.functions)),
         (events.is_module, events.names),
     ):
-        table = pa.table({"name": names.indices, "length": lengths}).filter(wanted).drop_null()
+        table = pa.table({"name": names.indices, "length": events.summed_ps}).filter(wanted).drop_null()
         for row in table.group_by("name", use_threads=False).aggregate([("length", "sum")]).to_pylist():
             totals[function_key(re.sub(r"\(\d+\)$", "", names.dictionary[row["name"]].as_py()))] += row["length_sum"]
     main = max(functions.dictionary.to_pylist(), key=lambda function: (totals[function], function))

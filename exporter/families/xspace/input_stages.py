@@ -11,13 +11,11 @@ import pyarrow.compute as pc
 
 from exporter.families.xspace.events import Events, matches
 from exporter.families.xspace.lookup import Span, all_of, any_of, has_any, only, rows_where
+from exporter.families.xspace.vocabulary import Name
 from exporter.tables.arrays import from_rows
 
-_WAIT = r"^IteratorGetNext\w*Op::DoCompute|:(MultiDevice)?IteratorGetNext(Sync|AsOptional)?$"
-_ROOT = r"^Iterator::[^:]*$"
 _WRAPPERS = ("Iterator::Root", "Iterator::Model")
 _NUMBERED_COPY = re.compile(r"(Interleave(?:V\d+)?|FlatMap)\[\d+\]")  # these make their input anew for each element
-_TO_DEVICE = "Generator"  # the stage through which a device's pipeline reads the host's
 
 
 class Stage(NamedTuple):
@@ -32,10 +30,11 @@ class Stage(NamedTuple):
 def input_waits(events: Events) -> pa.Array:
     """Tell the events in which the program waits for an element. A pipeline's own threads wait on its behalf."""
     for_pipeline = pc.and_not(matches(events.lines, "^tf_data_"), matches(events.lines, "^tf_data_iterator_get"))
-    waits = all_of(events.on_host, events.has_place, events.named(f"{_WAIT}|{_ROOT}"), pc.invert(for_pipeline))
+    is_named = pc.or_(events.named(Name.WAIT_FOR_INPUT), events.named(Name.ROOT_STAGE))
+    waits = all_of(events.on_host, events.has_place, is_named, pc.invert(for_pipeline))
     if not has_any(waits):
         return waits
-    holders = any_of(waits, events.named("^Iterator::|:MultiDeviceIteratorGetNextFromShard$"))
+    holders = any_of(waits, events.named(Name.STAGE), events.named(Name.FROM_SHARD))
     return pc.and_(waits, events.nearest(holders).is_null())
 
 
@@ -103,14 +102,14 @@ class _Pipeline:
     """Which iterator events made the element that another one gave out."""
 
     def __init__(self, events: Events, waits: pa.Array) -> None:
-        is_stage = all_of(events.named("^Iterator::"), events.has_place)
-        is_produce = events.named(r"^\w+Produce$")
+        is_stage = all_of(events.named(Name.STAGE), events.has_place)
+        is_produce = events.named(Name.PRODUCE)
         holders = events.nearest(any_of(waits, is_stage, is_produce))
         element_ids = events.number("element_id")
         elements = only(is_produce, element_ids).take(holders)
 
         consumers: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
-        is_consume = all_of(events.named(r"^\w+Consume$"), is_stage.take(holders))
+        is_consume = all_of(events.named(Name.CONSUME), is_stage.take(holders))
         stage_ids = events.number("id").take(holders)
         for stage_id, element, end, row in rows_where(
             is_consume, stage_ids, element_ids, events.times[1].take(holders), holders
@@ -138,8 +137,8 @@ class _Pipeline:
         busy = {stage_id: _without_overlap(spans, -(2**63), 2**63) for stage_id, spans in produced.items()}
         self._busy_threads = {row: busy.get(stage, []) for (stage, _), found in consumers.items() for _, row in found}
 
-        self._to_device = {row for (row,) in rows_where(events.named(f"::{_TO_DEVICE}$"), events.rows)}
-        is_apart = all_of(events.named(_ROOT), holders.is_null(), pc.invert(waits))
+        self._to_device = {row for (row,) in rows_where(events.named(Name.STAGE_TO_DEVICE), events.rows)}
+        is_apart = all_of(events.named(Name.ROOT_STAGE), holders.is_null(), pc.invert(waits))
         self._host_roots = _without_overlap(list(events.spans(is_apart, events.rows)), -(2**63), 2**63)
 
     def inputs(self, start: int, end: int, row: int) -> list[Span]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from exporter.families.xspace.events import Events, matches
 from exporter.families.xspace.executions import Executions
 from exporter.families.xspace.lookup import all_of, any_of, follow, has_any, look_up, mapped, only, rows_where
+from exporter.families.xspace.vocabulary import Name, Stat
 
 _THREAD_POOL = 15  # a type of link. It says which work woke a thread, not whose work the thread then did
 _RUN_ID_BITS = 2**27 - 1  # what a TPU keeps of the host's run_id
@@ -25,8 +26,9 @@ class Links:
     functions: pa.Array  # the outermost tf.function call on the way back
 
 
-def trace_back(events: Events, executions: Executions, is_marker: pa.Array) -> Links:
-    producers, launches = _producers(events), executions.launches
+def trace_back(events: Events, executions: Executions) -> Links:
+    is_marker = events.is_host_marker
+    producers, launches = _producers(events), events.launches
     enqueued = pc.coalesce(only(events.is_module, producers), _enqueued_by_run_id(events))
     linked = pc.coalesce(producers, enqueued, launches, executions.calls)
     is_orphan = any_of(
@@ -57,7 +59,7 @@ def _unmatched(should_match: pa.Array, found: pa.Array) -> pa.Array:
 def _producers(events: Events) -> pa.Array:
     """Ids may be used again, so take the latest producer that began before the consumer."""
 
-    def side(kind: str, number: str, is_producer: bool) -> pa.Table:
+    def side(kind: Stat, number: Stat, is_producer: bool) -> pa.Table:
         rows, kinds = events.with_number(kind)
         is_link = pc.not_equal(kinds, _THREAD_POOL)
         rows, kinds = rows.filter(is_link), kinds.filter(is_link)
@@ -90,7 +92,7 @@ def _enqueued_by_run_id(events: Events) -> pa.Array:
         events.number("queue_id").fill_null(0),
         events.number("core_type").fill_null(0),
     )
-    is_call = all_of(events.on_host, events.named("^DoEnqueueProgram"), keys[0].is_valid())
+    is_call = all_of(events.on_host, events.named(Name.TPU_ENQUEUE), keys[0].is_valid())
     calls = {tuple(key): row for row, *key in rows_where(is_call, events.rows, events.number("device_ordinal"), *keys)}
     found = {}
     for row, plane, *key in rows_where(events.is_module, events.rows, events.column("plane"), *keys):
@@ -102,10 +104,10 @@ def _enqueued_by_run_id(events: Events) -> pa.Array:
 
 def _runs_tf_data(events: Events) -> pa.Array:
     """A function that tf.data calls may name no producer, but its executor repeats its id."""
-    is_own = events.named(r"^(Iterator::|InstantiatedCapturedFunction::|IteratorGetNext\w*Op::DoCompute)")
-    is_call = events.named("^InstantiatedCapturedFunction::")
+    is_own = events.named(Name.TF_DATA)
+    is_call = events.named(Name.TF_DATA_FUNCTION)
     if not has_any(is_call):
         return is_own
     ids = events.number("id")
-    is_its_executor = all_of(events.named("^ExecutorState::Process$"), pc.is_in(ids, ids.filter(is_call).drop_null()))
+    is_its_executor = all_of(events.named(Name.EXECUTOR), pc.is_in(ids, ids.filter(is_call).drop_null()))
     return pc.or_(is_own, is_its_executor)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from exporter.families.xspace.nesting import rank
+
 _MOST_DOUBLINGS = 32  # enough for any chain of rows; only a cycle goes on longer
 
 
@@ -80,15 +82,10 @@ def by_time(times: pa.Array, spans: Iterable[Span]) -> pa.Array:
         while open_spans and open_spans[-1].end <= edge:
             open_spans.pop()
         owners.append(open_spans[-1].value if open_spans else None)
-    return pa.array(owners, pa.int32()).take(_bisect(times, edges))
+    found = only(times.is_valid(), edges_before(times, pa.array(edges[1:], pa.int64())))
+    return pa.array(owners, pa.int32()).take(found)
 
 
-def _bisect(values: pa.Array, edges: list[int]) -> pa.Array:
-    """Return the position of the last edge at or below each value: a binary search, all at once."""
-    rounds = (len(edges) - 1).bit_length()
-    padded = pa.array(edges + [edges[-1]] * (2**rounds - len(edges)), pa.int64())
-    found = pa.repeat(pa.scalar(0, pa.int32()), len(values))
-    for power in reversed(range(rounds)):
-        further = pc.add(found, pa.scalar(2**power, pa.int32()))
-        found = pc.if_else(pc.less_equal(padded.take(further), values), further, found)
-    return pc.min_element_wise(found, pa.scalar(len(edges) - 1, pa.int32()), skip_nulls=False)
+def edges_before(times: pa.Array, edges: pa.Array) -> pa.Array:
+    """Count the edges, which are in order, at or before each time."""
+    return rank(pa.repeat(0, len(times)), times.fill_null(0), pa.repeat(0, len(edges)), edges)

@@ -1,4 +1,4 @@
-/* How the events of each line of a profile nest. nesting.py has the same steps in Python. */
+/* How the events of each line of a profile nest, and where times fall. nesting.py has the same steps in Python. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdbool.h>
@@ -89,7 +89,53 @@ static PyObject *nest(PyObject *Py_UNUSED(module), PyObject *args) {
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+typedef struct {
+    const int64_t *groups, *times;
+} Moments;
+
+static inline bool is_after(Moments edges, size_t edge, int64_t group, int64_t time) {
+    return edges.groups[edge] != group ? edges.groups[edge] > group : edges.times[edge] > time;
+}
+
+/* Neighbours mostly have the same answer, so that is tried first. */
+static void count_edges(Moments moments, size_t count, Moments edges, size_t edge_count, int32_t *out) {
+    for (size_t i = 0, low = 0; i < count; out[i++] = (int32_t)low) {
+        const int64_t group = moments.groups[i], time = moments.times[i];
+        size_t high = edge_count;
+        if (low && is_after(edges, low - 1, group, time))
+            high = low, low = 0;
+        else if (low == high || is_after(edges, low, group, time))
+            continue;
+        while (low < high) {
+            const size_t middle = low + (high - low) / 2;
+            if (is_after(edges, middle, group, time))
+                high = middle;
+            else
+                low = middle + 1;
+        }
+    }
+}
+
+static PyObject *rank(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer groups, times, edge_groups, edge_times, out;
+    if (!PyArg_ParseTuple(args, "y*y*y*y*w*", &groups, &times, &edge_groups, &edge_times, &out)) return NULL;
+    const bool ok = times.len == groups.len && out.len == times.len / 8 * 4 && edge_times.len == edge_groups.len &&
+                    edge_times.len / 8 < INT32_MAX;
+    if (ok) {
+        Py_BEGIN_ALLOW_THREADS
+        count_edges((Moments){groups.buf, times.buf}, (size_t)times.len / 8,
+                    (Moments){edge_groups.buf, edge_times.buf}, (size_t)edge_times.len / 8, out.buf);
+        Py_END_ALLOW_THREADS
+    } else {
+        PyErr_SetString(PyExc_ValueError, "the buffers differ in length");
+    }
+    Py_buffer *buffers[] = {&groups, &times, &edge_groups, &edge_times, &out};
+    for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) PyBuffer_Release(buffers[i]);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMethodDef methods[] = {
+    {"rank", rank, METH_VARARGS, "Count the edges up to each moment; see _nesting.pyi."},
     {"nest", nest, METH_VARARGS, "Nest the events of each line; see _nesting.pyi."},
     {NULL, NULL, 0, NULL},
 };

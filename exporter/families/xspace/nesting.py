@@ -1,5 +1,6 @@
-"""How the events of each line nest: by nesting.c, or by its twin where that was not compiled."""
+"""How the events of each line nest, and where times fall: by nesting.c, or by its twins where that was not compiled."""
 
+from bisect import bisect_right
 from importlib.util import find_spec
 from itertools import groupby
 from typing import NamedTuple
@@ -26,7 +27,7 @@ def nest_in_c(*columns: pa.Array) -> Nesting:
 
     count, kinds = len(columns[0]), (pa.int32(), pa.int32(), pa.int64())
     outputs = [pa.allocate_buffer(count * kind.byte_width) for kind in kinds]
-    _nesting.nest(*(column.buffers()[1].slice(8 * column.offset, 8 * count) for column in columns), *outputs)
+    _nesting.nest(*map(_values, columns), *outputs)
     return Nesting(*(pa.Array.from_buffers(kind, count, [None, out]) for kind, out in zip(kinds, outputs, strict=True)))
 
 
@@ -51,3 +52,27 @@ def nest_in_python(*columns: pa.Array) -> Nesting:
             clock = until
             stack.append(row)
     return Nesting(pa.array(parents, pa.int32()), pa.array(depths, pa.int32()), pa.array(own, pa.int64()))
+
+
+def _values(numbers: pa.Array) -> pa.Buffer | bytes:
+    return numbers.buffers()[1].slice(8 * numbers.offset, 8 * len(numbers)) if len(numbers) else b""
+
+
+def rank(groups: pa.Array, times: pa.Array, edge_groups: pa.Array, edge_times: pa.Array) -> pa.Array:
+    """Count the edges at or before each moment. Both go by group, then time, and the edges are in that order."""
+    return (rank_in_c if _IS_COMPILED else rank_in_python)(groups, times, edge_groups, edge_times)
+
+
+def rank_in_c(*columns: pa.Array) -> pa.Array:
+    from exporter.families.xspace import _nesting
+
+    counts = pa.allocate_buffer(4 * len(columns[0]))
+    groups, times, edge_groups, edge_times = map(_values, columns)
+    _nesting.rank(groups, times, edge_groups, edge_times, counts)
+    return pa.Array.from_buffers(pa.int32(), len(columns[0]), [None, counts])
+
+
+def rank_in_python(*columns: pa.Array) -> pa.Array:
+    groups, times, *of_edges = (column.to_pylist() for column in columns)
+    edges = list(zip(*of_edges, strict=True))
+    return pa.array([bisect_right(edges, moment) for moment in zip(groups, times, strict=True)], pa.int32())

@@ -1,7 +1,6 @@
 """Reasons to distrust a profile, as rows of xplane_problems."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from exporter.families.xspace.events import Events, matches
 from exporter.families.xspace.faulty_times import BAD_LENGTH, LATE_END, OTHER_CLOCK
 from exporter.families.xspace.lookup import all_of, has_any, rows_where
 from exporter.families.xspace.steps import Steps
+from exporter.families.xspace.vocabulary import Name, Sort
 from exporter.families.xspace.windows import Timed, Window
 
 _LEAST_UNCLAIMED_SHARE = 0.01  # a few small ops run between the steps of any loop
@@ -38,7 +38,7 @@ def reported(errors: list[str], warnings: list[str]) -> Iterator[Problem]:
 
 def missing_kernels(events: Events, errors: list[str]) -> Iterator[Problem]:
     """The profiler blames its GPU tracer only if it has found a GPU."""
-    if has_any(pc.and_not(events.is_kernel, events.named("(?i)^mem(cpy|set)"))):
+    if has_any(pc.and_not(events.is_kernel, events.named(Sort.COPY))):
         return
     tracer_failed = any(re.search("cupti|roctracer|rocprofiler", text, re.IGNORECASE) for text in errors)
     has_ops = has_any(pc.and_not(pc.or_(events.is_op, events.is_launch), events.is_kernel))
@@ -60,7 +60,7 @@ def eager_ops(is_unrecorded: pa.Array) -> Iterator[Problem]:
 
 
 def lost_time(events: Events, timed: Timed) -> Iterator[Problem]:
-    is_lost = all_of(events.named("(?i)^trace buffers dropped"), timed.starts.is_valid(), timed.ends.is_valid())
+    is_lost = all_of(events.named(Name.LOST), timed.starts.is_valid(), timed.ends.is_valid())
     found = rows_where(is_lost, events.planes, events.column("plane"), *timed)
     for plane, name, start, end in found:
         lost = duration(end - start)
@@ -76,9 +76,10 @@ def lost_time(events: Events, timed: Timed) -> Iterator[Problem]:
 
 def impossible_times(events: Events, steps: Steps, faults: pa.Array) -> Iterator[Problem]:
     matters = all_of(faults.is_valid(), pc.or_(events.is_op, steps.is_marker))
-    for fault, count in Counter(faults.filter(matters).to_pylist()).items():
-        first = pc.index(all_of(matters, matches(faults, fault)), True).as_py()
-        what = counted(count, "kernel" if fault == LATE_END else "event")
+    for fault in pc.unique(faults.filter(matters)).to_pylist():
+        has_it = all_of(matters, matches(faults, fault))
+        first = pc.index(has_it, True).as_py()
+        what = counted(events.count(has_it), "kernel" if fault == LATE_END else "event")
         yield Problem("impossible_time", f"{what}, such as {events.names[first].as_py()}, {_FAULTS[fault]}")
 
 
@@ -91,13 +92,13 @@ def unclaimed_ops(events: Events, steps: Steps, timed: Timed, is_work: pa.Array)
                 "jax.profiler.StepTraceAnnotation or tf.profiler.experimental.Trace",
             )
         return
-    lengths = pc.subtract(timed.ends, timed.starts).cast(pa.float64(), safe=False)
-    outside = lengths.filter(pc.and_(is_work, steps.of_events.is_null()))
-    share = (pc.sum(outside).as_py() or 0) / (pc.sum(lengths.filter(is_work)).as_py() or 1)
+    lengths = events.summed_ns(pc.subtract(timed.ends, timed.starts))
+    is_outside = pc.and_(is_work, steps.of_events.is_null())
+    share = (pc.sum(lengths.filter(is_outside)).as_py() or 0) / (pc.sum(lengths.filter(is_work)).as_py() or 1)
     if share >= _LEAST_UNCLAIMED_SHARE:
         yield Problem(
             "unclaimed_ops",
-            f"no step claims {counted(len(outside), 'op')}, with {percent(share)} of all op time: "
+            f"no step claims {counted(events.count(is_outside), 'op')}, with {percent(share)} of all op time: "
             "that work was dispatched outside every step marker, or before the profile began",
         )
 

@@ -32,10 +32,6 @@ class _Register:
         return self.places.setdefault((number, self._seen[series, number]), len(self.places))
 
 
-def host_markers(events: Events) -> pa.Array:
-    return pc.and_(events.on_host, events.number("step_num").is_valid())
-
-
 def assign_steps(events: Events, links: Links) -> Steps:
     """Each rule fills in what the surer ones before it left open."""
     register, groups = _Register(), events.number("group_id")
@@ -44,8 +40,7 @@ def assign_steps(events: Events, links: Links) -> Steps:
     at_origin = pc.coalesce(marked, only(events.on_host, by_clock)).take(links.origins)
     steps = pc.coalesce(marked, _by_group(events, links, marked), only(pc.invert(links.is_orphan), at_origin))
 
-    on_steps_line = events.on_device_line("^(Sparse Core )?Steps$")
-    is_device_marker = pc.or_(on_steps_line, pc.and_(events.on_device, events.number("step_num").is_valid()))
+    is_device_marker = events.is_device_marker
     holders = events.in_spans_of_plane(is_device_marker)
     begins_on_device = events.on_device.take(links.origins)
     if has_any(pc.and_(events.on_device, steps.is_valid())):
@@ -81,7 +76,7 @@ def _number_host_markers(events: Events, register: _Register) -> pa.Array:
     latest: dict[int, tuple[int, int]] = {}
     steps = {}
     for start, end, row, number in sorted(
-        rows_where(host_markers(events), starts, ends, events.rows, events.number("step_num"))
+        rows_where(events.is_host_marker, starts, ends, events.rows, events.number("step_num"))
     ):
         reach, step = latest.get(number, (start, 0))
         steps[row] = step if start < reach else register.add("host", number)

@@ -10,16 +10,17 @@ from exporter.families.xspace.events import Events
 from exporter.families.xspace.faulty_times import DAY_NS
 from exporter.families.xspace.links import Links
 from exporter.families.xspace.lookup import all_of, has_any, look_up, only, rows_where
+from exporter.families.xspace.vocabulary import Name
 
 
 def awaited_ns(events: Events, links: Links) -> pa.Array:
     """Return how long each op went on after its own event, until the `end:` event that consumes it."""
     starts, ends = events.times
-    ops = only(events.named("^end: "), links.producers)
+    ops = only(events.named(Name.END_OF_OP), links.producers)
     is_late = all_of(events.is_cpu_xla_op.take(ops), pc.greater(starts, ends.take(ops)))
     if not has_any(is_late):
         return pa.nulls(len(events), pa.int64())
-    tasks = _starts_by_line(events, events.named("^ThreadpoolListener::StartRegion$"))
+    tasks = _starts_by_line(events, events.named(Name.POOL_TASK))
     other_ops = _starts_by_line(events, events.is_cpu_xla_op)
     waits = []
     for line, op_end, finish in rows_where(is_late, events.line_keys, ends.take(ops), starts):
@@ -41,4 +42,4 @@ def _starts_by_line(events: Events, wanted: pa.Array) -> dict[int, list[int]]:
 
 def waits_for_xla(events: Events) -> pa.Array:
     """A function that TensorFlow compiled is one op, which blocks while its XLA ops run on other threads."""
-    return all_of(events.on_host, events.named("^BlockUntilReady$"), pa.scalar(has_any(events.is_cpu_xla_op)))
+    return all_of(events.on_host, events.named(Name.WAIT_FOR_XLA), pa.scalar(has_any(events.is_cpu_xla_op)))

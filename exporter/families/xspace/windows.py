@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from exporter.families.xspace.events import Events
 from exporter.families.xspace.lookup import all_of
 from exporter.families.xspace.steps import Steps
+from exporter.families.xspace.vocabulary import Name
 
 Extent = tuple[int, int]  # start and end
 
@@ -56,7 +57,7 @@ def find_windows(events: Events, steps: Steps, timed: Timed, is_queued: pa.Array
         spans = {step: span for (step,), span in of_ops.items()} | spans
 
     periods = _periods(spans)
-    is_dispatch = pc.or_(events.is_launch, events.named("LoadedExecutable.*Execute|^DoEnqueueProgram"))
+    is_dispatch = pc.or_(events.is_launch, events.named(Name.DISPATCH))
     unknown = _cut_off(marked, work, set(pc.unique(of_events.filter(is_dispatch)).to_pylist()))
     return [
         Window(step, None, None, None)

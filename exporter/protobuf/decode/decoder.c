@@ -69,6 +69,7 @@ typedef struct {
     const LevelPlan *plan;
     size_t rows, capacity;
     size_t first_row; /* of the current message */
+    int32_t first_ordinal;
     int32_t *parents, *ordinals, *serials;
     uint32_t *present; /* which slots each row has; turned into validity bitmaps at the end */
     uint32_t wide, medium, narrow, text, in_oneof, hashed; /* sets of slots, by what a row needs done */
@@ -83,6 +84,21 @@ typedef struct {
     uint64_t values[MAX_SLOTS];
 } Row;
 
+/* Elements of one parent that an outline leaves out, to be decoded later as a part. See pieces.py. */
+typedef struct {
+    uint64_t parent, first_ordinal, count, start, end;
+} Run;
+
+typedef struct {
+    unsigned int level; /* whose elements are left out; 0 for none */
+    Py_ssize_t run_bytes;
+    const char *digests; /* of the runs, once their parts have been decoded */
+    Py_ssize_t digests_size;
+    const uint8_t *message;
+    Run *runs;
+    size_t count, capacity;
+} Outline;
+
 typedef struct {
     const Field *fields; /* the first stands for the root message */
     Level *levels;
@@ -90,6 +106,7 @@ typedef struct {
     bool counting; /* walk the message and store nothing */
     const char *error;
     const uint8_t *error_at;
+    Outline outline;
 } Decoder;
 
 static const char NO_MEMORY[] = "out of memory";
@@ -285,7 +302,8 @@ static bool close_row(Decoder *d, const Row *row, size_t parent, uint64_t *diges
     const LevelPlan *plan = level->plan;
     size_t n = level->rows;
     if (n == level->capacity && !reserve_rows(level, n * 2)) return fail(d, NO_MEMORY, at);
-    int32_t ordinal = n && level->parents[n - 1] == (int32_t)parent ? level->ordinals[n - 1] + 1 : 0;
+    const bool has_sibling = n && level->parents[n - 1] == (int32_t)parent;
+    const int32_t ordinal = has_sibling ? level->ordinals[n - 1] + 1 : level->first_ordinal;
     level->parents[n] = (int32_t)parent;
     level->ordinals[n] = ordinal;
     level->serials[n] = (int32_t)(n - level->first_row);
@@ -306,6 +324,27 @@ static bool close_row(Decoder *d, const Row *row, size_t parent, uint64_t *diges
     if (plan->is_hashed)
         *digest += mix(mix(sum ^ plan->salt) + (plan->is_map ? 0 : (uint64_t)ordinal));
     level->rows++;
+    return true;
+}
+
+/* Notes an element of `row` in the outline, in place of decoding it. */
+static bool leave_out(Decoder *d, Row *row, const uint8_t *at, const uint8_t *end) {
+    if (d->rows_left-- == 0) return fail(d, TOO_MANY_ROWS, at);
+    if (d->counting) return true;
+    Outline *o = &d->outline;
+    Run *run = o->count && o->runs[o->count - 1].parent == row->level->rows ? &o->runs[o->count - 1] : NULL;
+    if (!run || run->end - run->start >= (uint64_t)o->run_bytes) {
+        const uint64_t ordinal = run ? run->first_ordinal + run->count : 0;
+        uint64_t digest = 0;
+        if (o->count == o->capacity && !resize(&o->runs, (o->capacity = o->count * 2 + 16) * sizeof *run))
+            return fail(d, NO_MEMORY, at);
+        if (o->count < (size_t)o->digests_size / 8) memcpy(&digest, o->digests + 8 * o->count, 8);
+        row->children += digest;
+        run = &o->runs[o->count++];
+        *run = (Run){row->level->rows, ordinal, 0, (uint64_t)(at - o->message), 0};
+    }
+    run->count++;
+    run->end = (uint64_t)(end - o->message);
     return true;
 }
 
@@ -461,7 +500,10 @@ static bool parse(Decoder *d, const Field *message, Row *row, const uint8_t *p, 
             if (!store(d, row, field, narrow(type, value), at)) return false;
         } else if (wire == WIRE_LENGTH && (type >= STRING || field->level)) {
             if (!(p = read_length(p, end, &value))) return fail(d, CUT_SHORT, at);
-            if (!parse_delimited(d, field, row, p, p + value, depth)) return false;
+            if (field->level && field->level == d->outline.level
+                    ? !leave_out(d, row, at, p + value)
+                    : !parse_delimited(d, field, row, p, p + value, depth))
+                return false;
             p += value;
         } else if ((wire == WIRE_FIXED64 && type == FIXED64) ||
                    (wire == WIRE_FIXED32 && type == FIXED32)) {
@@ -501,6 +543,8 @@ static bool check_map_keys(Decoder *d, const Level *level, const uint8_t *at) {
 typedef struct {
     Py_buffer bytes;
     size_t most_rows;
+    int first_ordinal; /* of a part's elements; negative for a whole message */
+    int depth;         /* at which a part lies in its message */
     uint64_t digest;
     const char *error;
     Py_ssize_t error_offset;
@@ -511,9 +555,15 @@ static bool walk_message(Decoder *d, Message *message, size_t index, bool counti
     Row root;
     d->counting = counting;
     d->rows_left = message->most_rows;
+    d->outline.message = p;
+    const bool is_part = message->first_ordinal >= 0 && d->level_count > 1;
+    if (is_part) d->levels[1].first_ordinal = message->first_ordinal;
     open_row(&root, &d->levels[0]);
-    return parse(d, d->fields, &root, p, p + message->bytes.len, 0) &&
-           close_row(d, &root, index, &message->digest, p);
+    if (!parse(d, d->fields, &root, p, p + message->bytes.len, message->depth) ||
+        !close_row(d, &root, index, &message->digest, p))
+        return false;
+    if (is_part) message->digest = root.children;
+    return true;
 }
 
 /* A message that is refused leaves no rows behind. */
@@ -646,7 +696,9 @@ static PyObject *describe(PyObject *owner, const Decoder *d, const Message *mess
     for (const Message *m = messages; ok && m < messages + count; m++)
         ok = append(outcomes, Py_BuildValue("KznO", (unsigned long long)m->digest, m->error, m->error_offset,
                                             m->error == TOO_MANY_ROWS ? Py_True : Py_False));
-    if (ok) result = PyTuple_Pack(3, owner, levels, outcomes);
+    const char *runs = d->outline.count ? (const char *)d->outline.runs : "";
+    if (ok)
+        result = Py_BuildValue("OOOy#", owner, levels, outcomes, runs, (Py_ssize_t)(d->outline.count * sizeof(Run)));
     Py_XDECREF(levels);
     Py_XDECREF(outcomes);
     return result;
@@ -656,11 +708,13 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *fields, *plans;
     Py_ssize_t fields_size, plans_size, count_first_from;
     PyObject *inputs, *owner = NULL, *result = NULL;
-    if (!PyArg_ParseTuple(args, "y#y#O!n", &fields, &fields_size, &plans, &plans_size, &PyList_Type,
-                          &inputs, &count_first_from))
+    Outline o = {0};
+    if (!PyArg_ParseTuple(args, "y#y#O!n|Iny#", &fields, &fields_size, &plans, &plans_size, &PyList_Type,
+                          &inputs, &count_first_from, &o.level, &o.run_bytes, &o.digests, &o.digests_size))
         return NULL;
     size_t count = (size_t)PyList_Size(inputs), held = 0;
-    Decoder d = {.fields = (const Field *)fields, .level_count = (size_t)plans_size / sizeof(LevelPlan)};
+    Decoder d = {
+        .fields = (const Field *)fields, .level_count = (size_t)plans_size / sizeof(LevelPlan), .outline = o};
     Message *messages = calloc(count + 1, sizeof *messages);
     d.levels = calloc(d.level_count, sizeof *d.levels);
     if (!messages || !d.levels || !(owner = PyCapsule_New(d.levels, NULL, release_levels))) {
@@ -670,10 +724,12 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args) {
     }
     PyCapsule_SetContext(owner, (void *)d.level_count);
     for (Py_ssize_t most_rows; held < count; held++) {
-        if (!PyArg_ParseTuple(PyList_GetItem(inputs, (Py_ssize_t)held), "y*n",
-                              &messages[held].bytes, &most_rows))
+        Message *message = &messages[held];
+        message->first_ordinal = -1;
+        if (!PyArg_ParseTuple(PyList_GetItem(inputs, (Py_ssize_t)held), "y*n|ii", &message->bytes, &most_rows,
+                              &message->first_ordinal, &message->depth))
             break;
-        messages[held].most_rows = (size_t)most_rows;
+        message->most_rows = (size_t)most_rows;
     }
     if (held == count) {
         bool ok;
@@ -684,6 +740,7 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args) {
     }
     while (held) PyBuffer_Release(&messages[--held].bytes);
     free(messages);
+    free(d.outline.runs);
     Py_DECREF(owner);
     return result;
 }

@@ -11,25 +11,34 @@ from exporter.protobuf.decode.result import Decoded, Rows, too_many_rows
 
 
 def decode(plan: Plan, messages: Sequence[bytes | memoryview]) -> Decoded:
-    inputs = [(message, limits.most_rows(len(message))) for message in messages]
-    owner, described, outcomes = _decoder.decode(
+    inputs: list[_decoder.Input] = [(message, limits.most_rows(len(message))) for message in messages]
+    owner, levels, outcomes, _ = _decoder.decode(
         plan.packed_fields, plan.packed_levels, inputs, limits.COUNT_ROWS_FIRST_FROM_BYTES
     )
+    refusals = {
+        index: too_many_rows(len(messages[index]), inputs[index][1]) if is_too_long else fault_at(error, offset)
+        for index, (_, error, offset, is_too_long) in enumerate(outcomes)
+        if error
+    }
+    digests = [digest for digest, error, *_ in outcomes if not error]
+    return Decoded(wrap_levels(plan, owner, levels, len(messages)), digests, refusals)
+
+
+def fault_at(error: str, offset: int) -> str:
+    return f"{error}, {offset:,} bytes into the message"
+
+
+def wrap_levels(plan: Plan, owner: object, described: "list[_decoder.Level]", messages: int) -> dict[str, Rows]:
     levels: dict[str, Rows] = {}
     for level, (count, offsets, *positions, columns) in zip(plan.levels, described, strict=True):
         parents, ordinals, serials = (_numbers(owner, pa.int32(), count, address) for address in positions)
         arrays = {
             slot.path: _column(owner, slot, count, column) for slot, column in zip(level.slots, columns, strict=True)
         }
-        parent_rows = len(messages if level.parent is None else levels[level.parent])
+        parent_rows = messages if level.parent is None else len(levels[level.parent])
         bounds = _numbers(owner, pa.int32(), parent_rows + 1, offsets)
         levels[level.path] = Rows(level, bounds, parents, ordinals, serials, arrays)
-    refusals = {
-        index: too_many_rows(len(messages[index])) if is_too_long else f"{error}, {offset:,} bytes into the message"
-        for index, (_, error, offset, is_too_long) in enumerate(outcomes)
-        if error
-    }
-    return Decoded(levels, [digest for digest, error, *_ in outcomes if not error], refusals)
+    return levels
 
 
 def _numbers(owner: object, kind: pa.DataType, count: int, values: int, validity: int = 0) -> pa.Array:

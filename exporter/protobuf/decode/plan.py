@@ -112,13 +112,25 @@ class _Place(NamedTuple):
 
 
 class Plan:
-    """Only the `hashed` fields count in a digest, so that declaring another changes no digest."""
+    """Only the `hashed` fields count in a digest, so that declaring another changes no digest.
 
-    def __init__(self, root: str, hashed: HashedFields) -> None:
-        self.root, self._hashed = root, hashed
+    Given `only`, a path of repeated fields, it is the plan for that field alone, in the message that holds it.
+    """
+
+    def __init__(self, root: str, hashed: HashedFields, only: str | None = None) -> None:
+        self.root, self.hashed = root, hashed
         self.levels = [Level("", None, False, 0, None)]
         self.nodes: list[list[Field]] = []
-        self._add_node(descriptor(root), _Place(self.levels[0]))
+        message, place = descriptor(root), _Place(self.levels[0])
+        if only is None:
+            self._add_node(message, place)
+            return
+        *above, last = only.split(".")
+        for name in above:
+            holder = message.fields_by_name[name]
+            message, place = holder.message_type, place._replace(numbers=f"{place.numbers}.{holder.number}")
+        self.nodes.append([])
+        self.nodes[0].append(self._add_field(message.fields_by_name[last], place._replace(path=".".join(above))))
 
     def _add_node(self, message: Any, place: _Place) -> int:
         if message in place.within:
@@ -164,7 +176,7 @@ class Plan:
     def _is_hashed(self, proto: Any) -> bool:
         message = proto.containing_type
         name = message.full_name.removeprefix(f"{message.file.package}.")
-        return bool(message.GetOptions().map_entry) or proto.number in self._hashed.get(name, ())
+        return bool(message.GetOptions().map_entry) or proto.number in self.hashed.get(name, ())
 
     @cached_property
     def packed_fields(self) -> bytes:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from exporter.base import limits
 from exporter.protobuf.decode.plan import Level
 
 
@@ -30,6 +29,5 @@ class Decoded:
     refusals: dict[int, str]  # why, by position among all messages
 
 
-def too_many_rows(message_bytes: int) -> str:
-    most = limits.most_rows(message_bytes)
+def too_many_rows(message_bytes: int, most: int) -> str:
     return f"it holds more than {most:,} rows, the limit for a message of {message_bytes:,} bytes"

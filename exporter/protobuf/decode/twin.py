@@ -62,7 +62,7 @@ class _Walker:
             # Counted on the wire, since parsing would already claim the memory.
             with suppress(wire.WireError):
                 if any(islice(self._rows_on_wire(memoryview(data), 0), most - 1, None)):
-                    raise DecodeError(too_many_rows(len(data)))
+                    raise DecodeError(too_many_rows(len(data), most))
         message = _class_with_maps_as_lists(self.plan.root).FromString(bytes(data))
         values: list[Any] = [None] * len(self.plan.levels[0].slots)
         return self._close_row(0, index, 0, values, self._fill(message, 0, 0, values))

@@ -4,7 +4,8 @@ import hashlib
 import re
 import threading
 from collections import OrderedDict
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,9 +20,17 @@ _PROGRAM = r"\((\d{1,20})\)$"
 _MOST_REMEMBERED_BYTES = 64 * 2**20
 
 
-class Programs(NamedTuple):
+@dataclass
+class Programs:
     instructions: dict[int, pa.Table]  # by program id
     unreadable: list[str]
+
+    @cached_property
+    def opcodes(self) -> dict[int, dict[str, str]]:
+        return {
+            number: dict(zip(table["name"].to_pylist(), table["opcode"].to_pylist(), strict=True))
+            for number, table in self.instructions.items()
+        }
 
 
 class _Memory:
@@ -94,9 +103,6 @@ def opcodes(events: Events, programs: Programs) -> pa.Array:
     count = len(names.dictionary)
     pairs = pc.add(pc.multiply(numbers.indices.cast(pa.int64()), count), names.indices).dictionary_encode()
     ids, texts = [number % 2**64 for number in numbers.dictionary.to_pylist()], names.dictionary.to_pylist()
-    known = {
-        number: dict(zip(table["name"].to_pylist(), table["opcode"].to_pylist(), strict=True))
-        for number, table in programs.instructions.items()
-    }
+    known = programs.opcodes
     found = [known.get(ids[pair // count], {}).get(texts[pair % count]) for pair in pairs.dictionary.to_pylist()]
     return spread(found, pairs.indices)

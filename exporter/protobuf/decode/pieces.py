@@ -1,0 +1,132 @@
+"""Decode a large message a piece at a time, with the C decoder.
+
+Its outline is all but the elements of one repeated field, the bulk. A piece is a stretch of those elements. A digest is
+a sum over children, so the pieces' sums and the outline give the digest of the whole.
+"""
+
+import struct
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from exporter.base import limits
+from exporter.base.errors import DamagedInputError
+from exporter.protobuf.decode import _decoder
+from exporter.protobuf.decode.native import fault_at, wrap_levels
+from exporter.protobuf.decode.plan import Plan
+from exporter.protobuf.decode.result import Decoded, Rows, too_many_rows
+from exporter.protobuf.wire import Payload
+
+
+class _Run(NamedTuple):
+    """Elements of one parent. As in decoder.c."""
+
+    parent: int
+    first_ordinal: int
+    elements: int
+    start: int
+    end: int
+
+
+class Checked(NamedTuple):
+    rows: int
+    digests: list[int]  # of its runs
+
+
+class CutMessage:
+    """No piece has elements of two top-level parents. DamagedInputError tells why a message cannot be read."""
+
+    def __init__(self, plan: Plan, bulk: str, payload: Payload, piece_bytes: int) -> None:
+        self._plan, self._bulk, self._piece_bytes = plan, bulk, piece_bytes
+        self._payload, self._part_plan = memoryview(payload), Plan(plan.root, plan.hashed, only=bulk)
+        self._most_rows = limits.most_rows(len(payload), in_pieces=True)
+        self._levels, _, runs = self._outline([])
+        self._pieces = self._pack(runs)
+        self._first_serials = list(accumulate((sum(run.elements for run in p) for p in self._pieces), initial=0))
+        if sum(map(len, self._levels.values())) > limits.ROWS:
+            raise DamagedInputError(too_many_rows(len(payload), limits.ROWS))
+
+    def __len__(self) -> int:
+        return len(self._pieces)
+
+    def _outline(self, digests: list[int]) -> tuple[dict[str, Rows], int, list[_Run]]:
+        plan = self._plan
+        owner, levels, (outcome,), runs = _decoder.decode(
+            plan.packed_fields,
+            plan.packed_levels,
+            [(self._payload, self._most_rows)],
+            limits.COUNT_ROWS_FIRST_FROM_BYTES,
+            [level.path for level in plan.levels].index(self._bulk),
+            self._piece_bytes,
+            struct.pack(f"{len(digests)}Q", *digests),
+        )
+        digest = self._digest(outcome, 0)
+        return wrap_levels(plan, owner, levels, 1), digest, [*map(_Run._make, struct.iter_unpack("5Q", runs))]
+
+    def _digest(self, outcome: "_decoder.Outcome", start: int) -> int:
+        digest, error, offset, is_too_long = outcome
+        if is_too_long:
+            raise DamagedInputError(too_many_rows(len(self._payload), self._most_rows))
+        if error:
+            raise DamagedInputError(fault_at(error, start + offset))
+        return digest
+
+    def _pack(self, runs: list[_Run]) -> list[list[_Run]]:
+        tops = pa.array([run.parent for run in runs], pa.int32())
+        rows = self._levels[self._levels[self._bulk].level.parent or ""]
+        while rows.level.parent:
+            tops, rows = rows.parents.take(tops), self._levels[rows.level.parent]
+        pieces: list[list[_Run]] = []
+        last_top, size = -1, 0
+        for run, top in zip(runs, tops.to_pylist(), strict=True):
+            size += run.end - run.start
+            if top != last_top or size > 1.25 * self._piece_bytes:
+                pieces.append([])
+                last_top, size = top, run.end - run.start
+            pieces[-1].append(run)
+        return pieces
+
+    def _decode(self, index: int) -> tuple[dict[str, Rows], list[int]]:
+        plan, runs, depth = self._part_plan, self._pieces[index], self._bulk.count(".")
+        parts: list[_decoder.Input] = [
+            (self._payload[run.start : run.end], min(self._most_rows, limits.ROWS), run.first_ordinal, depth)
+            for run in runs
+        ]
+        # Only an element of its own size makes a part this long.
+        count_first_from = max(2 * self._piece_bytes, limits.COUNT_ROWS_FIRST_FROM_BYTES)
+        owner, levels, outcomes, _ = _decoder.decode(plan.packed_fields, plan.packed_levels, parts, count_first_from)
+        digests = [self._digest(outcome, run.start) for outcome, run in zip(outcomes, runs, strict=True)]
+        levels_below = wrap_levels(plan, owner, levels, len(parts))
+        del levels_below[""]
+        return levels_below, digests
+
+    def outline(self, each: Callable[[Callable[[int], Checked], Iterable[int]], list[Checked]]) -> Decoded:
+        """Check every piece, through `each`, and return the outline with the digest of the whole message."""
+
+        def check(index: int) -> Checked:
+            levels, digests = self._decode(index)
+            return Checked(sum(map(len, levels.values())), digests)
+
+        checked = each(check, range(len(self)))
+        if sum(map(len, self._levels.values())) + sum(piece.rows for piece in checked) > self._most_rows:
+            raise DamagedInputError(too_many_rows(len(self._payload), self._most_rows))
+        _, digest, _ = self._outline([digest for piece in checked for digest in piece.digests])
+        return Decoded(self._levels, [digest], {})
+
+    def piece(self, index: int) -> Decoded:
+        """Return the outline with one piece of the bulk. Below the bulk's own level, serials count from the piece."""
+        levels, _ = self._decode(index)
+        rows, parents = levels[self._bulk], pa.array([run.parent for run in self._pieces[index]], pa.int32())
+        firsts = pc.add(rows.offsets, pa.scalar(self._first_serials[index], pa.int32()))
+        levels[self._bulk] = replace(
+            self._levels[self._bulk],  # whose offsets give the parents no list
+            parents=parents.take(rows.parents),
+            ordinals=rows.ordinals,
+            serials=pc.add(rows.serials, firsts.take(rows.parents)),
+            columns=rows.columns,
+        )
+        return Decoded(self._levels | levels, [], {})
