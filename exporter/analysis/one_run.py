@@ -16,6 +16,7 @@ class RunViews:
     def __init__(self, lake: Lake, run: str, step: int | None = None) -> None:
         self.lake, self.run = lake, run
         self._snapshot = Snapshot(lake, run, step)
+        self._snapshot.bound_memory()
         self.whole_run = self._snapshot.members[0].run  # without a capture
         self._snapshot.db.execute("SET VARIABLE run = $1", [self.whole_run])  # for queries run on a whole lake too
 

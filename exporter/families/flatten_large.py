@@ -11,7 +11,7 @@ from exporter.base.errors import DamagedInputError
 from exporter.base.threads import map_all
 from exporter.families.definition import Family, Pieces
 from exporter.families.derived import blank_tables
-from exporter.families.flatten import Flattened, trace_ids_of, traces_table
+from exporter.families.flatten import Flattened, flatten, trace_ids_of, traces_table
 from exporter.families.message import Message
 from exporter.families.registry import FAMILIES
 from exporter.protobuf.decode import decoder_name
@@ -28,25 +28,31 @@ def is_large(message: Message) -> bool:
     return len(message.payload) > LARGE_BYTES and FAMILIES[message.family].bulk is not None and decoder_name() == "c"
 
 
+def flatten_batch(run: str, messages: list[Message], known: Container[int], threads: int) -> Flattened:
+    """A large message must be a batch by itself."""
+    return flatten_large(run, messages[0], known, threads) if is_large(messages[0]) else flatten(run, messages, known)
+
+
 def flatten_large(run: str, message: Message, known: Container[int], threads: int) -> Flattened:
     """Like `flatten`, but most rows are left to the result's `pieces`."""
-    result, family = Flattened(), FAMILIES[message.family]
+    family = FAMILIES[message.family]
     try:
-        _add(result, run, family, message, known, threads)
+        return _in_pieces(run, family, message, known, threads)
     except DamagedInputError as error:
-        result.refuse(family, message, str(error))
-    return result
+        (refused := Flattened()).refuse(family, message, str(error))
+        return refused
 
 
-def _add(result: Flattened, run: str, family: Family, message: Message, known: Container[int], threads: int) -> None:
+def _in_pieces(run: str, family: Family, message: Message, known: Container[int], threads: int) -> Flattened:
     from exporter.protobuf.decode.pieces import CutMessage  # late: it needs the C decoder
 
     cut = CutMessage(family.plan, family.bulk or "", message.payload, PIECE_BYTES)
+    if not len(cut):
+        return flatten(run, [message], known)
     outline = cut.outline(partial(map_all, threads=threads))
     (trace_id,) = trace_ids_of(run, family, [message], outline)
     if trace_id in known:
-        result.duplicates += 1
-        return
+        return Flattened(duplicates=1)
     remembered: dict[Hashable, Any] = {}
     declared, blank = declarations.tables_of(family.name), blank_tables(family)
 
@@ -71,9 +77,11 @@ def _add(result: Flattened, run: str, family: Family, message: Message, known: C
     def piece(index: int) -> dict[str, pa.Table]:
         return _with_rows(derived.piece(index))
 
+    result = Flattened()
     result.add(family, builder, facts | _with_rows(derived.tables), {trace_id: message})
     result.tables["traces"] = traces_table(run, [message], [trace_id])
     result.pieces, result.steps_of_pieces = [partial(piece, index) for index in range(len(cut))], derived.steps
+    return result
 
 
 def _with_rows(tables: dict[str, pa.Table]) -> dict[str, pa.Table]:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from exporter.base.threads import map_all
-from exporter.families.flatten import flatten
-from exporter.families.flatten_large import flatten_large, is_large
+from exporter.families.flatten_large import flatten_batch
 from exporter.families.message import Message
 from exporter.families.registry import rule_versions
 from exporter.lake.data_file import write_tables
@@ -16,8 +15,6 @@ from exporter.lake.layout import DataPath
 from exporter.lake.partition import distinct_steps, step_groups
 from exporter.lake.records import DataFile
 from exporter.storage.filesystem import Storage
-
-_MOST_PIECES = 10**9  # a piece's serial is its batch's times this, plus its own number
 
 _Written = tuple[dict[str, int], list[DataFile]]  # rows by table, and files
 
@@ -46,10 +43,7 @@ class TaskResult:
 
 
 def run_task(task: Task) -> TaskResult:
-    if is_large(task.messages[0]):  # which is a batch by itself
-        flat = flatten_large(task.run, task.messages[0], task.known, task.threads)
-    else:
-        flat = flatten(task.run, task.messages, task.known)
+    flat = flatten_batch(task.run, task.messages, task.known, task.threads)
     steps = distinct_steps(flat.tables) | flat.steps_of_pieces
     groups = step_groups(steps, task.steps_per_partition, task.preceding_steps)
 
@@ -59,7 +53,7 @@ def run_task(task: Task) -> TaskResult:
 
     def write_piece(index: int) -> _Written:
         tables = flat.pieces[index]()
-        pattern = task.pattern and task.pattern._replace(serial=task.pattern.serial * _MOST_PIECES + index)
+        pattern = task.pattern and task.pattern.of_piece(index)
         return write(tables, pattern, groups if task.steps_per_partition else step_groups(distinct_steps(tables), None))
 
     result = TaskResult(flat.trace_ids, flat.duplicates, flat.refusals, Counter(), steps, flat.warnings)

@@ -15,7 +15,7 @@ from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
 from exporter.tables.parquet import encode
 
-Piece = tuple[int, int | None]  # a trace and a step, whose rows of one table and device lie in one file
+Piece = tuple[int, int | None]  # a trace and a step
 
 
 def write_tables(

@@ -21,6 +21,7 @@ STORED_VIEWS = (
     *("_causes", "_origins", "_recorded", "_run_figures", "_steps"),
 )
 
+_PIECE_DIGITS = 9  # a large trace's files have these after the serial of its batch
 _DATA_FILE = re.compile(
     rf"(?P<table>[a-z][a-z0-9_]*|{ANSWERS}/[a-z0-9_]+)/run_key=(?P<run>[a-z0-9-]+)"
     rf"(?:/step_from=(?P<step>-?\d+|{NO_STEP}))?(?:/device_key=(?P<device>[a-z0-9-]+))?"
@@ -41,10 +42,18 @@ class DataPath(NamedTuple):
     def is_answer(self) -> bool:
         return "/" in self.table
 
+    def of_piece(self, index: int) -> "DataPath":
+        return self._replace(serial=self.serial * 10**_PIECE_DIGITS + index)
+
     def __str__(self) -> str:
         keys = {"run_key": self.run_key, "step_from": self.step_from, "device_key": self.device_key}
         folders = "".join(f"/{name}={value}" for name, value in keys.items() if value is not None)
         return f"{self.table}{folders}/part-{self.number:06d}-{self.token}-{self.serial}.parquet"
+
+
+def batch_of(path: str) -> str:
+    """Return what the names of the files that were written together have in common."""
+    return re.sub(rf"(\d{{{_PIECE_DIGITS}}})?\.parquet$", "", path.rpartition("/")[2])
 
 
 def answer_folder(view: str) -> str:

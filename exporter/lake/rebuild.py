@@ -1,18 +1,20 @@
 """Mend a damaged log, from what can still be read of it and from the data files. docs/format.md has the rules."""
 
 import secrets
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from exporter.base.errors import MissingFileError, StorageError
 from exporter.base.threads import look_ahead, map_all
 from exporter.lake import log
 from exporter.lake.commit import races
-from exporter.lake.data_file import Piece, decode, describe, pieces, without_pieces, write_file
+from exporter.lake.data_file import decode, describe, write_file
+from exporter.lake.held import Held
 from exporter.lake.inventory import DataFiles, check_for_lost_entries, list_data, without_marker
 from exporter.lake.layout import NO_STEP, DataPath
 from exporter.lake.records import Answers, DataFile, Entry
@@ -113,34 +115,33 @@ class _Rebuilding:
         return False
 
     def _take_back(self, present: DataFiles, candidates: DataFiles) -> list[str]:
-        """A job that stalled and died may have left files too, so each piece of a trace is taken only once."""
+        """A job that stalled and died may have left files too, so each row is taken only once."""
         state, known_traces = self._state, set(self._state.traces)
-        held: dict[tuple[str, str | None], set[Piece]] = defaultdict(set)
+        held = cache(lambda table, _device: Held(table))
         for path, _, table in self._read([path for path in state.files if path in present]):
-            held[present[path].table, present[path].device_key] |= set(pieces(table) if table else ())
+            if table:
+                held(present[path].table, present[path].device_key).add(table)
         newest_first = sorted(candidates, key=lambda path: (-present[path].number, path))
         taken_back: list[str] = []
         rewritten: dict[str, int] = {}  # by table, the last entry that wrote known traces again
-        recorded = {trace for trace, _ in held["traces", None]}
+        recorded = {trace for trace, _ in held("traces", None).pieces}
         for path, data, table in self._read(newest_first):
             place = present[path]
             if table is None:
                 state.files[path] = _unknown(path, len(data))
                 continue
-            found, taken = set(pieces(table)), held[place.table, place.device_key]
-            traces = {trace for trace, _ in found}
+            taken, traces = held(place.table, place.device_key), set(pc.unique(table["trace_id"]).to_pylist())
             if place.table == "traces":
                 recorded |= traces
             state.run = state.run or table["run"][0].as_py()
-            unwanted = found & taken
-            if unwanted == found:
+            if not (wanted := taken.others(table)):
                 continue
             file = describe(path, data, table, rule=0)
-            if unwanted and self._token:
+            if len(wanted) < len(table) and self._token:
                 copy = place._replace(number=self._last, token=self._token, serial=len(taken_back))
-                file = write_file(self._storage, copy, without_pieces(table, unwanted), file.rule)
+                file = write_file(self._storage, copy, wanted, file.rule)
             state.files[file.path] = file
-            taken |= found
+            taken.add(wanted)
             taken_back.append(path)
             self._in_doubt |= traces
             if traces & known_traces:

@@ -48,7 +48,7 @@ def run_query(snapshot: Snapshot, sql: str, parameters: Mapping[str, Any] | None
     # Any word may be a name, as in query_table('ops'). Defining too much costs only time.
     snapshot.define(re.findall(r"\w+", sql.lower()))
     try:
-        cursor = snapshot.db.execute(sql, parameters)
+        cursor = snapshot.execute(sql, parameters)
     except duckdb.CatalogException as error:
         unknown = _unknown_relation(snapshot.db, sql)
         raise SteplakeError(catalog.suggest(unknown) if unknown else str(error)) from None

@@ -6,10 +6,11 @@ import re
 import secrets
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -20,7 +21,7 @@ from exporter.lake import log
 from exporter.lake.layout import NO_STEP, STORED_VIEWS
 from exporter.lake.records import DataFile
 from exporter.lake.root import Chosen, Lake, with_capture
-from exporter.sql import catalog, outdated, script, stored
+from exporter.sql import catalog, outdated, script, stored, tuning
 from exporter.sql.captures import matching_captures
 from exporter.sql.mount import mount
 from exporter.sql.remote import GONE
@@ -31,6 +32,7 @@ Steps = tuple[int, int]  # first and last
 
 # DuckDB does not always name the file.
 _UNREADABLE_PAGE = r"(?i)[\w ]*Error: (ZSTD Decompression fail|TProtocolException|Parquet file is likely corrupt)"
+_RESOURCES = "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
 
 
 class Member(NamedTuple):
@@ -54,7 +56,8 @@ class _Schema:
 
     @cached_property
     def views(self) -> dict[str, catalog.View]:
-        return catalog.views(frozenset(declarations.table_names()) - {file.place.table for file in self.files})
+        empty = frozenset(declarations.table_names()) - {file.place.table for file in self.files}
+        return tuning.tuned(catalog.views(empty), self.files)
 
 
 class Snapshot:
@@ -90,6 +93,7 @@ class Snapshot:
         self.db.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
         self.db.execute(catalog.prelude())
         self._mount = mount(self.db, lake.storage, self._files, for_user)
+        self._is_bounded = False
         self._left_out: list[int] = []  # traces outside the chosen captures
         if any(self.labels.values()):
             labels = [{"run": r, "key": k, "value": v} for r, pairs in self.labels.items() for k, v in pairs.items()]
@@ -149,9 +153,24 @@ class Snapshot:
         files = self._mount.sql_for([files[view].path for files in self._answers.values()])
         return _unbound(stored.statement(view, files, f"{rest.name}.{view}" if rest.files else None))
 
+    def bound_memory(self) -> None:
+        """For our own queries: have DuckDB spill what a large profile would otherwise fill the memory with."""
+        if tuning.is_large(self._all.files):
+            ((threads, most),) = self.db.execute(_RESOURCES).fetchall()
+            self.db.execute(f"SET memory_limit = '{min(most, tuning.enough_bytes(self._all.files, threads))}B'")
+            self._is_bounded = True
+
+    def execute(self, sql: str, parameters: Mapping[str, Any] | None = None) -> duckdb.DuckDBPyConnection:
+        if self._is_bounded:
+            with suppress(duckdb.OutOfMemoryException, duckdb.IOException):  # not everything can be spilled
+                return self.db.execute(sql, parameters)
+            self.db.execute("RESET memory_limit")
+            self._is_bounded = False
+        return self.db.execute(sql, parameters)
+
     def _execute(self, sql: str) -> None:
         try:
-            self.db.execute(sql)
+            self.execute(sql)
         except duckdb.Error as error:
             raise self.explain(error) from None
 
@@ -165,6 +184,8 @@ class Snapshot:
     def materialize(self, views: Iterable[str]) -> None:
         """Compute views once; later queries, and views built on them, read the result."""
         for name in views:
+            if name == "_work" and tuning.is_large(self._all.files):  # which is read again sooner than it is held
+                continue
             self.define([name])
             self._execute(
                 f"CREATE TABLE _saved_{name} AS FROM {name}; CREATE OR REPLACE VIEW {name} AS FROM _saved_{name}"

@@ -92,6 +92,7 @@ def compute(lake: Lake, states: list[RunState]) -> list[Rows]:
     from exporter.sql.snapshot import Snapshot  # late: a job with nothing to store needs no DuckDB
 
     snapshot = Snapshot(lake, map(Chosen, states))
+    snapshot.bound_memory()
     kept = {*STORED_VIEWS, *_SHARED}
     snapshot.materialize(name for name in catalog.with_dependencies(STORED_VIEWS, catalog.views()) if name in kept)
     tables = {view: snapshot.db.sql(f"FROM {view}").to_arrow_table() for view in STORED_VIEWS}

@@ -15,22 +15,22 @@
 --   module: The XLA module that it belongs to, if any.
 --   program_id: Which compilation of that module.
 --   role: compute, collective, input, or copy for a TPU's wait for host memory.
--- Uses: _op_steps
+-- Uses: _op_times
 CREATE OR REPLACE VIEW top_ops AS
 SELECT
     run,
     device,
     op_name,
     op_type,
-    _bigint(_step_quantile(step, step_ns, 0.5)) AS median_ns,
-    _bigint(_step_quantile(step, step_ns, 0.95)) AS p95_ns,
-    sum(step_ns) / nullif(sum(sum(step_ns)) OVER (PARTITION BY run), 0) AS share,
-    _bigint(sum(step_ns)) AS total_ns,
+    _bigint(round(coalesce(max(quantiles[1]), quantile_cont(outside_ns, 0.5)))) AS median_ns,
+    _bigint(round(coalesce(max(quantiles[2]), quantile_cont(outside_ns, 0.95)))) AS p95_ns,
+    sum(t.total_ns) / nullif(sum(sum(t.total_ns)) OVER (PARTITION BY run), 0) AS share,
+    _bigint(sum(t.total_ns)) AS total_ns,
     _bigint(sum(calls)) AS calls,
-    count(step) AS steps,
+    sum(steps)::BIGINT AS steps,
     module,
     program_id,
     role
-FROM _op_steps
+FROM _op_times AS t
 GROUP BY run, device, op_name, op_type, module, program_id, role
 ORDER BY run, total_ns DESC, device, op_name, op_type, module, program_id, role;

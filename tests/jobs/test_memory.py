@@ -17,14 +17,14 @@ JOB = """
 import os, sys, time
 from exporter.cli.main import steplake
 from exporter.jobs import task
-flatten = task.flatten
-def hungry(run, messages, known):
+flatten = task.flatten_batch
+def hungry(run, messages, *further):
     if any(message.step == 2 for message in messages):
         held = b"x" * int(sys.argv[1])
         time.sleep(1)
         os.kill(os.getpid(), 9)
-    return flatten(run, messages, known)
-task.flatten = hungry
+    return flatten(run, messages, *further)
+task.flatten_batch = hungry
 steplake(sys.argv[2:])
 """
 
@@ -43,14 +43,14 @@ def job(taken, *arguments):
 
 @pytest.mark.parametrize(("flags", "wanted"), [([], [1, 3, 4]), (["--replace"], [4])])
 def test_it_fails_by_name(flags, wanted, sources, lake, monkeypatch):
-    flatten = task.flatten
+    flatten = task.flatten_batch
 
-    def hungry(run, messages, known):
+    def hungry(run, messages, *further):
         if any(message.step == 2 for message in messages):
             raise MemoryError
-        return flatten(run, messages, known)
+        return flatten(run, messages, *further)
 
-    monkeypatch.setattr(task, "flatten", hungry)
+    monkeypatch.setattr(task, "flatten_batch", hungry)
     assert "a/step_2.pb: there is not enough memory" in cli("export", sources, lake, *flags, status=1).stderr
     assert steps_in(lake) == wanted
     assert not list(lake.glob("_log/*/*.note"))

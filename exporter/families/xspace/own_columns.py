@@ -13,7 +13,7 @@ _ANNOTATIONS: tuple[Stat, ...] = ("level 0", "level 1", "level 2", "level 3", "t
 
 
 def own_columns(events: Events, programs: hlo.Programs) -> dict[str, pa.Array]:
-    """queries/staging/xspace/_outdated_stats.sql does the same for older rules."""
+    """queries/staging/xspace/_completed_events.sql does the same for older rules."""
     is_xla_op = matches(events.xla_ops, ".")
     offsets, lengths = events.device_clock
     return {

@@ -35,17 +35,17 @@ class Completing:
         wanted = self._trace_ids & sources.keys()
         likely = sorted({sources[trace] for trace in wanted})
         stored = _rows((f.place.table, read_file(attempt.storage, f, ["trace_id"])) for f in state.files.values())
-        short, self.unchecked = set[int](), set(wanted)
+        given, self.unchecked = Counter[tuple[str, int]](), set(wanted)
         for trace_ids, tables in self._originals.find(state, wanted, likely, must_reach=False):
             self.unchecked.difference_update(trace_ids)
-            short.update(trace for _, trace in _rows(tables.items()) - stored)
-        if not short:
+            given.update(_rows(tables.items()))
+        if not (short := {trace for _, trace in given - stored}):
             return None
         self.completed |= short
         swap = Swap(attempt)
         swap.remove(short, state.files.values())
-        for _, tables in self._originals.find(state, short, likely):
-            short.difference_update(tables["traces"]["trace_id"].to_pylist() if tables else ())
+        for trace_ids, tables in self._originals.find(state, short, likely):
+            short.difference_update(trace_ids)
             swap.add(tables)
         return None if short else swap.entry()  # unless a source has gone just now
 

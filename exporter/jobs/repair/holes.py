@@ -4,27 +4,29 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
-from posixpath import basename
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from exporter.base.threads import map_all
+from exporter.base.threads import look_ahead, map_all
 from exporter.families.registry import rule_versions
 from exporter.lake.data_file import Piece, pieces, read_file, read_pieces, without_pieces
-from exporter.lake.layout import NO_STEP, path_key
+from exporter.lake.held import Held
+from exporter.lake.layout import NO_STEP, batch_of, path_key
 from exporter.lake.partition import distinct_steps, split
 from exporter.lake.records import DataFile
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
 
+_FILES_AHEAD = 4
+
 
 class Trace(NamedTuple):
     step: int | None
     family: str
     source: str
-    batch: str  # the files that were written together have one name
+    batch: str
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Hole:
     table: str
     device_key: str | None
     files: list[DataFile]
-    held: set[Piece]  # by the healthy files beside them
+    held: Held  # by the healthy files beside them
     suspects: set[int] = field(default_factory=set)  # every trace that they held, and perhaps more
     found: list[pa.Table] = field(default_factory=list)
 
@@ -45,10 +47,8 @@ class Hole:
         one_group = dict.fromkeys(distinct_steps({self.table: table}), 0)
         for _, device, part in split(table, one_group, self.device_key is not None):
             if device is None or path_key(device) == self.device_key:
-                others = {
-                    p for p in pieces(part) if p in self.held or p[0] not in self.suspects or not self.spans(p[1])
-                }
-                if rows := without_pieces(part, others):
+                foreign = {p for p in pieces(part) if p[0] not in self.suspects or not self.spans(p[1])}
+                if rows := without_pieces(self.held.others(part), foreign):
                     self.found.append(rows)
 
     def spans(self, step: int | None) -> bool:
@@ -85,7 +85,7 @@ class Survey:
         read = partial(read_file, storage, columns=["trace_id", "step", "kind", "source"])
         for file, table in zip(files, map_all(read, files, storage.threads), strict=True):
             for row in table.to_pylist():
-                self.traces[row["trace_id"]] = Trace(row["step"], row["kind"], row["source"], basename(file.path))
+                self.traces[row["trace_id"]] = Trace(row["step"], row["kind"], row["source"], batch_of(file.path))
         groups: dict[tuple[str, str | None], list[DataFile]] = defaultdict(list)
         for path in damaged:
             groups[state.files[path].place.table, state.files[path].place.device_key].append(state.files[path])
@@ -104,18 +104,20 @@ class Survey:
 
     def _hole(self, table: str, device_key: str | None, files: list[DataFile]) -> Hole:
         beside = [file for file in self.healthy if (file.place.table, file.place.device_key) == (table, device_key)]
-        hole = Hole(table, device_key, files, set().union(*self._pieces(beside)), set(self._unlisted))
+        hole = Hole(table, device_key, files, Held(table), set(self._unlisted))
+        for rows in look_ahead(partial(read_file, self._storage, columns=hole.held.columns), beside, _FILES_AHEAD):
+            hole.held.add(rows)
         family, names = (
             {t.name: t.family for t in declarations.all_tables()}.get(table),
-            {basename(file.path) for file in files},
+            {batch_of(file.path) for file in files},
         )
-        # A trace without a step may have rows at any, but an export gives all the files of a batch one name.
+        # A trace without a step may have rows at any, but an export names all the files of a batch alike.
         are_batches = names <= {trace.batch for trace in self.traces.values() if trace.step is None}
         for trace_id, trace in self.traces.items():
             if trace.step is None:
                 may_be_in = trace.batch in names or not are_batches
             else:
-                may_be_in = hole.spans(trace.step) and (trace_id, trace.step) not in hole.held
+                may_be_in = hole.spans(trace.step) and (trace_id, trace.step) not in hole.held.pieces
             if may_be_in and trace.family == family:
                 hole.suspects.add(trace_id)
         return hole

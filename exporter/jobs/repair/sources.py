@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from exporter.base.errors import MissingFileError, SteplakeError
-from exporter.families.flatten import flatten
+from exporter.families.flatten_large import flatten_batch
 from exporter.families.message import Message
 from exporter.families.registry import KINDS
 from exporter.jobs.batches import Batcher
@@ -42,15 +42,19 @@ class Originals:
     def find(
         self, state: RunState, trace_ids: set[int], likely: Iterable[str], must_reach: bool = True
     ) -> Iterator[tuple[list[int], dict[str, pa.Table]]]:
-        """Yield some of the traces at a time, with their tables. The `likely` sources are read first."""
+        """Yield some of the traces at a time, with their tables; a large one's further rows follow it.
+
+        The `likely` sources are read first.
+        """
         wanted, seen, failures = set(trace_ids), set[str](), list[SteplakeError]()
         others = (url for url, record in state.sources.items() if record.exported)
         urls = dict.fromkeys([*likely, *others, *state.folders])
         for files in (self._further, (file for url in urls for file in self._files_at(url, failures))):
             for batch in _batches(state, files, seen, failures) if wanted else ():
-                flat = flatten(state.run, batch, _AllBut(wanted))
+                flat = flatten_batch(state.run, batch, _AllBut(wanted), threads=1)
                 wanted.difference_update(flat.trace_ids)
                 yield flat.trace_ids, flat.tables
+                yield from (([], piece()) for piece in flat.pieces)
                 if not wanted:
                     return
         # What is only out of reach must not be discarded, unless the user has said where the sources are.

@@ -1,27 +1,14 @@
 -- xplane_events with times in nanoseconds, counted from 1970 where the profile says when it began.
--- Uses: _planes, xplane_event_stats, xplane_events
+-- Uses: _completed_events, _planes
 CREATE OR REPLACE VIEW _events AS
--- A TPU also reports times by its own clock. They are the better ones, and those that xprof uses.
-WITH device_clocks AS (
-    SELECT
-        trace_id,
-        event_id,
-        max(coalesce(int64_value, _bigint(uint64_value)))
-            FILTER (name = 'device_offset_ps') AS device_offset_ps,
-        max(coalesce(int64_value, _bigint(uint64_value)))
-            FILTER (name = 'device_duration_ps') AS device_duration_ps
-    FROM xplane_event_stats
-    WHERE name IN ('device_offset_ps', 'device_duration_ps')
-    GROUP BY ALL
-    HAVING count(DISTINCT name) = 2
-)
-
 SELECT
     e.* EXCLUDE (device),
     p.device,
-    on_device,
-    on_gpu,
+    starts_with(plane, '/device:') AS on_device,
+    starts_with(plane, '/device:GPU') AS on_gpu,
+    on_device AND starts_with(line, 'Stream #') AS on_stream,
     is_outdated,
+    -- A TPU also reports times by its own clock. They are the better ones, and those that xprof uses.
     coalesce(device_offset_ps, offset_ps) AS from_ps,
     coalesce(device_duration_ps, duration_ps) AS length_ps,
     CASE
@@ -36,6 +23,6 @@ SELECT
         WHEN time_fault = 'late_end' THEN NULL
         WHEN length_ps BETWEEN 0 AND _longest_ps() THEN (coalesce(from_ps % 1000, 0) + length_ps) // 1000
     END AS duration_ns
-FROM xplane_events AS e
-JOIN _planes AS p USING (trace_id, plane_index)
-LEFT JOIN device_clocks USING (trace_id, event_id);
+FROM _completed_events AS e
+-- Every event has a plane. After an inner join DuckDB would expect few rows, and build hash tables of them.
+LEFT JOIN _planes AS p USING (trace_id, plane_index);

@@ -1,55 +1,18 @@
 -- Each TensorFlow op, XLA op, kernel and copy of a profile, once. Derived lines are left out.
 -- The role `control` is that of an XLA op which only runs others.
--- Uses: _event_kinds, _events, _xla_role, xplane_event_stats, xplane_problems
+-- Uses: _event_kinds, _events, _xla_role, xplane_problems
 CREATE OR REPLACE VIEW _op_events AS
-WITH event_texts AS (
-    SELECT trace_id, event_id, name, _stat_text(ref_name, str_value, int64_value, uint64_value) AS text
-    FROM xplane_event_stats
-    WHERE name IN (
-        'hlo_op', 'hlo_module', 'program_id', 'tf_op', 'name', 'correlation_id', 'memcpy_details', 'memset_details',
-        'Memset_details', 'level 0', 'level 1', 'level 2', 'level 3'
-    )
+WITH kinds AS MATERIALIZED (
+    FROM _event_kinds
 ),
 
-event_facts AS (
-    SELECT
-        trace_id,
-        event_id,
-        nullif(max(text) FILTER (name = 'hlo_op'), '') AS hlo_op,
-        max(text) FILTER (name = 'hlo_module') AS hlo_module,
-        _unsigned(max(text) FILTER (name = 'program_id')) AS hlo_program_id,
-        max(text) FILTER (name = 'name') AS jax_name,
-        max(text) FILTER (name = 'correlation_id') AS correlation_id,
-        max(text) FILTER (name IN ('memcpy_details', 'memset_details', 'Memset_details')) AS copy_details,
-        bool_or(name IN ('memset_details', 'Memset_details')) AS is_memset,
-        -- The innermost op among a kernel's annotations; "tf_op" sorts after "level 3".
-        arg_max(text, name) FILTER (
-            (name = 'tf_op' OR name LIKE 'level %') AND regexp_matches(text, '^[^:\s]+:\w+$')
-        ) AS tf_op
-    FROM event_texts
-    GROUP BY ALL
-),
-
-described AS (
-    SELECT
-        *,
-        on_device AND starts_with(line, 'Stream #') AS on_stream,
-        on_device AND NOT on_gpu AND line IN ('XLA Ops', 'Sparse Core Ops') AS on_core,
-        -- The kernels of a CUDA graph all name the graph as their op.
-        on_stream AND starts_with(hlo_op, 'command_buffer') AS in_graph,
-        CASE WHEN on_core THEN core_op WHEN in_graph THEN kernel_op ELSE hlo_op END AS xla_op
-    FROM _events
-    LEFT JOIN _event_kinds USING (trace_id, plane_index, metadata_id)
-    LEFT JOIN event_facts USING (trace_id, event_id)
-    WHERE on_stream OR on_core OR (NOT on_device AND coalesce(hlo_op, tf_name) IS NOT NULL)
-),
-
-candidates AS MATERIALIZED (
+candidates AS NOT MATERIALIZED (
     SELECT
         run, step, occurrence, trace_id, device, plane_index, line_index, line, event_id, on_device, on_stream, on_core,
         start_ns, duration_ns, awaited_ns, num_occurrences, correlation_id, enclosing_op_id, execution_id, is_outdated,
-        CASE WHEN is_memset THEN 'Memset' ELSE name END AS raw_name,
-        copy_details,
+        nested_ps IS DISTINCT FROM 0 AS may_enclose,
+        CASE WHEN memset_details IS NOT NULL THEN 'Memset' ELSE name END AS raw_name,
+        coalesce(memcpy_details, memset_details) AS copy_details,
         coalesce(xla_op, CASE WHEN on_stream THEN coalesce(split_part(tf_op, ':', 1), name) ELSE tf_name END) AS op_name,
         CASE
             WHEN on_core THEN core_type
@@ -58,7 +21,7 @@ candidates AS MATERIALIZED (
             ELSE tf_type
         END AS op_type,
         CASE WHEN xla_op IS NOT NULL THEN coalesce(hlo_module, core_module) END AS module,
-        CASE WHEN xla_op IS NOT NULL THEN coalesce(hlo_program_id, core_program_id) END AS program_id,
+        CASE WHEN xla_op IS NOT NULL THEN coalesce(program_id, core_program_id) END AS program_id,
         CASE
             WHEN in_graph THEN NULL
             WHEN xla_op IS NOT NULL THEN coalesce(core_scope, split_part(tf_op, ':', 1), jax_name)
@@ -74,7 +37,17 @@ candidates AS MATERIALIZED (
             ELSE coalesce(xla_role, tf_role, 'compute')
         END AS kind,
         xla_op IS NOT NULL AS is_xla
-    FROM described
+    FROM (
+        SELECT
+            *,
+            on_device AND NOT on_gpu AND line IN ('XLA Ops', 'Sparse Core Ops') AS on_core,
+            -- The kernels of a CUDA graph all name the graph as their op.
+            on_stream AND starts_with(hlo_op, 'command_buffer') AS in_graph,
+            CASE WHEN on_core THEN core_op WHEN in_graph THEN kernel_op ELSE hlo_op END AS xla_op
+        FROM _events
+        LEFT JOIN kinds USING (trace_id, plane_index, metadata_id)
+        WHERE on_stream OR on_core OR (NOT on_device AND coalesce(hlo_op, tf_name) IS NOT NULL)
+    )
 ),
 
 -- A host event is a launch if a kernel carries its correlation id or, failing that, its name.
@@ -91,6 +64,14 @@ without_kernels AS (
     SELECT DISTINCT trace_id, true AS lacks_kernels FROM xplane_problems WHERE problem = 'no_kernels'
 ),
 
+-- There are as many correlation ids as kernels, so the other events are kept out of that join.
+correlated AS (
+    FROM (FROM candidates WHERE NOT on_device AND correlation_id IS NOT NULL)
+    LEFT JOIN gpu_by_correlation USING (trace_id, correlation_id)
+    UNION ALL BY NAME
+    FROM candidates WHERE on_device OR correlation_id IS NULL
+),
+
 placed AS (
     SELECT
         *,
@@ -100,8 +81,7 @@ placed AS (
             CASE WHEN correlation_id IS NOT NULL OR (lacks_kernels AND NOT is_xla)
                 THEN regexp_replace(device, '[^/]*$', 'GPU:0') END
         ) END AS launched_on
-    FROM candidates
-    LEFT JOIN gpu_by_correlation USING (trace_id, correlation_id)
+    FROM correlated
     LEFT JOIN gpu_by_name USING (trace_id, op_name)
     LEFT JOIN without_kernels USING (trace_id)
 )

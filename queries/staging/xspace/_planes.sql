@@ -5,8 +5,6 @@ SELECT
     trace_id,
     plane_index,
     h.host || substr(device, length(p.host) + 1) AS device,
-    starts_with(name, '/device:') AS on_device,
-    starts_with(name, '/device:GPU') AS on_gpu,
     epoch_ns,
     rule_version IS NULL AS is_outdated
 FROM xplane_planes

@@ -13,4 +13,4 @@ SELECT
     'outdated' AS problem,
     'its steps and causes were derived by an older release, and may be wrong; run `steplake refresh`' AS message
 FROM xplane_spaces
-WHERE coalesce(rule_version, 0) < 2;
+WHERE coalesce(rule_version, 0) < 3;

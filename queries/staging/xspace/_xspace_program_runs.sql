@@ -3,7 +3,7 @@
 -- Feeds: _program_runs
 -- Uses: _events, _op_events
 CREATE OR REPLACE VIEW _xspace_program_runs AS
-WITH op_events AS MATERIALIZED (
+WITH op_events AS NOT MATERIALIZED (
     SELECT
         run, trace_id, device, event_id, execution_id, module, program_id, start_ns, role, enclosing_op_id, is_outdated,
         duration_ns + coalesce(awaited_ns, 0) AS duration_ns

@@ -2,13 +2,18 @@
 -- Feeds: _work
 -- Uses: _events, _op_events
 CREATE OR REPLACE VIEW _xspace_work AS
-WITH op_events AS MATERIALIZED (
+WITH op_events AS NOT MATERIALIZED (
     SELECT
         run, step, occurrence, trace_id, device, op_name, op_type, role, start_ns, duration_ns, awaited_ns, module,
         program_id, num_occurrences AS calls, on_core AND role = 'copy' AS holds_core, line AS lane,
         event_id AS source_row, framework_name, CASE WHEN on_stream THEN raw_name END AS kernel_name, raw_name,
-        execution_id, copy_details AS detail, on_stream, is_outdated, plane_index, line_index
+        execution_id, copy_details AS detail, on_stream, is_outdated, plane_index, line_index, may_enclose
     FROM _op_events
+),
+
+-- Only these go through the joins below. There may be many millions of the others.
+holders AS MATERIALIZED (
+    FROM op_events WHERE may_enclose
 ),
 
 inner_ops AS (
@@ -19,7 +24,7 @@ inner_ops AS (
         CASE WHEN regexp_matches(name, '^\w+Compiler::\w+$') THEN least(0, e.start_ns) ELSE e.start_ns END AS start_ns,
         e.start_ns + duration_ns + coalesce(awaited_ns, 0) AS end_ns
     FROM _events AS e -- also the waits for XLA's ops, which are no ops
-    WHERE enclosing_op_id IS NOT NULL AND duration_ns > 0
+    WHERE enclosing_op_id IS NOT NULL AND duration_ps > 0 AND duration_ns > 0
 ),
 
 -- One stretch before each inner op, and one after the last, which stands for the call.
@@ -44,7 +49,7 @@ own_time AS MATERIALIZED (
         greatest(0, least(o.start_ns + o.duration_ns, until_ns) - greatest(o.start_ns, from_ns)) AS duration_ns,
         b.calls AS calls
     )
-    FROM op_events AS o
+    FROM holders AS o
     JOIN between_inner_ops AS b USING (trace_id, source_row)
 ),
 
@@ -55,7 +60,7 @@ calls AS (
     UNION ALL BY NAME
     -- The first release did not store which op encloses which.
     SELECT trace_id, source_row, true AS encloses
-    FROM op_events
+    FROM holders
     WHERE is_outdated AND NOT on_stream AND duration_ns > 0
     QUALIFY lead(start_ns + duration_ns) OVER (
         PARTITION BY trace_id, plane_index, line_index ORDER BY start_ns, duration_ns DESC, source_row
@@ -64,7 +69,7 @@ calls AS (
 
 all_rows AS (
     SELECT
-        o.* REPLACE (
+        o.* EXCLUDE (encloses) REPLACE (
             -- A loop whose body ran on other threads only waited.
             CASE
                 WHEN encloses OR (role = 'control' AND awaited_ns > 0) THEN 'call'
@@ -72,13 +77,15 @@ all_rows AS (
                 ELSE role
             END AS role,
             duration_ns + coalesce(awaited_ns, 0) AS duration_ns
-        ),
-        own_ns
-    FROM op_events AS o
-    LEFT JOIN calls USING (trace_id, source_row)
+        )
+    FROM (
+        FROM holders LEFT JOIN calls USING (trace_id, source_row)
+        UNION ALL BY NAME
+        FROM op_events WHERE NOT may_enclose
+    ) AS o
     UNION ALL BY NAME
     -- Between the kernels of a CUDA graph, the GPU is idle.
     SELECT *, true AS is_own_time FROM own_time WHERE NOT on_stream AND (duration_ns > 0 OR calls = 1)
 )
 
-SELECT * EXCLUDE (awaited_ns, on_stream, is_outdated, plane_index, line_index) FROM all_rows;
+SELECT * EXCLUDE (awaited_ns, on_stream, is_outdated, plane_index, line_index, may_enclose) FROM all_rows;
