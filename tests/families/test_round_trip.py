@@ -2,7 +2,7 @@
 
 import tempfile
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
 import exporter
 from exporter.protobuf.pool import descriptor, message_class
@@ -100,6 +100,7 @@ def test_device_attributes(message):
 
 @round_trip
 @given(messages("data.model.ModelProto"))
+@example(message_class("data.model.ModelProto")(nodes={0: {"node_class": 1}}))
 def test_model(message):
     message.dataset_name += "d"
     lake, proto = Written(message), "data.model.ModelProto"

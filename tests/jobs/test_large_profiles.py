@@ -77,4 +77,5 @@ def test_a_lost_log_is_rebuilt_beside_the_files_of_a_job_that_cut_elsewhere(also
             shutil.copy(path, data.write(lake / path.relative_to(tmp_path / "dead"), b""))
     shutil.rmtree(lake / "_log")
     assert exporter.repair(lake)["ok"]
+    exporter.compact(lake)  # which deletes the files that were not taken back
     assert every_row(lake) == wanted

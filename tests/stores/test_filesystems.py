@@ -14,6 +14,7 @@ from s3fs.errors import translate_boto_error
 
 import exporter
 from exporter.storage.credentials import redact
+from exporter.lake.layout import STORED_VIEWS
 from tests.support import data, stores
 from tests.support.lakes import cli, flags, rows, steps_in
 
@@ -54,7 +55,8 @@ def test_export_rerun_query_compact_verify_and_drop(place, tmp_path):
             url.startswith(("gs:", "sftp:")) and new > 0
         )
     assert run("compact", lake, "--json")["files_after"] == 3
-    assert run("verify", lake, "--json") == {"ok": True, "files": 3, "missing": [], "damaged": [], "stray": []}
+    files = 3 + len(STORED_VIEWS)
+    assert run("verify", lake, "--json") == {"ok": True, "files": files, "missing": [], "damaged": [], "stray": []}
     assert run("query", lake, "SELECT run, sum(calls) AS n FROM top_ops GROUP BY 1", "--format=json") == [
         {"run": "train", "n": 5}
     ]

@@ -90,6 +90,7 @@ def test_commands_ask_again_after_a_compaction(command, place, logs, lake, monke
 
     def compact_first(*arguments, **options):
         if not compactions:
+            monkeypatch.setattr(query.Snapshot, "define", define)  # compact has queries of its own
             compactions.append(exporter.compact(lake))
         define(*arguments, **options)
 

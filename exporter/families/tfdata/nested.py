@@ -11,6 +11,7 @@ from exporter.protobuf.pool import message_class
 
 FLAT_MODEL, NESTED_MODEL = "data.model.ModelProto", "data.model.NestedModel"
 FLAT_NODE, NESTED_NODE = "data.model.ModelProto.Node", "data.model.NestedNode"
+_NODE_NAME = rb"[A-Za-z_][ -~]*"  # a flat node without an id or a name may begin with a letter too
 
 
 def _add_nested(node: Any, model: Any) -> None:
@@ -55,7 +56,7 @@ def _has_id_and_name(data: memoryview) -> bool:
     except wire.WireError:
         return False
     name = found.get(2)
-    return isinstance(found.get(1), int) and isinstance(name, memoryview) and bool(re.match(rb"[A-Za-z_]", name))
+    return isinstance(found.get(1), int) and isinstance(name, memoryview) and bool(re.fullmatch(_NODE_NAME, name))
 
 
 def flat_model(data: memoryview) -> bytes | memoryview:
