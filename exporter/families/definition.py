@@ -139,7 +139,7 @@ class Family:
     file_names: ClassVar[str | None] = None  # a regular expression: names that promise one of its messages
     if_blank: ClassVar[str] = ""  # what to say of an empty file of such a name, if that is a fault
     rule_version: ClassVar[int] = 0  # of `derive`. Raise it whenever that would give other values
-    bulk: ClassVar[str | None] = None  # the repeated field by which a large message is cut; needs `derive_in_pieces`
+    bulk: ClassVar[str | None] = None  # the repeated field by which a large message is cut; see `derive_in_pieces`
     problem_table: ClassVar[str | None] = None  # one that has the columns of RecordingProblem
     subfolder: ClassVar[str | None] = None  # a regular expression: the end of a folder that is no part of a run's name
     look_alikes: ClassVar[tuple[LookAlike, ...]] = ()
@@ -169,7 +169,11 @@ class Family:
         """Given every table of one trace, return those that are declared `derived`, made from the facts alone."""
         return {}
 
-    def derive_in_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces) -> DerivedInPieces:
+    def survey_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces) -> Any:
+        """Load every piece once, and return what `derive_in_pieces` needs of that. The trace has no id yet."""
+        raise NotImplementedError
+
+    def derive_in_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces, survey: Any) -> DerivedInPieces:
         """Give the same rows as `derive`, from the tables that are not cut and one piece at a time of the others."""
         raise NotImplementedError
 

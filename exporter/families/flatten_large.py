@@ -1,14 +1,13 @@
 """One large message to the declared tables, with only a few pieces of it decoded at any time."""
 
 from collections.abc import Collection, Container, Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from exporter.base.errors import DamagedInputError
-from exporter.base.threads import map_all
 from exporter.families.definition import Family, Pieces
 from exporter.families.derived import blank_tables
 from exporter.families.flatten import Flattened, flatten, trace_ids_of, traces_table
@@ -18,6 +17,9 @@ from exporter.protobuf.decode import decoder_name
 from exporter.protobuf.decode.result import Decoded
 from exporter.tables import declarations
 from exporter.tables.builder import Builder
+
+if TYPE_CHECKING:
+    from exporter.protobuf.decode.pieces import CutMessage
 
 LARGE_BYTES = 24 * 2**20
 PIECE_BYTES = 4 * 2**20  # a piece takes about 20 times this while it is worked on
@@ -49,39 +51,52 @@ def _in_pieces(run: str, family: Family, message: Message, known: Container[int]
     cut = CutMessage(family.plan, family.bulk or "", message.payload, PIECE_BYTES)
     if not len(cut):
         return flatten(run, [message], known)
-    outline = cut.outline(partial(map_all, threads=threads))
-    (trace_id,) = trace_ids_of(run, family, [message], outline)
+    source = _Source(run, family, message, cut, threads)
+    survey = family.survey_pieces(*source.of_trace(0))  # whose id is known only when all pieces have been read
+    (trace_id,) = trace_ids_of(run, family, [message], cut.outline())
     if trace_id in known:
         return Flattened(duplicates=1)
-    remembered: dict[Hashable, Any] = {}
-    declared, blank = declarations.tables_of(family.name), blank_tables(family)
-
-    def builder_of(decoded: Decoded) -> Builder:
-        builder = Builder(decoded, run, [message.step], [trace_id], remembered)
-        family.provide(builder, [message])
-        return builder
-
-    def load(index: int, columns: Mapping[str, Collection[str]] | None) -> dict[str, pa.Table]:
-        wanted = [
-            replace(table, columns=tuple(c for c in table.columns if columns is None or c.name in columns[table.name]))
-            for table in declared
-            if table.cut_by and table.rows
-        ]
-        none = {table.name: blank[table.name].select([column.name for column in table.columns]) for table in wanted}
-        return none | builder_of(cut.piece(index)).build(wanted)
-
-    builder = builder_of(outline)
-    facts = builder.build(declared)
-    derived = family.derive_in_pieces(blank | facts, Pieces(range(len(cut)), load, threads))
+    facts, pieces = source.of_trace(trace_id)
+    derived = family.derive_in_pieces(facts, pieces, survey)
 
     def piece(index: int) -> dict[str, pa.Table]:
         return _with_rows(derived.piece(index))
 
     result = Flattened()
-    result.add(family, builder, facts | _with_rows(derived.tables), {trace_id: message})
+    result.add(family, source.builder(trace_id), _with_rows(facts | derived.tables), {trace_id: message})
     result.tables["traces"] = traces_table(run, [message], [trace_id])
     result.pieces, result.steps_of_pieces = [partial(piece, index) for index in range(len(cut))], derived.steps
     return result
+
+
+@dataclass
+class _Source:
+    run: str
+    family: Family
+    message: Message
+    cut: "CutMessage"
+    threads: int
+    remembered: dict[Hashable, Any] = field(default_factory=dict)
+
+    def builder(self, trace_id: int, piece: int | None = None) -> Builder:
+        decoded = Decoded(self.cut.levels, [], {}) if piece is None else self.cut.piece(piece)
+        builder = Builder(decoded, self.run, [self.message.step], [trace_id], self.remembered)
+        self.family.provide(builder, [self.message])
+        return builder
+
+    def of_trace(self, trace_id: int) -> tuple[dict[str, pa.Table], Pieces]:
+        declared, blank = declarations.tables_of(self.family.name), blank_tables(self.family)
+
+        def load(index: int, columns: Mapping[str, Collection[str]] | None) -> dict[str, pa.Table]:
+            wanted = [
+                replace(table, columns=tuple(c for c in table.columns if not columns or c.name in columns[table.name]))
+                for table in declared
+                if table.cut_by and table.rows
+            ]
+            none = {table.name: blank[table.name].select([c.name for c in table.columns]) for table in wanted}
+            return none | self.builder(trace_id, index).build(wanted)
+
+        return blank | self.builder(trace_id).build(declared), Pieces(range(len(self.cut)), load, self.threads)
 
 
 def _with_rows(tables: dict[str, pa.Table]) -> dict[str, pa.Table]:

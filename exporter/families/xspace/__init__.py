@@ -1,7 +1,7 @@
 """Profiles: what TensorFlow 2 and JAX record about one host over many steps."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from exporter.families.definition import DerivedInPieces, Family, Kind, LookAlike, Pieces, Shape
 from exporter.families.message import Message
@@ -72,10 +72,15 @@ class XSpaceFamily(Family):
 
         return derive(tables, self.rule_version)
 
-    def derive_in_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces) -> DerivedInPieces:
+    def survey_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces) -> Any:
+        from exporter.families.xspace.large import survey_pieces
+
+        return survey_pieces(tables, pieces)
+
+    def derive_in_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces, survey: Any) -> DerivedInPieces:
         from exporter.families.xspace.large import derive_in_pieces
 
-        return derive_in_pieces(tables, pieces, self.rule_version)
+        return derive_in_pieces(tables, pieces, survey, self.rule_version)
 
 
 FAMILY = XSpaceFamily()

@@ -13,6 +13,7 @@
 #include <string.h>
 #ifdef __GLIBC__
 #include <malloc.h>
+#include <sys/sysinfo.h>
 #endif
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -73,6 +74,8 @@ typedef struct {
     int32_t *parents, *ordinals, *serials;
     uint32_t *present; /* which slots each row has; turned into validity bitmaps at the end */
     uint32_t wide, medium, narrow, text, in_oneof, hashed; /* sets of slots, by what a row needs done */
+    uint32_t seen; /* the slots that any row has had. Only they have values; the others share `zeros` */
+    void *zeros;
     int32_t *offsets; /* where the rows of each parent row begin, as in an Arrow list */
     Column columns[MAX_SLOTS];
 } Level;
@@ -103,6 +106,7 @@ typedef struct {
     const Field *fields; /* the first stands for the root message */
     Level *levels;
     size_t level_count, rows_left;
+    size_t part_bytes; /* 0 in a whole message */
     bool counting; /* walk the message and store nothing */
     const char *error;
     const uint8_t *error_at;
@@ -243,6 +247,9 @@ static inline bool intern(Decoder *d, Dictionary *dict, const uint8_t *p, size_t
 
 /* ---- Rows ---- */
 
+#define FOR_EACH_SLOT(i, slots) \
+    for (uint32_t left = (slots), i; left && (i = (uint32_t)__builtin_ctz(left), true); left &= left - 1)
+
 static inline bool is_text(uint64_t type) { return type == STRING || type == BYTES; }
 
 static inline size_t width_of(uint64_t type) {
@@ -257,10 +264,20 @@ static bool reserve_rows(Level *level, size_t capacity) {
         !resize(&level->ordinals, capacity * 4) || !resize(&level->serials, capacity * 4) ||
         !resize(&level->present, capacity * 4))
         return false;
-    for (size_t i = 0; i < level->plan->slot_count; i++)
+    FOR_EACH_SLOT(i, level->seen)
         if (!resize(&level->columns[i].values, capacity * width_of(level->plan->slots[i].type)))
             return false;
     level->capacity = capacity;
+    return true;
+}
+
+static bool add_columns(Level *level, uint32_t slots) {
+    FOR_EACH_SLOT(i, slots & ~level->seen) {
+        const size_t width = width_of(level->plan->slots[i].type);
+        if (!resize(&level->columns[i].values, level->capacity * width)) return false;
+        memset(level->columns[i].values, 0, level->rows * width);
+    }
+    level->seen |= slots;
     return true;
 }
 
@@ -275,7 +292,7 @@ static bool start_level(Level *level, const LevelPlan *plan) {
         level->text |= (uint32_t)is_text(slot->type) << i;
         if (is_text(slot->type) && !start_dictionary(&level->columns[i].dictionary)) return false;
     }
-    return reserve_rows(level, 64);
+    return reserve_rows(level, 64) && add_columns(level, plan->is_map ? 1 : 0);
 }
 
 static inline void open_row(Row *row, Level *level) {
@@ -289,9 +306,13 @@ static inline void set_slot(Row *row, const Field *field, uint64_t value) {
     row->present = (row->present & field->keep) | field->bit;
 }
 
-#define FOR_EACH_SLOT(i, slots) \
-    for (uint32_t left = (slots), i; left && (i = (uint32_t)__builtin_ctz(left), true); left &= left - 1)
 #define VALUE_OR_ZERO(i) (values[i] & -(uint64_t)(present >> (i) & 1))
+
+/* The elements of a part are alike, so its first ones tell how much room it needs. */
+static size_t growth(const Decoder *d, const uint8_t *at) {
+    const size_t done = (size_t)(at - d->outline.message) + 1, factor = d->part_bytes / done * 9 / 8 + 2;
+    return factor < 64 ? factor : 8;
+}
 
 /* Appends the row to its level and adds its digest to `digest`. */
 static bool close_row(Decoder *d, const Row *row, size_t parent, uint64_t *digest,
@@ -301,19 +322,20 @@ static bool close_row(Decoder *d, const Row *row, size_t parent, uint64_t *diges
     Level *level = row->level;
     const LevelPlan *plan = level->plan;
     size_t n = level->rows;
-    if (n == level->capacity && !reserve_rows(level, n * 2)) return fail(d, NO_MEMORY, at);
+    if (n == level->capacity && !reserve_rows(level, n * growth(d, at))) return fail(d, NO_MEMORY, at);
+    if (row->present & ~level->seen && !add_columns(level, row->present)) return fail(d, NO_MEMORY, at);
     const bool has_sibling = n && level->parents[n - 1] == (int32_t)parent;
     const int32_t ordinal = has_sibling ? level->ordinals[n - 1] + 1 : level->first_ordinal;
     level->parents[n] = (int32_t)parent;
     level->ordinals[n] = ordinal;
     level->serials[n] = (int32_t)(n - level->first_row);
 
-    const uint32_t present = level->present[n] = row->present;
+    const uint32_t present = level->present[n] = row->present, seen = level->seen;
     const uint64_t *values = row->values;
     Column *columns = level->columns;
-    FOR_EACH_SLOT(i, level->wide) ((uint64_t *)columns[i].values)[n] = VALUE_OR_ZERO(i);
-    FOR_EACH_SLOT(i, level->medium) ((uint32_t *)columns[i].values)[n] = (uint32_t)VALUE_OR_ZERO(i);
-    FOR_EACH_SLOT(i, level->narrow) ((uint8_t *)columns[i].values)[n] = (uint8_t)VALUE_OR_ZERO(i);
+    FOR_EACH_SLOT(i, level->wide & seen) ((uint64_t *)columns[i].values)[n] = VALUE_OR_ZERO(i);
+    FOR_EACH_SLOT(i, level->medium & seen) ((uint32_t *)columns[i].values)[n] = (uint32_t)VALUE_OR_ZERO(i);
+    FOR_EACH_SLOT(i, level->narrow & seen) ((uint8_t *)columns[i].values)[n] = (uint8_t)VALUE_OR_ZERO(i);
 
     uint64_t sum = row->children;
     FOR_EACH_SLOT(i, present & level->hashed) {
@@ -557,6 +579,7 @@ static bool walk_message(Decoder *d, Message *message, size_t index, bool counti
     d->rows_left = message->most_rows;
     d->outline.message = p;
     const bool is_part = message->first_ordinal >= 0 && d->level_count > 1;
+    d->part_bytes = is_part ? (size_t)message->bytes.len : 0;
     if (is_part) d->levels[1].first_ordinal = message->first_ordinal;
     open_row(&root, &d->levels[0]);
     if (!parse(d, d->fields, &root, p, p + message->bytes.len, message->depth) ||
@@ -608,9 +631,9 @@ static bool find_validity(Level *level) {
         if (!guard) continue;
         while (valid < level->rows && level->present[valid] & guard) valid++;
         if (valid == level->rows) continue;
-        uint8_t *bitmap = level->columns[i].validity = malloc(level->capacity / 8);
+        uint8_t *bitmap = level->columns[i].validity = calloc(level->capacity / 8, 1);
         if (!bitmap) return false;
-        for (size_t n = 0; n < level->rows; n += 8) {
+        for (size_t n = 0; n < level->rows && level->seen & guard; n += 8) {
             unsigned byte = 0;
             for (size_t bit = 0; bit < 8 && n + bit < level->rows; bit++)
                 byte |= (unsigned)((level->present[n + bit] & guard) != 0) << bit;
@@ -631,7 +654,8 @@ static bool decode_all(Decoder *d, const LevelPlan *plans, Message *messages, si
     }
     for (size_t i = 0; i < d->level_count; i++) {
         Level *level = &d->levels[i];
-        if (!find_offsets(level, i ? d->levels[plans[i].parent].rows : count) || !find_validity(level))
+        if (!find_offsets(level, i ? d->levels[plans[i].parent].rows : count) || !find_validity(level) ||
+            !(level->zeros = calloc(level->rows + 64, 8)))
             return false;
     }
     return true;
@@ -646,6 +670,7 @@ static void free_levels(Level *levels, size_t count) {
         free(level->serials);
         free(level->present);
         free(level->offsets);
+        free(level->zeros);
         for (Column *column = level->columns; column < level->columns + MAX_SLOTS; column++) {
             free(column->values);
             free(column->validity);
@@ -676,7 +701,7 @@ static PyObject *describe_level(const Level *level) {
     for (size_t i = 0; columns && i < level->plan->slot_count; i++) {
         const Column *column = &level->columns[i];
         const Dictionary *dict = &column->dictionary;
-        if (!append(columns, Py_BuildValue("KKIKKi", ADDRESS(column->values),
+        if (!append(columns, Py_BuildValue("KKIKKi", ADDRESS(column->values ? column->values : level->zeros),
                                            ADDRESS(column->validity), dict->count,
                                            ADDRESS(dict->offsets), ADDRESS(dict->text),
                                            dict->count ? dict->offsets[dict->count] : 0)))
@@ -750,6 +775,7 @@ static PyObject *keep_freed_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNU
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 256 << 20);
     mallopt(M_TOP_PAD, 64 << 20);
+    mallopt(M_ARENA_MAX, get_nprocs()); /* or each thread that has ended leaves its own behind */
 #endif
     Py_RETURN_NONE;
 }

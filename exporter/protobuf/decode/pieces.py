@@ -5,7 +5,6 @@ a sum over children, so the pieces' sums and the outline give the digest of the 
 """
 
 import struct
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -32,7 +31,7 @@ class _Run(NamedTuple):
     end: int
 
 
-class Checked(NamedTuple):
+class _Checked(NamedTuple):
     rows: int
     digests: list[int]  # of its runs
 
@@ -42,12 +41,13 @@ class CutMessage:
 
     def __init__(self, plan: Plan, bulk: str, payload: Payload, piece_bytes: int) -> None:
         self._plan, self._bulk, self._piece_bytes = plan, bulk, piece_bytes
-        self._payload, self._part_plan = memoryview(payload), Plan(plan.root, plan.hashed, only=bulk)
+        self._payload, self._checked = memoryview(payload), dict[int, _Checked]()
+        self._hashing_plan, self._plain_plan = (Plan(plan.root, hashed, only=bulk) for hashed in (plan.hashed, {}))
         self._most_rows = limits.most_rows(len(payload), in_pieces=True)
-        self._levels, _, runs = self._outline([])
+        self.levels, _, runs = self._outline([])
         self._pieces = self._pack(runs)
         self._first_serials = list(accumulate((sum(run.elements for run in p) for p in self._pieces), initial=0))
-        if sum(map(len, self._levels.values())) > limits.ROWS:
+        if sum(map(len, self.levels.values())) > limits.ROWS:
             raise DamagedInputError(too_many_rows(len(payload), limits.ROWS))
 
     def __len__(self) -> int:
@@ -77,9 +77,9 @@ class CutMessage:
 
     def _pack(self, runs: list[_Run]) -> list[list[_Run]]:
         tops = pa.array([run.parent for run in runs], pa.int32())
-        rows = self._levels[self._levels[self._bulk].level.parent or ""]
+        rows = self.levels[self.levels[self._bulk].level.parent or ""]
         while rows.level.parent:
-            tops, rows = rows.parents.take(tops), self._levels[rows.level.parent]
+            tops, rows = rows.parents.take(tops), self.levels[rows.level.parent]
         pieces: list[list[_Run]] = []
         last_top, size = -1, 0
         for run, top in zip(runs, tops.to_pylist(), strict=True):
@@ -90,8 +90,9 @@ class CutMessage:
             pieces[-1].append(run)
         return pieces
 
-    def _decode(self, index: int) -> tuple[dict[str, Rows], list[int]]:
-        plan, runs, depth = self._part_plan, self._pieces[index], self._bulk.count(".")
+    def _decode(self, index: int) -> dict[str, Rows]:
+        plan = self._plain_plan if index in self._checked else self._hashing_plan
+        runs, depth = self._pieces[index], self._bulk.count(".")
         parts: list[_decoder.Input] = [
             (self._payload[run.start : run.end], min(self._most_rows, limits.ROWS), run.first_ordinal, depth)
             for run in runs
@@ -102,31 +103,27 @@ class CutMessage:
         digests = [self._digest(outcome, run.start) for outcome, run in zip(outcomes, runs, strict=True)]
         levels_below = wrap_levels(plan, owner, levels, len(parts))
         del levels_below[""]
-        return levels_below, digests
+        self._checked.setdefault(index, _Checked(sum(map(len, levels_below.values())), digests))
+        return levels_below
 
-    def outline(self, each: Callable[[Callable[[int], Checked], Iterable[int]], list[Checked]]) -> Decoded:
-        """Check every piece, through `each`, and return the outline with the digest of the whole message."""
-
-        def check(index: int) -> Checked:
-            levels, digests = self._decode(index)
-            return Checked(sum(map(len, levels.values())), digests)
-
-        checked = each(check, range(len(self)))
-        if sum(map(len, self._levels.values())) + sum(piece.rows for piece in checked) > self._most_rows:
+    def outline(self) -> Decoded:
+        """Return the outline with the digest of the whole message, once every piece has been read."""
+        checked = [self._checked[index] for index in range(len(self))]
+        if sum(map(len, self.levels.values())) + sum(piece.rows for piece in checked) > self._most_rows:
             raise DamagedInputError(too_many_rows(len(self._payload), self._most_rows))
         _, digest, _ = self._outline([digest for piece in checked for digest in piece.digests])
-        return Decoded(self._levels, [digest], {})
+        return Decoded(self.levels, [digest], {})
 
     def piece(self, index: int) -> Decoded:
         """Return the outline with one piece of the bulk. Below the bulk's own level, serials count from the piece."""
-        levels, _ = self._decode(index)
+        levels = self._decode(index)
         rows, parents = levels[self._bulk], pa.array([run.parent for run in self._pieces[index]], pa.int32())
         firsts = pc.add(rows.offsets, pa.scalar(self._first_serials[index], pa.int32()))
         levels[self._bulk] = replace(
-            self._levels[self._bulk],  # whose offsets give the parents no list
+            self.levels[self._bulk],  # whose offsets give the parents no list
             parents=parents.take(rows.parents),
             ordinals=rows.ordinals,
             serials=pc.add(rows.serials, firsts.take(rows.parents)),
             columns=rows.columns,
         )
-        return Decoded(self._levels | levels, [], {})
+        return Decoded(self.levels | levels, [], {})

@@ -4,8 +4,8 @@ The rules run once, on a sample that has a few events of each kind. Every other 
 that stands for its kind. docs/architecture.md has the passes.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,15 +15,13 @@ from exporter.base.errors import DamagedInputError
 from exporter.base.threads import map_all
 from exporter.families.definition import DerivedInPieces, Pieces
 from exporter.families.xspace.derive import Related, relate
-from exporter.families.xspace.large.edges import Edges, lines_out_of_order, survey
+from exporter.families.xspace.large.edges import Edges, Survey, lines_out_of_order, survey
 from exporter.families.xspace.large.expand import Expansion
 from exporter.families.xspace.large.kinds import Surroundings, find_kinds
 from exporter.families.xspace.large.packed import Packed
 from exporter.families.xspace.large.piece import READ, Piece
 from exporter.families.xspace.large.sample import Sample, Thinned, thin
 from exporter.families.xspace.lookup import all_of, edges_before, look_up, only
-
-Result = TypeVar("Result")
 
 
 class _Launches(NamedTuple):
@@ -32,8 +30,15 @@ class _Launches(NamedTuple):
     packed: Packed  # each one's correlation id, and the event_id that stands for it
 
 
-def derive_in_pieces(tables: Mapping[str, pa.Table], pieces: Pieces, rule_version: int) -> DerivedInPieces:
-    sampling = _Sampling(tables, pieces)
+def survey_pieces(tables: Mapping[str, pa.Table], pieces: Pieces) -> list[Survey]:
+    matched: dict[str, pa.Array] = {}
+    return map_all(lambda i: survey(Piece({**tables, **pieces.load(i, READ)}, matched)), pieces.indices, pieces.threads)
+
+
+def derive_in_pieces(
+    tables: Mapping[str, pa.Table], pieces: Pieces, surveys: list[Survey], rule_version: int
+) -> DerivedInPieces:
+    sampling = _Sampling(tables, pieces, surveys)
     sample = sampling.sample()
     related = relate(sample, tables["xplane_spaces"], rule_version)
     if sampling.refine(sample, related):
@@ -50,38 +55,36 @@ def derive_in_pieces(tables: Mapping[str, pa.Table], pieces: Pieces, rule_versio
 
 
 class _Sampling:
-    def __init__(self, tables: Mapping[str, pa.Table], pieces: Pieces) -> None:
-        self._tables, self._pieces = tables, pieces
+    def __init__(self, tables: Mapping[str, pa.Table], pieces: Pieces, surveys: list[Survey]) -> None:
+        self._tables, self._pieces, self._surveys = tables, pieces, surveys
         self.matched: dict[str, pa.Array] = {}
         self.thinned: dict[int, Thinned] = {}
         self._launches: dict[int, _Launches] = {}
         self._queue_edges = pa.array([], pa.int64())
-        surveys = self._each(lambda _, piece: survey(piece), pieces.indices)
         self._around = Surroundings(
             Edges([found.on_lines for found in surveys]),
             Edges([found.on_planes for found in surveys]),
             lines_out_of_order(surveys),
         )
         for of_host in (True, False):  # a kernel's kind depends on that of its launch
-            self._each(self._thin, [index for index in pieces.indices if surveys[index].is_of_host == of_host])
+            self._thin_all([index for index in pieces.indices if surveys[index].is_of_host == of_host])
 
-    def _each(self, work: Callable[[int, Piece], Result], indices: Iterable[int]) -> list[Result]:
-        def on_piece(index: int) -> Result:
-            return work(index, Piece({**self._tables, **self._pieces.load(index, READ)}, self.matched))
+    def _thin_all(self, indices: list[int]) -> None:
+        map_all(self._thin, indices, self._pieces.threads)
 
-        return map_all(on_piece, indices, self._pieces.threads)
-
-    def _thin(self, index: int, piece: Piece) -> None:
+    def _thin(self, index: int) -> None:
         if sum(done.events.num_rows + done.stats.num_rows for done in [*self.thinned.values()]) > limits.ROWS:
             raise DamagedInputError(
                 f"more than {limits.ROWS:,} of its rows must be looked at together, which is the limit"
             )
+        piece = Piece({**self._tables, **self._pieces.load(index, READ)}, self.matched)
         ids = piece.number("correlation_id")
         launches, further = pa.nulls(len(piece), pa.int32()), []
         if not piece.is_of_host:
             launches = self._find_launches(ids)
             further = [launches, ids.is_valid(), edges_before(piece.exact_times[0], self._queue_edges)]
-        self.thinned[index], stand_ins = thin(piece, find_kinds(piece, self._around, *further), launches)
+        kinds = find_kinds(piece, self._surveys[index].is_apart, self._around, *further)
+        self.thinned[index], stand_ins = thin(piece, kinds, launches)
         if piece.is_of_host and ids.null_count < len(ids):
             packed = Packed(id=ids.drop_null(), stand_in=stand_ins.filter(ids.is_valid()))
             self._launches[index] = _Launches(pc.min(ids).as_py(), pc.max(ids).as_py(), packed)
@@ -109,4 +112,5 @@ class _Sampling:
         rows = sample.rows.filter(pc.and_(is_unclaimed, pc.less(before_first, before_last)))
         holders = edges_before(rows.cast(pa.int64()), pa.array(sample.bounds[1:], pa.int64()))
         self._queue_edges = edges
-        return bool(self._each(self._thin, pc.unique(holders).to_pylist()))
+        self._thin_all(pc.unique(holders).to_pylist())
+        return len(holders) > 0

@@ -45,12 +45,13 @@ def line_edges(piece: Piece, wanted: pa.Array) -> pa.Table:
 
 class Survey(NamedTuple):
     is_of_host: bool
+    is_apart: pa.Array
     on_lines: pa.Table  # in picoseconds
     on_planes: pa.Table  # in nanoseconds: of the spans that events of other lines are looked up in
     cores: dict[int, tuple[int, int]]  # by line, the stretch that holds all events that are not apart
 
 
-def find_apart(piece: Piece) -> tuple[pa.Array, dict[int, tuple[int, int]]]:
+def _find_apart(piece: Piece) -> tuple[pa.Array, dict[int, tuple[int, int]]]:
     """Tell the singular events, and those that may overlap another piece's.
 
     Where a line is in order of start or of end, those are the few that reach the first end or the last start.
@@ -67,13 +68,13 @@ def find_apart(piece: Piece) -> tuple[pa.Array, dict[int, tuple[int, int]]]:
 
 
 def survey(piece: Piece) -> Survey:
-    is_apart, cores = find_apart(piece)
+    is_apart, cores = _find_apart(piece)
     if piece.is_of_host:
         is_span, planes = pc.or_(piece.is_host_marker, piece.named(Name.GPU_PROGRAM)), pa.repeat(HOST, len(piece))
     else:
         is_span, planes = any_of(piece.is_device_marker, piece.is_module), piece.planes
     on_lines = line_edges(piece, pc.and_(is_apart, piece.has_place))
-    return Survey(piece.is_of_host, on_lines, moments(is_span, planes, *piece.times), cores)
+    return Survey(piece.is_of_host, is_apart, on_lines, moments(is_span, planes, *piece.times), cores)
 
 
 def lines_out_of_order(surveys: list[Survey]) -> pa.Array:

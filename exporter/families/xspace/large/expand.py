@@ -55,10 +55,11 @@ class Expansion:
             enclosing = pc.add(only(is_member, find_enclosing_ops(piece)), pa.scalar(piece.first, pa.int32()))
             columns["enclosing_op_id"] = pc.coalesce(enclosing, columns["enclosing_op_id"])
 
-        rows = piece.rows.filter(self._is_span.take(stand_ins))
-        spans = pa.table({"event_id": rows, "cause": constant("host", len(rows)), "name": span_names(piece, rows)})
-        return {
+        tables = {
             EVENTS: with_columns(facts[EVENTS], **columns, **own_columns(piece, self._programs)),
             STATS: with_columns(facts[STATS], step=columns["step"].take(piece.tables[STATS]["event_id"])),
-            _SPANS: renumbered(span_rows(piece, spans, columns["step"], self._space), piece.first),
         }
+        if rows := piece.rows.filter(self._is_span.take(stand_ins)):
+            spans = pa.table({"event_id": rows, "cause": constant("host", len(rows)), "name": span_names(piece, rows)})
+            tables[_SPANS] = renumbered(span_rows(piece, spans, columns["step"], self._space), piece.first)
+        return tables

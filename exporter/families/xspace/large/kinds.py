@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.families.xspace.faulty_times import LONGEST_OVERLAP_NS, in_hours
-from exporter.families.xspace.large.edges import HOST, Edges, find_apart, line_edges
+from exporter.families.xspace.large.edges import HOST, Edges, line_edges
 from exporter.families.xspace.large.piece import Piece
 from exporter.families.xspace.lookup import all_of, any_of, follow, has_any, only
 from exporter.families.xspace.nesting import Nesting
@@ -33,10 +33,10 @@ class Kinds(NamedTuple):
     holders: pa.Array  # the next member on the way there that matters to the rules
 
 
-def find_kinds(piece: Piece, around: Surroundings, *further: pa.Array) -> Kinds:
+def find_kinds(piece: Piece, is_apart: pa.Array, around: Surroundings, *further: pa.Array) -> Kinds:
     """`further` are more values that events of a kind must agree on."""
     lines, (starts, ends) = piece.line_keys, piece.extents
-    is_plain = pc.invert(pc.or_(find_apart(piece)[0], pc.is_in(lines, around.out_of_order)))
+    is_plain = pc.invert(pc.or_(is_apart, pc.is_in(lines, around.out_of_order)))
     is_member = pc.and_not(is_plain, _holds_an_edge(piece, is_plain, around.on_lines))
     earlier, later = pc.subtract(starts, _NEAR_PS), pc.add(ends, _NEAR_PS)
     known = around.on_lines.between(*(column.filter(is_plain) for column in (lines, earlier, later)))
