@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 LARGE_BYTES = 24 * 2**20
 PIECE_BYTES = 4 * 2**20  # a piece takes about 20 times this while it is worked on
+_PIECES_BETWEEN_TRIMS = 32  # Arrow's aligned buffers leave holes in glibc's heap, which would grow by the piece
 
 
 def is_large(message: Message) -> bool:
@@ -88,6 +89,8 @@ class _Source:
         declared, blank = declarations.tables_of(self.family.name), blank_tables(self.family)
 
         def load(index: int, columns: Mapping[str, Collection[str]] | None) -> dict[str, pa.Table]:
+            if index % _PIECES_BETWEEN_TRIMS == _PIECES_BETWEEN_TRIMS - 1:
+                pa.default_memory_pool().release_unused()
             wanted = [
                 replace(table, columns=tuple(c for c in table.columns if not columns or c.name in columns[table.name]))
                 for table in declared

@@ -63,19 +63,20 @@ clipped AS MATERIALIZED (
 ),
 
 -- From each start to the next: the end and the name of each level's furthest claim so far, as one number.
+-- With max in place of arg_max, DuckDB would seek the window's first row again for every row.
 swept AS (
     SELECT
         window_id,
-        greatest(from_ns, max(to_ns) FILTER (level = 1) OVER so_far) AS idle_from_ns,
+        greatest(from_ns, arg_max(to_ns, to_ns) FILTER (level = 1) OVER so_far) AS idle_from_ns,
         lead(from_ns) OVER so_far AS next_ns,
         [
-            max(claim) FILTER (level = 2) OVER so_far,
-            max(claim) FILTER (level = 3) OVER so_far,
-            max(claim) FILTER (level = 4) OVER so_far,
-            max(claim) FILTER (level = 5) OVER so_far,
-            max(claim) FILTER (level = 6) OVER so_far,
-            max(claim) FILTER (level = 7) OVER so_far,
-            max(claim) FILTER (level = 8) OVER so_far
+            arg_max(claim, claim) FILTER (level = 2) OVER so_far,
+            arg_max(claim, claim) FILTER (level = 3) OVER so_far,
+            arg_max(claim, claim) FILTER (level = 4) OVER so_far,
+            arg_max(claim, claim) FILTER (level = 5) OVER so_far,
+            arg_max(claim, claim) FILTER (level = 6) OVER so_far,
+            arg_max(claim, claim) FILTER (level = 7) OVER so_far,
+            arg_max(claim, claim) FILTER (level = 8) OVER so_far
         ] AS furthest
     FROM (SELECT *, (to_ns::HUGEINT << 64) + hash(level, cause, name) AS claim FROM clipped)
     WINDOW so_far AS (PARTITION BY window_id ORDER BY from_ns)

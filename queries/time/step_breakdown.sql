@@ -37,13 +37,14 @@ clipped AS (
     WHERE role IN ('compute', 'copy', 'transfer', 'collective') AND start_ns + duration_ns IS NOT NULL
 ),
 
--- In start order, an interval adds to a union whatever lies beyond the furthest end so far.
+-- In start order, an interval adds to a union whatever lies beyond the furthest end so far. As in _causes, arg_max
+-- is faster than max.
 reached AS (
     SELECT
         *,
-        max(CASE WHEN priority = 1 THEN end_ns END) OVER earlier AS reach_1,
-        max(CASE WHEN priority <= 2 THEN end_ns END) OVER earlier AS reach_2,
-        max(end_ns) OVER earlier AS reach_3
+        arg_max(end_ns, end_ns) FILTER (priority = 1) OVER earlier AS reach_1,
+        arg_max(end_ns, end_ns) FILTER (priority <= 2) OVER earlier AS reach_2,
+        arg_max(end_ns, end_ns) OVER earlier AS reach_3
     FROM clipped
     WINDOW earlier AS (
         PARTITION BY step, occurrence, trace_id, device ORDER BY start_ns

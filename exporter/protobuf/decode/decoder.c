@@ -92,6 +92,8 @@ typedef struct {
     uint64_t parent, first_ordinal, count, start, end;
 } Run;
 
+enum { LEAST_ELEMENT_BYTES = 40 }; /* a smaller one counts as this, since its row takes as much memory */
+
 typedef struct {
     unsigned int level; /* whose elements are left out; 0 for none */
     Py_ssize_t run_bytes;
@@ -355,7 +357,8 @@ static bool leave_out(Decoder *d, Row *row, const uint8_t *at, const uint8_t *en
     if (d->counting) return true;
     Outline *o = &d->outline;
     Run *run = o->count && o->runs[o->count - 1].parent == row->level->rows ? &o->runs[o->count - 1] : NULL;
-    if (!run || run->end - run->start >= (uint64_t)o->run_bytes) {
+    const uint64_t most = (uint64_t)o->run_bytes;
+    if (!run || run->end - run->start >= most || run->count * LEAST_ELEMENT_BYTES >= most) {
         const uint64_t ordinal = run ? run->first_ordinal + run->count : 0;
         uint64_t digest = 0;
         if (o->count == o->capacity && !resize(&o->runs, (o->capacity = o->count * 2 + 16) * sizeof *run))

@@ -20,6 +20,8 @@ from exporter.protobuf.decode.plan import Plan
 from exporter.protobuf.decode.result import Decoded, Rows, too_many_rows
 from exporter.protobuf.wire import Payload
 
+_LEAST_ELEMENT_BYTES = 40  # as in decoder.c
+
 
 class _Run(NamedTuple):
     """Elements of one parent. As in decoder.c."""
@@ -29,6 +31,10 @@ class _Run(NamedTuple):
     elements: int
     start: int
     end: int
+
+    @property
+    def weight(self) -> int:
+        return max(self.end - self.start, self.elements * _LEAST_ELEMENT_BYTES)
 
 
 class _Checked(NamedTuple):
@@ -83,10 +89,10 @@ class CutMessage:
         pieces: list[list[_Run]] = []
         last_top, size = -1, 0
         for run, top in zip(runs, tops.to_pylist(), strict=True):
-            size += run.end - run.start
+            size += run.weight
             if top != last_top or size > 1.25 * self._piece_bytes:
                 pieces.append([])
-                last_top, size = top, run.end - run.start
+                last_top, size = top, run.weight
             pieces[-1].append(run)
         return pieces
 

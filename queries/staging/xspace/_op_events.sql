@@ -29,9 +29,10 @@ candidates AS NOT MATERIALIZED (
             ELSE tf_name
         END AS framework_name,
         CASE WHEN on_core THEN core_role WHEN xla_op IS NOT NULL THEN _xla_role(opcode, xla_op, NULL) END AS xla_role,
+        on_stream AND (copy_details IS NOT NULL OR kernel_role IS NOT DISTINCT FROM 'copy') AS copies,
         CASE
             WHEN xla_role = 'collective' OR (on_stream AND kernel_role = 'collective') THEN 'collective'
-            WHEN on_stream AND (copy_details IS NOT NULL OR kernel_role = 'copy') THEN 'copy'
+            WHEN copies THEN 'copy'
             WHEN for_input THEN 'input'
             WHEN on_stream THEN 'compute'
             ELSE coalesce(xla_role, tf_role, 'compute')
@@ -50,13 +51,23 @@ candidates AS NOT MATERIALIZED (
     )
 ),
 
+host_calls AS NOT MATERIALIZED (
+    FROM candidates WHERE NOT on_device AND correlation_id IS NOT NULL
+),
+
 -- A host event is a launch if a kernel carries its correlation id or, failing that, its name.
 gpu_by_correlation AS (
-    SELECT trace_id, correlation_id, min(device) AS correlated_gpu FROM candidates WHERE on_stream GROUP BY ALL
+    SELECT trace_id, correlation_id, min(device) AS correlated_gpu
+    FROM candidates
+    WHERE on_stream AND list_contains((SELECT list(DISTINCT trace_id) FROM host_calls), trace_id)
+    GROUP BY ALL
 ),
 
 gpu_by_name AS (
-    SELECT trace_id, op_name, min(device) AS named_gpu FROM candidates WHERE on_stream AND kind <> 'copy' GROUP BY ALL
+    SELECT trace_id, op_name, min(device) AS named_gpu
+    FROM candidates
+    WHERE on_stream AND CASE WHEN copies THEN kind <> 'copy' ELSE true END  -- `kind` is slow to find
+    GROUP BY ALL
 ),
 
 -- Without kernels, nothing tells which of TensorFlow's ops ran on the GPU, or on which.
@@ -66,8 +77,7 @@ without_kernels AS (
 
 -- There are as many correlation ids as kernels, so the other events are kept out of that join.
 correlated AS (
-    FROM (FROM candidates WHERE NOT on_device AND correlation_id IS NOT NULL)
-    LEFT JOIN gpu_by_correlation USING (trace_id, correlation_id)
+    FROM host_calls LEFT JOIN gpu_by_correlation USING (trace_id, correlation_id)
     UNION ALL BY NAME
     FROM candidates WHERE on_device OR correlation_id IS NULL
 ),
