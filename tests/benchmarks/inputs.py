@@ -24,6 +24,19 @@ class Inputs:
             script = data.ROOT / "tests/record/deep_model.py"
             return _once(folder / what, lambda out: subprocess.run([tensorflow_python, script, what, out], check=True))
 
+        def make_up(shape, steps):
+            def write(out):
+                module = "tests.benchmarks.made_up"
+                subprocess.run([tensorflow_python, "-m", module, shape, str(steps), out / "vm.xplane.pb"], check=True)
+
+            return _once(folder / f"{shape}_{steps}", write) / "vm.xplane.pb"
+
+        self.large = make_up("tpu", 300)
+        self.largest = {
+            "eight TPU cores": make_up("tpu", 2000),
+            "one host line": make_up("host", 11_300),
+            "GPU kernels and launches": make_up("gpu", 7400),
+        }
         self.events = next(record("session").glob("events.*"))
         self.profile = next(record("profile").rglob("*.xplane.pb"))
         self.files = _once(folder / "files", self._split)

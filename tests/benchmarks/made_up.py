@@ -1,4 +1,10 @@
-"""Made-up profiles of any size. Their events are encoded as arrays, since protobuf would take many minutes."""
+"""Make up a profile of any size. Usage: python -m tests.benchmarks.made_up tpu|host|gpu STEPS FILE
+
+Events are encoded as arrays, since protobuf would take many minutes. NumPy would slow the import of pyarrow in every
+timed process, so this runs in TensorFlow's environment.
+"""
+
+import sys
 
 import numpy as np
 
@@ -105,7 +111,7 @@ def tpu(file, steps):
 
 
 def host(file, steps):
-    """Python's calls, three deep on one thread, in 0.17 MB a step. One op runs on another."""
+    """Python's calls, three deep on one thread, in 0.16 MB a step. One op runs on another."""
     plane, (starts, lengths, whole) = _Plane(), _one_step()
     marker, op = plane.named("train"), plane.named("dot.1")
     calls = np.array([plane.named(f"$model.py:{line} f{line}") for line in range(3 * OPS)])
@@ -120,7 +126,7 @@ def host(file, steps):
 
 
 def gpu(file, steps):
-    """Kernels on one stream, and their launches, in 0.23 MB a step."""
+    """Kernels on one stream, and their launches, in 0.25 MB a step."""
     cpu, device, (starts, lengths, whole) = _Plane(), _Plane(), _one_step()
     marker, program, launch = map(cpu.named, ("train", "jit_step:XLA GPU module", "cuLaunchKernel"))
     kernels = [device.named(f"loop_fusion_{op}") for op in range(OPS)]
@@ -137,3 +143,8 @@ def gpu(file, steps):
         device.add("Stream #13", kernels, began + 10 * US + starts, lengths, texts, correlation_id=ids, program_id=7)
     device.write(file, "/device:GPU:0")
     cpu.write(file, "/host:CPU")
+
+
+if __name__ == "__main__":
+    with open(sys.argv[3], "wb") as out:
+        {"tpu": tpu, "host": host, "gpu": gpu}[sys.argv[1]](out, int(sys.argv[2]))

@@ -56,3 +56,7 @@ def race(commands, scratch, rounds):
 
 def _few_files():
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+
+def row(work, target, measured, met=None):
+    print(f"| {work} | {measured} | {target} | { {None: '', True: 'met', False: '**missed**'}[met] } |", flush=True)

@@ -11,9 +11,9 @@ import fsspec
 
 import exporter
 from exporter.sql import catalog
-from tests.benchmarks import baselines
+from tests.benchmarks import baselines, large_profiles, stored_answers
 from tests.benchmarks.inputs import Inputs
-from tests.benchmarks.measure import race
+from tests.benchmarks.measure import race, row
 from tests.support import stores
 from tests.support.lakes import cli, script
 
@@ -21,10 +21,6 @@ EXPORT = script("export-to-parquet")
 AFTER_IMPORTS = (
     "import sys, time, os\n{}\nstart = time.perf_counter()\n{}\nprint('seconds', time.perf_counter() - start)"
 )
-
-
-def row(work, target, measured, met=None):
-    print(f"| {work} | {measured} | {target} | { {None: '', True: 'met', False: '**missed**'}[met] } |", flush=True)
 
 
 def exports(inputs, scratch, rounds):
@@ -207,21 +203,33 @@ def profiles(inputs, scratch, rounds, python):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the inputs are kept between runs; needs 5 GB")
+    parser.add_argument("folder", type=Path, help="where the inputs are kept between runs; needs 12 GB")
     parser.add_argument("--tensorflow-python", required=True, help="a Python with TensorFlow, xprof and steplake")
     parser.add_argument("--rounds", type=int, default=7)
+    parts = ["steps", "profiles", "large", "largest", "history", "stores"]
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     stores.forbid_lookups()
     compileall.compile_dir(Path(exporter.__file__).parent, quiet=1)  # as an install would
     inputs = Inputs(arguments.folder, arguments.tensorflow_python)
     print("| Work | Measured | Target | |\n| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
-        scratch = Path(name)
-        lake, ten_times, hand_seconds = exports(inputs, scratch, arguments.rounds)
-        profiles(inputs, scratch, arguments.rounds, arguments.tensorflow_python)
-        views(lake, ten_times, hand_seconds)
-        one_step_on_s3(ten_times)
-        latency(inputs, scratch)
+        scratch, rounds, python = Path(name), arguments.rounds, arguments.tensorflow_python
+        if "steps" in arguments.only:
+            lake, ten_times, hand_seconds = exports(inputs, scratch, rounds)
+            views(lake, ten_times, hand_seconds)
+            one_step_on_s3(ten_times)
+            stored_answers.views({"1.2 million nodes": lake, "ten times the steps": ten_times}, scratch, rounds)
+        if "profiles" in arguments.only:
+            profiles(inputs, scratch, rounds, python)
+        if "large" in arguments.only:
+            large_profiles.against_xprof(inputs, scratch, max(1, rounds // 2), python)
+        if "largest" in arguments.only:
+            large_profiles.largest(inputs, scratch)
+        if "history" in arguments.only:
+            stored_answers.history(inputs, scratch, rounds)
+        if "stores" in arguments.only:
+            latency(inputs, scratch)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,71 @@
+"""The rows on made-up profiles of 0.3 and 1.9 GB."""
+
+import shutil
+
+from tests.benchmarks.measure import race, row
+from tests.support.lakes import script
+
+STEPLAKE = script("steplake")
+SPARE_MEGABYTES = 500
+# On a link in a new folder, since xprof leaves its results beside the profile.
+HLO_STATS = """
+import os, sys
+from xprof.convert import raw_to_tool_data
+os.mkdir(sys.argv[2])
+os.link(sys.argv[1], profile := sys.argv[2] + "/vm.xplane.pb")
+assert raw_to_tool_data.xspace_to_tool_data([profile], "hlo_stats", {"use_saved_result": False})[0]
+"""
+
+
+def _megabytes(file):
+    return file.stat().st_size / 1e6
+
+
+def _to_answer(profile, scratch, rounds, **others):
+    """Return what the export takes, then top_ops, then the other commands."""
+    exported, *more = race({"export": [STEPLAKE, "export", profile, "OUT"], **others}, scratch, rounds).values()
+    (asked,) = race({"top_ops": [STEPLAKE, "query", exported.output, "top_ops"]}, scratch, rounds).values()
+    return exported, asked, *more
+
+
+def _findings(lake, scratch):
+    commands = {"explain": [STEPLAKE, "explain", lake], "report": [STEPLAKE, "report", lake, "-o", "OUT"]}
+    return race(commands, scratch, 1)
+
+
+def _memory_row(work, profile, measured):
+    row(
+        work,
+        f"Under the file's size plus {SPARE_MEGABYTES} MB",
+        ", ".join(f"`{name}` {one.megabytes:.0f} MB in {one.seconds:.0f} s" for name, one in measured.items()),
+        max(one.megabytes for one in measured.values()) < _megabytes(profile) + SPARE_MEGABYTES,
+    )
+
+
+def against_xprof(inputs, scratch, rounds, python):
+    profile = inputs.large
+    exported, asked, xprof = _to_answer(profile, scratch, rounds, xprof=[python, "-c", HLO_STATS, profile, "OUT"])
+    ratio = xprof.seconds / (exported.seconds + asked.seconds)
+    row(
+        f"A TPU profile of {_megabytes(profile):.0f} MB: export, then `top_ops`",
+        "3 times as fast as xprof's `hlo_stats`",
+        f"{ratio:.1f} times as fast as xprof's `hlo_stats` ({xprof.seconds:.0f} s, {xprof.megabytes:,.0f} MB)",
+        ratio >= 3,
+    )
+    _memory_row("Its memory", profile, {"export": exported, "top_ops": asked, **_findings(exported.output, scratch)})
+
+
+def largest(inputs, scratch):
+    for shape, profile in inputs.largest.items():
+        small, large = (_to_answer(one, scratch, 1) for one in (inputs.large, profile))
+        work, size = f"{_megabytes(profile) / 1000:.1f} GB, {shape}", _megabytes(profile) / _megabytes(inputs.large)
+        ratio = sum(one.seconds for one in large) / sum(one.seconds for one in small)
+        row(
+            f"{work}: export, then `top_ops`",
+            "Time in proportion, give or take a quarter",
+            f"{ratio:.1f} times the time, for {size:.1f} times the size",
+            ratio <= 1.25 * size,
+        )
+        exported, asked = large
+        _memory_row("Its memory", profile, {"export": exported, "top_ops": asked, **_findings(exported.output, scratch)})
+        shutil.rmtree(exported.output)
