@@ -1,17 +1,18 @@
 """Gather messages into batches, run them on the workers, and keep each trace once."""
 
+import pickle
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from dataclasses import replace
-from types import TracebackType
 
 from exporter.base.errors import SteplakeError
 from exporter.families.flatten_large import is_large
 from exporter.families.message import Message
+from exporter.jobs.reading import Reading
 from exporter.jobs.task import Task, TaskResult, run_task
 from exporter.jobs.workers import Workers
-from exporter.lake.commit import Attempt
+from exporter.lake.layout import DataPath
 from exporter.lake.partition import step_groups
 
 BATCH_BYTES = 24 * 2**20
@@ -53,56 +54,48 @@ class Batcher:
 
 
 class BatchWriter:
-    """Writes the files of one attempt."""
+    """Writes the files of one attempt. Its tasks are like `model`, and `pattern_of` names each one's files."""
 
-    def __init__(
-        self,
-        attempt: Attempt,
-        run: str,
-        known: set[int],
-        workers: Workers,
-        per_partition: int | None,
-        dry_run: bool,
-    ) -> None:
-        self._attempt, self._run, self._workers, self._dry_run = attempt, run, workers, dry_run
-        self._per_partition = per_partition
-        self._known = frozenset(known)
+    def __init__(self, model: Task, pattern_of: Callable[[int], DataPath | None], workers: Workers) -> None:
+        self._model, self._pattern_of, self._workers = model, pattern_of, workers
         self._added: set[int] = set()
-        self._batcher = Batcher()
         self._pending: deque[tuple[Task, Future[TaskResult]]] = deque()
         self._open_steps: list[int] = []
         self._serial = 0
         self._results: list[TaskResult] = []
 
-    def __enter__(self) -> "BatchWriter":
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        wait([future for _, future in self._pending])  # no file may appear after the attempt has cleaned up
-
-    def add(self, message: Message) -> None:
-        for batch in self._batcher.add(message):
-            self._submit(batch)
-
-    def finish(self) -> list[TaskResult]:
-        for batch in self._batcher.flush():
-            self._submit(batch)
-        while self._pending:
-            self._collect()
+    def write(self, work: Iterable[Message | Reading]) -> list[TaskResult]:
+        batcher = Batcher()
+        try:
+            for item in work:
+                if isinstance(item, Reading):
+                    self._submit(replace(self._model, reading=pickle.dumps(item)))
+                else:
+                    self._submit_batches(batcher.add(item))
+            self._submit_batches(batcher.flush())
+            self._collect_down_to(0)
+        finally:
+            wait([future for _, future in self._pending])  # no file may appear after the attempt has cleaned up
         return self._results
 
-    def _submit(self, batch: list[Message]) -> None:
+    def _submit_batches(self, batches: Iterable[list[Message]]) -> None:
+        workers, per_partition = self._workers, self._model.steps_per_partition
+        for batch in batches:
+            threads = 1 if workers.are_remote else workers.count
+            self._submit(replace(self._model, messages=batch, preceding_steps=self._open_steps, threads=threads))
+            if per_partition:
+                steps = {message.step for message in batch if message.step is not None}
+                self._open_steps = [[], *step_groups(steps, per_partition, self._open_steps)][-1]
+            # A large message keeps every core busy, so reading the next meanwhile would only take memory.
+            self._collect_down_to(0 if is_large(batch[0]) and not workers.are_remote else workers.capacity)
+
+    def _submit(self, task: Task) -> None:
         self._serial += 1
-        pattern = None if self._dry_run else self._attempt.begin_writing()._replace(serial=self._serial)
-        workers, storage = self._workers, self._attempt.storage
-        threads = 1 if workers.are_remote else workers.count
-        task = Task(storage, pattern, self._run, batch, self._known, self._per_partition, self._open_steps, threads)
-        if self._per_partition:
-            steps = {message.step for message in batch if message.step is not None}
-            self._open_steps = [[], *step_groups(steps, self._per_partition, self._open_steps)][-1]
-        self._pending.append((task, workers.submit(run_task, task)))
-        # A large message keeps every core busy, so reading the next meanwhile would only take memory.
-        most_pending = 0 if is_large(batch[0]) and not workers.are_remote else workers.capacity
+        task.pattern = self._pattern_of(self._serial)
+        self._pending.append((task, self._workers.submit(_run, task)))
+        self._collect_down_to(len(self._pending))
+
+    def _collect_down_to(self, most_pending: int) -> None:
         while self._pending and (self._pending[0][1].done() or len(self._pending) > most_pending):
             self._collect()
 
@@ -111,10 +104,22 @@ class BatchWriter:
         result = future.result()
         # Workers do not see each other's traces. A repeat across batches is rare, so that batch is done again.
         if repeated := self._added.intersection(result.trace_ids):
-            self._attempt.storage.delete([file.path for file in result.files])
-            result = self._workers.submit(run_task, replace(task, known=self._known | repeated)).result()
-        if self._workers.are_remote and result.files and not self._attempt.storage.file(result.files[0].path):
+            task.storage.delete([file.path for file in result.files])
+            result = self._workers.submit(_run, replace(task, known=task.known | repeated)).result()
+        if self._workers.are_remote and result.files and not task.storage.file(result.files[0].path):
             raise SteplakeError("the Dask workers do not share the lake's filesystem; nothing was committed")
         self._pending.popleft()
         self._added.update(result.trace_ids)
         self._results.append(result)
+
+
+def _run(task: Task) -> TaskResult:
+    if not task.reading:
+        return run_task(task)
+    reading: Reading = pickle.loads(task.reading)
+    pattern, total = task.pattern, TaskResult()
+    writer = BatchWriter(replace(task, reading=b""), lambda at: pattern and pattern.of_piece(at), Workers(None, 1))
+    for result in writer.write(reading.messages()):
+        total.add(result)
+    total.outcomes = reading.outcomes(total.refusals)
+    return total

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from exporter.base.errors import UsageError
 from exporter.families.message import Message
+from exporter.jobs.reading import Reading
 from exporter.jobs.workers import Workers
 from exporter.lake.commit import Attempt, clean_up, fold_if_long, races
+from exporter.lake.layout import DataPath
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
@@ -33,8 +35,8 @@ class Feed(Protocol):
     def has_more(self, state: RunState) -> bool:
         """Take note of the run's state, which another job may have changed, and say whether anything is left."""
 
-    def messages(self) -> Iterable[Message]:
-        """Yield the messages for one commit. After a lost race they are asked for again."""
+    def messages(self) -> Iterable[Message | Reading]:
+        """Yield one commit's messages, or files for workers to read. After a lost race they are asked for again."""
 
     def entry(self, results: "list[TaskResult]") -> Entry | None:
         """Return what the log should say about the sources, or None if nothing is to be committed."""
@@ -67,19 +69,22 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
         else:
             next(lost)
     if not options.dry_run:
-        state, _ = clean_up(lake.storage, state)
+        # A task that Dask has begun twice may have found its sources changed, and written other files.
+        state, _ = clean_up(lake.storage, state, always=workers.are_remote)
         fold_if_long(lake.storage, state)
     return state
 
 
 def _write_files(attempt: Attempt, feed: Feed, options: WriteOptions, workers: Workers) -> "list[TaskResult]":
     from exporter.jobs.batches import BatchWriter  # late: with nothing new, Arrow is never loaded
+    from exporter.jobs.task import Task
 
-    known = set() if options.replace else attempt.state.traces
-    with BatchWriter(attempt, feed.run, known, workers, options.steps_per_partition, options.dry_run) as writer:
-        for message in feed.messages():
-            writer.add(message)
-        return writer.finish()
+    def pattern_of(serial: int) -> DataPath | None:
+        return None if options.dry_run else attempt.begin_writing()._replace(serial=serial)
+
+    known = frozenset(() if options.replace else attempt.state.traces)
+    model = Task(attempt.storage, feed.run, known, options.steps_per_partition)
+    return BatchWriter(model, pattern_of, workers).write(feed.messages())
 
 
 def _with_files(entry: Entry, state: RunState, results: "list[TaskResult]") -> Entry:

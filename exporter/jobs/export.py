@@ -9,6 +9,7 @@ from functools import partial
 from exporter.base.units import listed
 from exporter.families.registry import find_kind
 from exporter.jobs.commit_loop import WriteOptions, prepare
+from exporter.jobs.delegation import delegate_reading
 from exporter.jobs.inputs import Sources, check_positive, find_folders
 from exporter.jobs.runs import Exporting, Run
 from exporter.jobs.source_feed import SourceFeed
@@ -80,7 +81,9 @@ def export(
             if busy := [one for one in runs if one.feed.pending or one.state.markers or one.state.notes]:
                 threads = max(target.storage.threads, *(found[0].files[0].storage.threads for found in by_run.values()))
                 with start_workers(workers, scheduler, target.storage.deadline.seconds) as pool:
-                    Exporting(target, options, pool, summary).run_all(busy, min(_RUNS_AT_ONCE, threads))
+                    is_delegated = pool.are_remote and delegate_reading([one.feed for one in busy], pool, summary)
+                    at_once = max(_RUNS_AT_ONCE, pool.count if is_delegated else 0)
+                    Exporting(target, options, pool, summary).run_all(busy, min(at_once, threads))
             summary.warnings += (f"{one.feed.run}: {merges.ADVICE}" for one in runs if merges.is_due(one.state))
             if new_labels and not dry_run and not any(one.feed.has_gained for one in runs):
                 _label_unchanged_run(target, before, new_labels, summary)

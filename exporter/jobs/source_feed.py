@@ -1,7 +1,8 @@
 """Feed one run from its source files: read what its log lacks, and report how each file fared."""
 
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from exporter.base.errors import MissingFileError, SteplakeError, StorageError
@@ -9,18 +10,20 @@ from exporter.base.units import counted
 from exporter.families.definition import Kind
 from exporter.families.message import Message
 from exporter.jobs.commit_loop import WriteOptions
+from exporter.jobs.reading import Outcome, Reading
 from exporter.jobs.summary import Summary
 from exporter.lake.records import Entry, SourceRecord
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.sources.discover import STANDARD_INPUT, Folder
 from exporter.sources.file import SourceFile
-from exporter.sources.reader import ChangedWhileReadError, Reader, prepared
+from exporter.sources.reader import ChangedWhileReadError
 
 if TYPE_CHECKING:
     from exporter.jobs.task import TaskResult
 
-COMMIT_BYTES = 2**30  # of input; the most that a kill or a lost race wastes
+COMMIT_BYTES = 2**30  # of input; the most that a kill or a lost race wastes of one reader's work
+SHARE_BYTES = 64 * 2**20  # a remote worker is given small files until it has this much
 
 
 class SourceFeed:
@@ -37,16 +40,19 @@ class SourceFeed:
     ) -> None:
         self.run = folders[0].run
         self._state, self._folders, self._summary = state, folders, summary
-        self._options, self._kind, self._may_merge = options, kind, may_merge
+        self._options, self._kind, self._may_merge = options, kind.name if kind else None, may_merge
         self._storage, self._labels = lake.storage, labels
         self._scope: set[str] | None = None
         self._removed = 0  # traces, by --replace
         self._files = {file.url: file for folder in folders for file in folder.files}  # still to be dealt with
         self._moved: dict[str, str] = {}  # a file's URL, and the one it had under another mount point
-        self._finished: list[Reader] = []  # the files read for the commit in hand
+        self.remote_readers = 0  # the workers that read the files for themselves
+        self._reading: Reading | None = None  # for the commit in hand
+        self._records: dict[str, SourceRecord] = {}  # of the files that it has read
+        self._new_trouble: set[str] = set()
         self._failed = self._is_withheld = self._gains = self.has_gained = False
         self._plan()
-        summary.count(total=sum(file.info.size - self._resume_offset(file) for file in self._files.values()))
+        summary.count(total=sum(map(self._unread_bytes, self._files.values())))
 
     def has_more(self, state: RunState) -> bool:
         if state is not self._state:
@@ -80,7 +86,7 @@ class SourceFeed:
                 self._files = {url: file for url, file in self._files.items() if url not in refused}
         for file in list(self._files.values()):
             record = self._previous(file) if file.url in self._state.sources else None
-            if record and file.is_unchanged(record, self._kind.name if self._kind else None):
+            if record and file.is_unchanged(record, self._kind):
                 del self._files[file.url]
                 self._summary.add_source(file, record, "unchanged", is_new=False)
 
@@ -111,55 +117,66 @@ class SourceFeed:
             return None
         return self._state.sources.get(file.url) or self._state.sources.get(self._moved.get(file.url, ""))
 
-    def _resume_offset(self, file: SourceFile) -> int:
+    def _unread_bytes(self, file: SourceFile) -> int:
         previous = self._previous(file)
-        return previous.offset if previous and previous.offset <= file.info.size else 0
+        return file.info.size - (previous.offset if previous and previous.offset <= file.info.size else 0)
 
     def _fail(self, source: str, message: str) -> None:
         self._failed = True
         self._summary.add_problem(source, "failed", message)
 
-    def messages(self) -> Iterator[Message]:
-        self._finished, self._gains = [], False
-        left = float("inf") if self._options.replace or self._options.dry_run else COMMIT_BYTES
-        readers = [Reader(file, self._previous(file), self._kind) for file in self._in_scope()]
-        with closing(prepared(readers)) as ready:
-            for reader in ready:
-                file, done = reader.file, reader.offset
-                try:
-                    with closing(reader.messages()) as records:
-                        for messages in records:
-                            yield from messages
-                            left -= sum(len(message.payload) for message in messages)
-                            self._summary.count(done=reader.offset - done)
-                            done = reader.offset
-                            if left <= 0 and done and file.url != STANDARD_INPUT:
-                                self._finished.append(reader)
-                                return
-                except StorageError as error:
-                    self._put_off(file, error)
-                    continue
-                self._summary.count(done=file.info.size - done)
-                self._finished.append(reader)
+    def messages(self) -> Iterator[Message | Reading]:
+        most = float("inf") if self._options.replace or self._options.dry_run else COMMIT_BYTES
+        if self.remote_readers:
+            yield from self._shares(most)
+        else:
+            self._reading = self._reading_of(self._in_scope(), most)
+            yield from self._reading.messages(lambda done: self._summary.count(done=done))
+
+    def _reading_of(self, files: list[SourceFile], most_bytes: float) -> Reading:
+        return Reading([(file, self._previous(file)) for file in files], self._kind, most_bytes)
+
+    def _shares(self, most_bytes: float) -> Iterator[Reading]:
+        files, left, share, size = self._in_scope(), most_bytes * self.remote_readers, [], 0
+        for file in files:
+            share.append(file)
+            size += self._unread_bytes(file)
+            if size >= SHARE_BYTES or file is files[-1]:
+                yield self._reading_of(share, most_bytes)
+                size = int(min(size, most_bytes))
+                self._summary.count(done=size)
+                left, share, size = left - size, [], 0
                 if left <= 0:
                     return
 
+    def _take(self, outcome: Outcome) -> None:
+        url, result = outcome.url, outcome.result
+        self._files[url].bytes_read = outcome.bytes_read
+        if isinstance(result, StorageError):
+            self._put_off(self._files[url], result)
+            return
+        before = self._state.sources.get(url)
+        # Skipping a file that once gave traces would replace them with nothing.
+        if self._options.replace and before and before.exported and result.status == "skipped":
+            result = replace(result, status="failed", refusal=result.message)
+        self._records[url] = result
+        if outcome.is_new:
+            self._new_trouble.add(url)
+
     def _put_off(self, file: SourceFile, error: StorageError) -> None:
-        """Nothing is remembered of a file that could not be read, so the next export tries it again."""
-        del self._files[file.url]
         if isinstance(error, MissingFileError | ChangedWhileReadError) and not self._options.replace:
+            del self._files[file.url]
             self._summary.warnings.append(f"{file.url}: deleted or rewritten during the export; left for the next one")
         else:
-            self._fail(file.url, error.reason)
+            self.give_up(file, error.reason)
 
     def entry(self, results: "list[TaskResult]") -> Entry | None:
-        readers = {reader.file.url: reader for reader in self._finished}
-        for url, reason in (refusal for result in results for refusal in result.refusals):
-            if url in readers:
-                readers[url].refuse(reason)
-        if self._options.replace:
-            self._refuse_former_inputs()
-        records = {url: reader.record() for url, reader in readers.items()}
+        self._records, self._new_trouble, self._gains = {}, set(), False
+        refusals = (refusal for result in results for refusal in result.refusals)
+        remote = (outcome for result in results for outcome in result.outcomes)
+        for outcome in self._reading.outcomes(refusals) if self._reading else remote:
+            self._take(outcome)
+        records = dict(self._records)
         has_traces = any(result.trace_ids for result in results)
         self._is_withheld = self._options.replace and not self._may_replace(records, has_traces)
         if self._is_withheld or not (records or results):
@@ -186,13 +203,6 @@ class SourceFeed:
                 gone = gone & {trace_id for table in tables for trace_id in table["trace_id"].to_pylist()}
         return min(len(gone), stored)
 
-    def _refuse_former_inputs(self) -> None:
-        """Skipping a file that once gave traces would replace them with nothing."""
-        for reader in self._finished:
-            before, record = self._state.sources.get(reader.file.url), reader.record()
-            if before and before.exported and record.status == "skipped":
-                reader.refuse(record.message)
-
     def _may_replace(self, records: dict[str, SourceRecord], has_traces: bool) -> bool:
         failed = self._failed or any(record.status == "failed" for record in records.values())
         if failed or (self._state.files and not has_traces):
@@ -212,10 +222,8 @@ class SourceFeed:
                 )
             if not self._state.files and self._state.traces and any(result.duplicates for result in results):
                 self._summary.warnings.append(f"{self.run}: this run was dropped; --replace brings it back")
-        for reader in self._finished:
-            record = reader.record()
+        for url, record in self._records.items():
             if record.status != "partial":
-                del self._files[reader.file.url]
-                self._summary.add_source(reader.file, record, "read", is_new=not reader.repeats_trouble())
+                self._summary.add_source(self._files.pop(url), record, "read", is_new=url in self._new_trouble)
             elif record.refusal:
-                self._fail(reader.file.url, record.refusal)
+                self._fail(url, record.refusal)

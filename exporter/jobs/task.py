@@ -1,7 +1,6 @@
 """The work that a worker does: one batch of messages to Parquet files. Workers never commit."""
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ from exporter.base.threads import map_all
 from exporter.families.flatten_large import flatten_batch
 from exporter.families.message import Message
 from exporter.families.registry import rule_versions
+from exporter.jobs.reading import Outcome
 from exporter.lake.data_file import write_tables
 from exporter.lake.layout import DataPath
 from exporter.lake.partition import distinct_steps, step_groups
@@ -22,24 +22,36 @@ _Written = tuple[dict[str, int], list[DataFile]]  # rows by table, and files
 @dataclass
 class Task:
     storage: Storage
-    pattern: DataPath | None  # None in a dry run
     run: str
-    messages: list[Message]
-    known: Collection[int]
+    known: frozenset[int]
     steps_per_partition: int | None
-    preceding_steps: list[int]
-    threads: int  # for the pieces of a large message
+    pattern: DataPath | None = None  # None in a dry run
+    messages: list[Message] = field(default_factory=list)
+    preceding_steps: list[int] = field(default_factory=list)
+    threads: int = 1  # for the pieces of a large message
+    # In place of messages. Pickled, so that a scheduler need not know the sources' filesystem; it holds credentials.
+    reading: bytes = field(default=b"", repr=False)
 
 
 @dataclass
 class TaskResult:
-    trace_ids: list[int]
-    duplicates: int
-    refusals: list[tuple[str, str]]
-    rows: Counter[str]
-    steps: set[int]
-    warnings: list[str]
+    trace_ids: list[int] = field(default_factory=list)
+    duplicates: int = 0
+    refusals: list[tuple[str, str]] = field(default_factory=list)
+    rows: Counter[str] = field(default_factory=Counter)
+    steps: set[int] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
     files: list[DataFile] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)  # of the files that the worker read for itself
+
+    def add(self, other: "TaskResult") -> None:
+        self.trace_ids += other.trace_ids
+        self.duplicates += other.duplicates
+        self.refusals += other.refusals
+        self.rows.update(other.rows)
+        self.steps |= other.steps
+        self.warnings += other.warnings
+        self.files += other.files
 
 
 def run_task(task: Task) -> TaskResult:

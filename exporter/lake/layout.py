@@ -21,7 +21,7 @@ STORED_VIEWS = (
     *("_causes", "_origins", "_recorded", "_run_figures", "_steps"),
 )
 
-_PIECE_DIGITS = 9  # a large trace's files have these after the serial of its batch
+_PIECE_DIGITS = 9  # follow a task's serial where it writes in parts: a large trace's pieces, or a worker's own batches
 _DATA_FILE = re.compile(
     rf"(?P<table>[a-z][a-z0-9_]*|{ANSWERS}/[a-z0-9_]+)/run_key=(?P<run>[a-z0-9-]+)"
     rf"(?:/step_from=(?P<step>-?\d+|{NO_STEP}))?(?:/device_key=(?P<device>[a-z0-9-]+))?"
@@ -53,7 +53,7 @@ class DataPath(NamedTuple):
 
 def batch_of(path: str) -> str:
     """Return what the names of the files that were written together have in common."""
-    return re.sub(rf"(\d{{{_PIECE_DIGITS}}})?\.parquet$", "", path.rpartition("/")[2])
+    return re.sub(rf"(\d{{{_PIECE_DIGITS}}})*\.parquet$", "", path.rpartition("/")[2])
 
 
 def answer_folder(view: str) -> str:

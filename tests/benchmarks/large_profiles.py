@@ -67,5 +67,7 @@ def largest(inputs, scratch):
             ratio <= 1.25 * size,
         )
         exported, asked = large
-        _memory_row("Its memory", profile, {"export": exported, "top_ops": asked, **_findings(exported.output, scratch)})
+        _memory_row(
+            "Its memory", profile, {"export": exported, "top_ops": asked, **_findings(exported.output, scratch)}
+        )
         shutil.rmtree(exported.output)

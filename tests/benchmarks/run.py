@@ -11,10 +11,11 @@ import fsspec
 
 import exporter
 from exporter.sql import catalog
+from exporter.tables import declarations
 from tests.benchmarks import baselines, large_profiles, stored_answers
 from tests.benchmarks.inputs import Inputs
 from tests.benchmarks.measure import race, row
-from tests.support import stores
+from tests.support import clusters, stores
 from tests.support.lakes import cli, script
 
 EXPORT = script("export-to-parquet")
@@ -178,6 +179,28 @@ def latency(inputs, scratch):
         )
 
 
+def on_dask(inputs, scratch):
+    with stores.moto() as port, clusters.with_s3(port) as cluster:
+        options, url = stores.s3_options(port), f"s3://{stores.BUCKET}/logs"
+        direct = fsspec.filesystem("s3", **options)
+        for run, file in (("session", inputs.events), ("profile", inputs.profile), ("large", inputs.large)):
+            direct.put(str(file), f"{url}/{run}/{file.name}")
+        _, read_here = clusters.export_counting(cluster, port, url, scratch / "dask")
+        exporter.export(url, scratch / "local", source_options=options)
+        total = direct.du(url)
+    remote, local = (
+        [db.sql(f"SELECT count(*), sum(hash(t)) FROM {name} t").fetchall() for name in declarations.table_names()]
+        for db in map(exporter.connect, (scratch / "dask", scratch / "local"))
+    )
+    row(
+        f"On Dask, with {total / 1e6:.0f} MB of event files and profiles on S3",
+        "The exporting process reads under 2%, and rows are equal",
+        f"The exporting process reads {read_here / 1e3:.0f} kB; "
+        f"rows {'equal' if remote == local else 'differ from'} a local export's",
+        read_here < 0.02 * total and remote == local,
+    )
+
+
 def profiles(inputs, scratch, rounds, python):
     ours = (
         "import exporter.jobs.export, exporter.jobs.batches, exporter.families.xspace.derive",
@@ -230,6 +253,7 @@ def main():
             stored_answers.history(inputs, scratch, rounds)
         if "stores" in arguments.only:
             latency(inputs, scratch)
+            on_dask(inputs, scratch)
 
 
 if __name__ == "__main__":

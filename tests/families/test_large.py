@@ -72,7 +72,9 @@ def test_profiles_from_gpus_and_tpus():
 @pytest.mark.parametrize("shape", ["tpu", "host", "gpu"])
 def test_the_rules_see_only_a_few_events_of_each_step(shape, monkeypatch):
     sizes, expansion = [], expand.Expansion.__init__
-    monkeypatch.setattr(expand.Expansion, "__init__", lambda *given: (sizes.append(len(given[1])), expansion(*given))[1])
+    monkeypatch.setattr(
+        expand.Expansion, "__init__", lambda *given: (sizes.append(len(given[1])), expansion(*given))[1]
+    )
     steps = [("train", n * 10**5, 10**5, {"step_num": n}) for n in range(3)]
     starts = range(10, 3 * 10**5, 100)
     calls = [(f"$a.py:{n} f", at + 5 * n, 90 - 10 * n, {}) for at in starts for n in range(2)]

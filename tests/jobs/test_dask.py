@@ -1,15 +1,34 @@
+import fsspec
 import pytest
 from distributed import Client, LocalCluster
 
 import exporter
-from exporter.jobs import batches
-from tests.support import data, stores
-from tests.support.lakes import cli, globbed
+from exporter.families import flatten_large
+from exporter.jobs import batches, source_feed
+from tests.support import clusters, data, stores
+from tests.support.clusters import LOCAL_ONLY
+from tests.support.lakes import cli, globbed, steps_in
 
-LOCAL_ONLY = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.slow
+def assert_same_rows(lake, other):
+    assert {folder.name for folder in lake.glob("[a-z]*/")} == {folder.name for folder in other.glob("[a-z]*/")}
+    for folder in lake.glob("[a-z]*/"):
+        assert sorted(map(repr, globbed(lake, folder.name))) == sorted(map(repr, globbed(other, folder.name)))
+
+
+@pytest.fixture(scope="module")
+def s3_cluster(moto_port):
+    with clusters.with_s3(moto_port) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def bucket(moto_port, tmp_path):
+    return fsspec.filesystem("s3", **stores.s3_options(moto_port)), f"s3://{stores.BUCKET}/{tmp_path.name}"
+
+
 def test_two_worker_processes_give_the_rows_of_a_local_export(tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_BYTES", 30_000)
     sources = [data.EXAMPLES, data.DATA / "xplane_tf", data.DATA / "tfdata"]
@@ -21,23 +40,79 @@ def test_two_worker_processes_give_the_rows_of_a_local_export(tmp_path, monkeypa
             exporter.export(data.EXAMPLES, "memory://unshared", scheduler=cluster.scheduler_address)
         executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(executed.values()) >= 8
-    for folder in (tmp_path / "local").glob("[a-z]*/"):
-        local, dask = (sorted(map(repr, globbed(tmp_path / name, folder.name))) for name in ("local", "dask"))
-        assert local == dask
+    assert_same_rows(tmp_path / "local", tmp_path / "dask")
 
 
-@pytest.mark.slow
+def test_workers_read_their_own_sources(s3_cluster, moto_port, bucket, tmp_path):
+    fs, url = bucket
+    for source in (data.EXAMPLES, data.PROFILES):
+        fs.put(str(source), f"{url}/{source.name}", recursive=True)
+    local = exporter.export(url, tmp_path / "local", source_options=stores.s3_options(moto_port))
+    remote, read_here = clusters.export_counting(s3_cluster, moto_port, url, tmp_path / "dask")
+    assert read_here < 0.02 * fs.du(url)
+    for key in ("ok", "sources", "runs", "rows", "problems"):
+        assert remote[key] == local[key]
+    assert remote["bytes_read"] >= local["bytes_read"]
+    assert_same_rows(tmp_path / "local", tmp_path / "dask")
+    assert clusters.export_counting(s3_cluster, moto_port, url, tmp_path / "dask")[0]["bytes_read"] == 0
+
+
+def test_shares_resume_drop_repeats_and_report_as_a_local_export_does(
+    s3_cluster, moto_port, bucket, tmp_path, monkeypatch
+):
+    def in_small_parts():
+        batches.BATCH_BYTES, flatten_large.LARGE_BYTES, flatten_large.PIECE_BYTES = 2000, 50_000, 20_000
+
+    (fs, url), events = bucket, b"".join(data.event(step, data.small_step(step)) for step in range(1, 31))
+    monkeypatch.setattr(source_feed, "SHARE_BYTES", 1)
+    monkeypatch.setattr(source_feed, "COMMIT_BYTES", 1000)
+    options = {"source_options": stores.s3_options(moto_port)}
+    fs.pipe_file(f"{url}/step_7.pb", data.small_step(7))
+    fs.pipe_file(f"{url}/step_40.pb", data.cnn_steps()[10][:-9])
+    fs.pipe_file(f"{url}/notes.txt", b"none")
+    fs.put(str(next((data.PROFILES / "jax_faults").rglob("*.xplane.pb"))), f"{url}/vm.xplane.pb")
+    with Client(s3_cluster) as client:
+        client.run(in_small_parts)
+        for size, replace in ((len(events) // 2, False), (len(events), False), (len(events), True)):
+            if replace:
+                fs.rm(f"{url}/step_40.pb")
+            fs.pipe_file(f"{url}/{data.EVENTS}", events[:size])
+            local = exporter.export(url, tmp_path / "local", replace=replace, **options)
+            remote = exporter.export(
+                url, tmp_path / "dask", replace=replace, scheduler=s3_cluster.scheduler_address, **options
+            )
+            for key in ("ok", "sources", "traces", "duplicates", "problems", "warnings"):
+                assert remote[key] == local[key]
+        client.restart()
+    assert_same_rows(tmp_path / "local", tmp_path / "dask")
+    assert steps_in(tmp_path / "dask") == list(range(1, 31)) and exporter.verify(tmp_path / "dask")["ok"]
+    for file in sorted((tmp_path / "dask/xplane_events").rglob("*.parquet"))[::3]:
+        file.unlink()
+    assert exporter.repair(tmp_path / "dask", **options)["ok"]
+    assert_same_rows(tmp_path / "local", tmp_path / "dask")
+
+
+def test_sources_that_workers_cannot_reach_are_read_for_them(moto_port, bucket, lake):
+    fs, url = bucket
+    fs.pipe_file(f"{url}/step_1.pb", data.small_step(1))
+    with stores.Proxy(moto_port) as closed, clusters.with_s3(closed.port) as cluster:
+        closed.refusal = lambda *_: (403, "AccessDenied")
+        summary, _ = clusters.export_counting(cluster, moto_port, url, lake)
+    assert summary["warnings"] == [f"{url}: the Dask workers cannot read it, so this process did"]
+    assert steps_in(lake) == [1]
+
+
 def test_a_cluster_that_loses_its_workers_meets_the_deadline(lake, monkeypatch):
     with LocalCluster(n_workers=1, threads_per_worker=1, **LOCAL_ONLY) as cluster, Client(cluster) as client:
-        finish = batches.BatchWriter.finish
+        write = batches.BatchWriter.write
 
-        def without_workers(writer):
+        def without_workers(writer, work):
             client.retire_workers(list(client.nthreads()))
             cluster.scale(0)
             stores.wait_until(lambda: {0: "gone"}[len(client.nthreads())])
-            return finish(writer)
+            return write(writer, work)
 
-        monkeypatch.setattr(batches.BatchWriter, "finish", without_workers)
+        monkeypatch.setattr(batches.BatchWriter, "write", without_workers)
         for _ in ("during the job", "before it"):
             said = cli("export", data.EXAMPLES, lake, "--scheduler", cluster.scheduler_address, "--timeout=4", status=1)
             assert "waiting for workers" in said.stderr and "had no worker for 4 s" in said.stderr

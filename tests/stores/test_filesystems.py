@@ -13,8 +13,8 @@ from gcsfs.retry import HttpError
 from s3fs.errors import translate_boto_error
 
 import exporter
-from exporter.storage.credentials import redact
 from exporter.lake.layout import STORED_VIEWS
+from exporter.storage.credentials import redact
 from tests.support import data, stores
 from tests.support.lakes import cli, flags, rows, steps_in
 

@@ -76,7 +76,7 @@ class _Maker:
         programs = [("jit_step:XLA GPU module", *window, {}) for _, *window in self.windows()]
         for name, others in (("main", markers), ("worker", programs), ("tf_data_worker", []))[: dice.randint(1, 3)]:
             sorts = dice.sample(["python", "tensorflow", "xla", "grouped"], dice.choice([1, 1, 2]))
-            sorts = dice.choice([[], sorts]) + [dice.choice(["launch", "launch of op"])] if with_gpu else sorts
+            sorts = [*dice.choice([[], sorts]), dice.choice(["launch", "launch of op"])] if with_gpu else sorts
             lines[name] = self.line(self.host_event(sorts), others)
         return lines
 
