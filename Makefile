@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/python -m pytest --ignore tests/with_tensorflow --numprocesses 2 --dist worksteal
 INSTALL = -m pip install --quiet --quiet --disable-pip-version-check
-SOURCES = pyproject.toml setup.py $(shell find exporter -name '*.c')
+SOURCES = pyproject.toml setup.py $(shell find exporter -name '*.[ch]')
 
 .PHONY: demo test test-slow simulate lint wheel test-tensorflow benchmark fuzz docs protos
 

@@ -14,6 +14,7 @@ def extension(source: Path) -> Extension:
     return Extension(
         ".".join([*source.parent.parts, f"_{source.stem}"]),
         [source.as_posix()],
+        depends=[header.as_posix() for header in source.parent.glob("*.h")],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if IS_STABLE_ABI else [],
         py_limited_api=IS_STABLE_ABI,
         extra_compile_args=["-O3"],

@@ -1,6 +1,7 @@
 """Write and read data files."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import google_crc32c
 import pyarrow as pa
@@ -16,6 +17,8 @@ from exporter.tables import declarations
 from exporter.tables.parquet import encode
 
 Piece = tuple[int, int | None]  # a trace and a step
+
+_SYNCED_TOGETHER = 12
 
 
 def write_tables(
@@ -38,7 +41,9 @@ def write_tables(
                 device_key=None if device is None else path_key(device),
             )
             parts.append((place, part, rules.get(name, 0)))
-    return map_all(lambda part: write_file(storage, *part), parts, storage.threads)
+    size = _SYNCED_TOGETHER if storage.is_local else 1
+    some = (parts[start : start + size] for start in range(0, len(parts), size))
+    return [file for files in map_all(partial(_write_files, storage), some, storage.threads) for file in files]
 
 
 def read_file(storage: Storage, file: DataFile, columns: list[str] | None = None) -> pa.Table:
@@ -58,9 +63,14 @@ def decode(data: bytes, columns: list[str] | None = None) -> pa.Table:
 
 
 def write_file(storage: Storage, place: DataPath, table: pa.Table, rule: int) -> DataFile:
-    data = encode(table)
-    storage.put(str(place), data, f"{place.run_key}.{place.number}")
-    return describe(str(place), data, table, rule)
+    return _write_files(storage, [(place, table, rule)])[0]
+
+
+def _write_files(storage: Storage, parts: list[tuple[DataPath, pa.Table, int]]) -> list[DataFile]:
+    encoded = [(str(place), encode(table), table, rule) for place, table, rule in parts]
+    files, (first, *_) = [describe(*one) for one in encoded], parts[0]
+    storage.put_all({path: data for path, data, *_ in encoded}, f"{first.run_key}.{first.number}")
+    return files
 
 
 def describe(path: str, data: bytes, table: pa.Table, rule: int) -> DataFile:

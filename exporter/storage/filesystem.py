@@ -188,6 +188,18 @@ class Storage:
         """Publish a file whole. On disk it waits under a name that starts with `staged_as`."""
         self._write(path, data, staged_as, exclusive=False)
 
+    def put_all(self, files: Mapping[str, bytes], staged_as: str) -> None:
+        """Like `put` for each. On disk they are open all at once, and synced together."""
+        if self.is_local:
+            staged = [disk.Staged(self._staged(staged_as), self.full_path(path), data) for path, data in files.items()]
+            self.call(next(iter(files)), lambda _: disk.publish_all(staged))
+        else:
+            for path, data in files.items():
+                self.put(path, data, staged_as)
+
+    def _staged(self, name: str) -> str:
+        return self.full_path(f"{STAGING}/{name}.{secrets.token_hex(6)}.tmp")
+
     def create(self, path: str, data: bytes, staged_as: str) -> None:
         """Publish a file unless it exists. Backends report a lost race in different ways, so on any
         StorageError the caller must look at what is there."""
@@ -202,7 +214,7 @@ class Storage:
                 self.fs.makedirs(posixpath.dirname(full), exist_ok=True)
             self.fs.pipe_file(full, data, **({"mode": "create"} if exclusive else {}))
 
-        staged = self.full_path(f"{STAGING}/{staged_as}.{secrets.token_hex(6)}.tmp")
+        staged = self._staged(staged_as)
         self.call(path, (lambda full: disk.publish(staged, full, data, exclusive)) if self._on_disk else upload)
 
     def has_exclusive_create(self, staged_as: str) -> bool:

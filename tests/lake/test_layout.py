@@ -11,7 +11,7 @@ import pytest
 
 import exporter
 from exporter.jobs import batches
-from exporter.lake.data_file import write_file
+from exporter.lake.data_file import write_tables
 from exporter.lake.layout import path_key
 from exporter.tables.declarations import table_names
 from tests.support import data
@@ -107,13 +107,14 @@ def test_a_newer_format_is_refused(logs, lake):
 
 @pytest.mark.parametrize("older_step", [1, 2])
 def test_a_column_added_later_is_null_in_older_files(older_step, logs, lake, monkeypatch):
-    def as_an_older_release(storage, place, table, rule):
-        return write_file(storage, place, table.select([c for c in table.column_names if c != "node_name"]), rule)
+    def as_an_older_release(storage, pattern, tables, *more):
+        older = {name: t.select([c for c in t.column_names if c != "node_name"]) for name, t in tables.items()}
+        return write_tables(storage, pattern, older, *more)
 
     for step in (1, 2):
         with monkeypatch.context() as patch:
             if step == older_step:
-                patch.setattr("exporter.lake.data_file.write_file", as_an_older_release)
+                patch.setattr("exporter.jobs.task.write_tables", as_an_older_release)
             exporter.export(data.write(logs / f"step_{step}.pb", data.small_step(step)), lake)
     wanted = [(None if step == older_step else f"op{step}",) for step in (1, 2)]
     assert rows(lake, "SELECT node_name FROM node_execs ORDER BY step") == wanted

@@ -11,7 +11,7 @@ import pytest
 
 from exporter.tables import parquet
 from exporter.tables.arrays import list_of
-from exporter.tables.parquet import _pages, arrow_writer, encoder, row_groups
+from exporter.tables.parquet import arrow_writer, encoder, row_groups
 
 RANGES = {
     pa.int32(): (-(2**31), 2**31),
@@ -94,8 +94,7 @@ def test_statistics_bound_each_row_group(monkeypatch):
 )
 def test_other_types_are_refused_and_go_to_arrows_writer(array):
     table = pa.table({"column": array})
-    with pytest.raises(TypeError, match="cannot write"):
-        encoder.encode(table)
+    assert encoder.encode(table) is None
     assert pq.ParquetFile(pa.BufferReader(parquet.encode(table))).read().to_pylist() == table.to_pylist()
 
 
@@ -105,48 +104,30 @@ def test_unusual_dictionaries(dictionary):
     assert pq.ParquetFile(pa.BufferReader(encoder.encode(table))).read().to_pylist() == table.to_pylist()
 
 
-def int32s(*numbers):
-    return struct.pack(f"{len(numbers)}i", *numbers)
+def unchecked_text(*indices):
+    return pa.DictionaryArray.from_arrays(pa.array(indices, pa.int32()), pa.array(["a", "bc"]), safe=False)
 
 
-SOUND = {
-    "encoding": 8,
-    "bits": 32,
-    "is_nullable": True,
-    "first": 0,
-    "rows": 2,
-    "validity": b"\x03",
-    "list_offsets": int32s(0, 1, 3),
-    "values": int32s(0, 1, 0),
-    "first_value": 0,
-    "text_offsets": int32s(0, 1, 3),
-    "text": b"abc",
-}
+def unchecked_lists(*offsets):
+    buffers = [None, pa.py_buffer(struct.pack(f"{len(offsets)}i", *offsets))]
+    return pa.Array.from_buffers(list_of(pa.int64()), len(offsets) - 1, buffers, children=[pa.array([1, None, 3])])
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"),
+    ("make", "cause"),
     [
-        ({"bits": 16}, "width"),
-        ({"encoding": 3}, "width"),
-        ({"rows": -1}, "negative"),
-        ({"first": 7}, "validity"),
-        ({"rows": 2**62, "validity": None}, "offsets are too few"),
-        ({"list_offsets": int32s(0, 3, 1)}, "do not rise"),
-        ({"list_offsets": int32s(-1, 0, 1)}, "do not rise"),
-        ({"first_value": 1}, "values are too few"),
-        ({"list_offsets": None, "values": None}, "values are too few"),
-        ({"values": int32s(0, 2, 0)}, "outside its dictionary"),
-        ({"values": int32s(0, -1, 0)}, "outside its dictionary"),
-        ({"text_offsets": None}, "outside its dictionary"),
-        ({"text": b"ab"}, "outside its text"),
-        ({"text_offsets": int32s(0, 3, 0, 3), "values": int32s(0, 2, 0)}, "outside its text"),
+        (lambda: unchecked_text(0, 2), "outside its dictionary"),
+        (lambda: unchecked_text(0, -1), "outside its dictionary"),
+        (lambda: unchecked_lists(0, 3, 1), "do not rise"),
+        (lambda: unchecked_lists(0, 1, 2), "a list holds a NULL"),
+        (lambda: pa.array([1, None]), "not nullable"),
+        (lambda: pa.array([1, 2, None]).slice(1), "not nullable"),
     ],
 )
-def test_buffers_that_do_not_fit_together_are_refused(change, cause):
-    assert _pages.encode(*SOUND.values())[2] == b"\1\0\0\0a\2\0\0\0bc"
+def test_arrays_that_break_their_type_are_refused(make, cause):
+    array = make()
     with pytest.raises(ValueError, match=cause):
-        _pages.encode(*(SOUND | change).values())
+        encoder.encode(pa.table([array], schema=pa.schema([pa.field("column", array.type, nullable=False)])))
 
 
 def test_logical_types_are_those_that_arrow_writes(tmp_path):

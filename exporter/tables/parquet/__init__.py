@@ -16,8 +16,8 @@ def encode(table: pa.Table) -> bytes:
         from exporter.tables.parquet import encoder
 
         # Compaction may meet a type that only a later release declares.
-        if all(map(encoder.is_supported, table.schema)):
-            return encoder.encode(table)
+        if data := encoder.encode(table):
+            return data
     from exporter.tables.parquet import arrow_writer
 
     return arrow_writer.encode(table)

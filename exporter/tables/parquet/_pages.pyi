@@ -1,20 +1,12 @@
-from typing import Any
+from collections.abc import Callable
+
+# Encoding, bits of a value or an index, is_nullable, is_list, which statistics, and fields 1 to 3 of ColumnMetaData.
+Layout = tuple[int, int, bool, bool, int, bytes]
 
 def encode(
-    encoding: int,
-    bits: int,
-    is_nullable: bool,
-    first: int,
-    rows: int,
-    validity: Any,
-    list_offsets: Any,
-    values: Any,
-    first_value: int,
-    text_offsets: Any,
-    text: Any,
-    /,
-) -> tuple[bytes, int, bytes | None, int]:
-    """Return the data page and its number of levels, then any dictionary page and its number of entries.
+    batch: object, columns: tuple[Layout, ...], compress: Callable[[bytes], bytes], parts: list[bytes], offset: int, /
+) -> tuple[list[bytes], int, int]:
+    """Append a row group to a file's `parts`. Return each ColumnChunk, the size before compression, and the new offset.
 
-    The buffers are those of an Arrow array, or None. ValueError is raised if they do not fit together.
+    `batch` is the capsule of a record batch, whose text is dictionaries without NULL entries.
     """

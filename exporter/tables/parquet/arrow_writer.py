@@ -24,5 +24,5 @@ def encode(table: pa.Table) -> bytes:
     ) as writer:
         for group in row_groups(table):
             # Arrow would copy a whole dictionary into each row group, with other devices' and steps' strings.
-            writer.write_table(pa.table([used_text(c.chunk(0)) for c in group.columns], schema=schema))
+            writer.write_table(pa.table([used_text(column) for column in group.columns], schema=schema))
     return bytes(sink.getvalue().to_pybytes())

@@ -1,22 +1,20 @@
-"""Write a Parquet file around the pages that pages.c encodes. Field ids are those of parquet.thrift."""
+"""Write a Parquet file around the row groups that pages.c encodes. Field ids are those of parquet.thrift."""
 
 import threading
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from exporter.base.zstd import zstd
 from exporter.tables.parquet import _pages
 from exporter.tables.parquet.row_groups import PRUNING_COLUMNS, ZSTD_LEVEL, row_groups
-from exporter.tables.parquet.thrift import FALSE, Value, binary, i8, i32, i64, sequence, some_fields, struct
+from exporter.tables.parquet.thrift import FALSE, Value, binary, i8, i32, i64, sequence, some_fields, struct, structs
 
 _MAGIC = b"PAR1"
 _PLAIN, _RLE, _DELTA, _DICTIONARY = 0, 3, 5, 8  # encodings
 _REQUIRED, _OPTIONAL, _REPEATED = 0, 1, 2
-_DATA_PAGE, _DICTIONARY_PAGE = 0, 2
-_ZSTD = 6
+_NO_STATISTICS, _NULL_COUNT, _EXTREMES = 0, 1, 2
 _WORTH_REMEMBERING_BYTES = 4096
 
 
@@ -34,6 +32,12 @@ class _Codec(threading.local):
 
 
 _CODEC = _Codec()
+# Most columns of a small file are constant, or name the same ops, and so give the same bytes in file after file.
+_compress_small = lru_cache(maxsize=1024)(_CODEC.compress)
+
+
+def _compress(page: bytes) -> bytes:
+    return _compress_small(page) if len(page) < _WORTH_REMEMBERING_BYTES else _CODEC.compress(page)
 
 
 class _Annotation(NamedTuple):
@@ -71,19 +75,15 @@ _TYPES = {
 
 
 class _Column(NamedTuple):
-    name: str
-    type: _Type
-    is_nullable: bool
-    is_list: bool
     schema: list[Value]
-    metadata: bytes  # fields 1 to 3 of ColumnMetaData
+    layout: "_pages.Layout"
 
 
-class _Framed(NamedTuple):
-    content: bytes
-    size: int  # before compression
-    data_page_offset: int
-    metadata: bytes  # fields 4 to 7 of ColumnMetaData
+class _Plan(NamedTuple):
+    layouts: "tuple[_pages.Layout, ...]"
+    text: list[int]  # the columns that hold some
+    schema: Value
+    orders: Value
 
 
 @cache
@@ -104,99 +104,52 @@ def _column(field: pa.Field) -> _Column | None:
         ]
     encodings = {_RLE, kind.encoding} | ({_PLAIN} if kind.encoding == _DICTIONARY else set())
     description = {1: i32(kind.physical), 2: sequence([*map(i32, sorted(encodings))]), 3: sequence(path)}
-    return _Column(field.name, kind, field.nullable, is_list, schema, some_fields(description))
+    statistics = _NO_STATISTICS
+    if field.name in PRUNING_COLUMNS:
+        statistics = _EXTREMES if field.type == pa.int64() else _NULL_COUNT
+    bits = 32 if item.type in _TEXT else item.type.bit_width
+    return _Column(schema, (kind.encoding, bits, field.nullable, is_list, statistics, some_fields(description)))
 
 
-def is_supported(field: pa.Field) -> bool:
-    return _column(field) is not None
-
-
-def encode(table: pa.Table) -> bytes:
-    columns = [column for field in table.schema if (column := _column(field))]
-    if len(columns) < table.num_columns:
-        raise TypeError(f"the page encoder cannot write {[f.type for f in table.schema if not is_supported(f)]}")
-    file = bytearray(_MAGIC)
-    groups = []
-    for group in row_groups(table):
-        pairs = zip(columns, group.columns, strict=True)
-        chunks, sizes = zip(*(_write_chunk(file, column, array.chunk(0)) for column, array in pairs), strict=True)
-        groups.append(struct({1: sequence(chunks), 2: i64(sum(sizes)), 3: i64(group.num_rows)}))
+@lru_cache(maxsize=256)
+def _plan(serialized_schema: bytes) -> _Plan | None:
+    """Hashing a schema's bytes is much quicker than hashing the schema."""
+    fields = pa.ipc.read_schema(pa.py_buffer(serialized_schema))
+    columns = [column for field in fields if (column := _column(field))]
+    if len(columns) < len(fields):
+        return None
     schema = [struct({4: binary(b"schema"), 5: i32(len(columns))}), *(node for c in columns for node in c.schema)]
+    text = [index for index, column in enumerate(columns) if column.layout[0] == _DICTIONARY]
     orders = sequence([struct({1: struct({})})] * len(columns))  # statistics follow each type's own order
+    return _Plan(tuple(column.layout for column in columns), text, sequence(schema), orders)
+
+
+def encode(table: pa.Table) -> bytes | None:
+    """Return None if the table has a type that pages.c cannot write."""
+    plan = _plan(table.schema.serialize().to_pybytes())
+    if plan is None:
+        return None
+    parts, offset, groups = [_MAGIC], len(_MAGIC), []
+    for batch in row_groups(table):
+        for index in plan.text:
+            if (encoded := _with_dictionary(array := batch.column(index))) is not array:
+                batch = batch.set_column(index, batch.schema.names[index], encoded)
+        chunks, size, offset = _pages.encode(batch.__arrow_c_array__()[1], plan.layouts, _compress, parts, offset)
+        groups.append(struct({1: structs(chunks), 2: i64(size), 3: i64(batch.num_rows)}))
     writer = binary(b"steplake version 1.0.0 (build 0)")  # the form that parquet-mr can parse
     _, footer = struct(
-        {1: i32(2), 2: sequence(schema), 3: i64(table.num_rows), 4: sequence(groups), 6: writer, 7: orders}
+        {1: i32(2), 2: plan.schema, 3: i64(table.num_rows), 4: sequence(groups), 6: writer, 7: plan.orders}
     )
-    return b"".join([file, footer, len(footer).to_bytes(4, "little"), _MAGIC])
+    return b"".join([*parts, footer, len(footer).to_bytes(4, "little"), _MAGIC])
 
 
-def _as_dictionary(array: pa.Array) -> pa.Array:
-    if not isinstance(array, pa.DictionaryArray):
+def _with_dictionary(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.DictionaryArray):
+        if not array.dictionary.null_count:  # Parquet's dictionaries hold no NULL
+            return array
+        return array.dictionary_decode().dictionary_encode().cast(array.type)
+    if not isinstance(array, pa.ListArray):
         return array.dictionary_encode()
-    # Parquet's dictionaries hold no NULL.
-    return array.dictionary_decode().dictionary_encode() if array.dictionary.null_count else array
-
-
-def _encode_pages(column: _Column, array: pa.Array) -> tuple[bytes, int, bytes | None, int]:
-    if array.null_count and not column.is_nullable:
-        raise ValueError(f"the column {column.name} is not nullable and holds a NULL")
-    values = array.values if column.is_list else array
-    list_offsets = array.buffers()[1] if column.is_list else None
-    validity = array.buffers()[0] if array.null_count else None
-    text_offsets = text = None
-    if column.type.encoding == _DICTIONARY:
-        values = _as_dictionary(values)
-        dictionary = values.dictionary
-        _, text_offsets, text = dictionary.buffers()
-        text_offsets = text_offsets and text_offsets.slice(4 * dictionary.offset, 4 * (len(dictionary) + 1))
-    if column.is_list and values.null_count:
-        raise ValueError(f"a list in the column {column.name} holds a NULL")
-    layout = column.type.encoding, values.type.bit_width, column.is_nullable, array.offset, len(array)
-    return _pages.encode(*layout, validity, list_offsets, values.buffers()[1], values.offset, text_offsets, text)
-
-
-def _frame(encoding: int, data: bytes, levels: int, dictionary: bytes | None, entries: int) -> _Framed:
-    """Compress a chunk's pages, even tiny ones for the checksum's sake, and put their headers before them."""
-    pages = [(_DATA_PAGE, data, 5, struct({1: i32(levels), 2: i32(encoding), 3: i32(_RLE), 4: i32(_RLE)}))]
-    if dictionary is not None:
-        pages.insert(0, (_DICTIONARY_PAGE, dictionary, 7, struct({1: i32(entries), 2: i32(_PLAIN)})))
-    parts, size = [], 0
-    for kind, page, field, details in pages:
-        stored = _CODEC.compress(page)
-        _, header = struct({1: i32(kind), 2: i32(len(page)), 3: i32(len(stored)), field: details})
-        parts += [header, stored]
-        size += len(header) + len(page)
-    content = b"".join(parts)
-    facts = {4: i32(_ZSTD), 5: i64(levels), 6: i64(size), 7: i64(len(content))}
-    return _Framed(content, size, sum(map(len, parts[:-2])), some_fields(facts, after=3))
-
-
-# Most columns of a small file are constant, and give the same few bytes in file after file.
-_frame_small = lru_cache(maxsize=1024)(_frame)
-
-
-def _write_chunk(file: bytearray, column: _Column, array: pa.Array) -> tuple[Value, int]:
-    """Append a column's pages. Return its ColumnChunk, and its size before compression."""
-    if column.type.encoding == _DICTIONARY and not column.is_list:
-        array = _as_dictionary(array)
-    data, levels, dictionary, entries = _encode_pages(column, array)
-    frame = _frame_small if len(data) + len(dictionary or b"") < _WORTH_REMEMBERING_BYTES else _frame
-    framed, start = frame(column.type.encoding, data, levels, dictionary, entries), len(file)
-    file += framed.content
-    place = {
-        9: i64(start + framed.data_page_offset),
-        11: None if dictionary is None else i64(start),
-        12: _statistics(array, dictionary, entries) if column.name in PRUNING_COLUMNS else None,
-    }
-    metadata = struct(place, earlier=column.metadata + framed.metadata, after=7)
-    return struct({2: i64(0), 3: metadata}), framed.size
-
-
-def _statistics(array: pa.Array, dictionary: bytes | None, entries: int) -> Value:
-    least = greatest = None
-    if dictionary is not None and entries == 1:
-        least = greatest = binary(dictionary[4:])
-    elif array.type == pa.int64() and array.null_count < len(array):
-        extremes = pc.min_max(array).as_py().values()
-        least, greatest = (binary(number.to_bytes(8, "little", signed=True)) for number in extremes)
-    return struct({3: i64(array.null_count), 5: greatest, 6: least})
+    if (items := _with_dictionary(values := array.values)) is values:
+        return array
+    return pa.Array.from_buffers(pa.list_(items.type), len(array), array.buffers()[:2], -1, array.offset, [items])

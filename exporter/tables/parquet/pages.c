@@ -1,7 +1,7 @@
-/* One Arrow array to the pages of one Parquet column chunk, before compression.
+/* An Arrow record batch to the column chunks of one Parquet row group.
  *
  * Arrow's own writer spends ten nanoseconds or more on every value, even of a constant column,
- * which made it the largest cost of an export. encoder.py adds compression and the footer, and
+ * which made it the largest cost of an export. encoder.py supplies compression and the footer, and
  * arrow_writer.py writes the same tables with Arrow's writer, as the test oracle.
  */
 #define PY_SSIZE_T_CLEAN
@@ -15,119 +15,35 @@
 #error "this is for little-endian machines; Arrow's writer serves the others"
 #endif
 
-enum { PLAIN = 0, DELTA_BINARY_PACKED = 5, RLE_DICTIONARY = 8 }; /* Parquet's numbers */
-enum { BLOCK = 128, MINIBLOCK = 32, SHORTEST_RUN = 16 };
+#include "encodings.h"
 
-/* An array as Arrow lays it out. A buffer that it lacks has a NULL `buf`. */
+/* The start of ArrowArray, in Arrow's C data interface. */
+typedef struct Exported {
+    int64_t length, null_count, offset, buffer_count, child_count;
+    const void **buffers;
+    struct Exported **children, *dictionary;
+} Exported;
+
+enum { NO_STATISTICS, NULL_COUNT, EXTREMES };
+
 typedef struct {
-    int encoding, bits, is_nullable;
-    Py_ssize_t first, rows;
-    Py_buffer validity, list_offsets; /* counted from `first` */
-    Py_buffer values;                 /* of a list, counted from `first_value` */
-    Py_ssize_t first_value;
-    Py_buffer text_offsets, text; /* the dictionary */
+    int encoding, bits, is_nullable, is_list, statistics;
+    const char *metadata; /* fields 1 to 3 of ColumnMetaData */
+    Py_ssize_t metadata_size;
+    size_t first, rows;
+    const void *validity; /* NULL if every row is valid. It and the offsets are counted from `first` */
+    const int32_t *list_offsets;
+    const Exported *items; /* of a list, or else the column itself */
 } Array;
 
 typedef struct {
     uint8_t *data, *data_end, *dictionary, *dictionary_end;
-    size_t levels, entries;
+    size_t levels, entries, nulls;
+    bool has_extremes;
+    int64_t least, greatest;
 } Pages;
 
 static const char NO_MEMORY[] = "out of memory";
-
-/* ---- Parquet's encodings. Each returns the end of what it wrote, and may touch 8 bytes more. ---- */
-
-static uint8_t *put_varint(uint8_t *out, uint64_t value) {
-    for (; value > 0x7F; value >>= 7) *out++ = (uint8_t)(value | 0x80);
-    *out++ = (uint8_t)value;
-    return out;
-}
-
-static uint8_t *put_zigzag(uint8_t *out, int64_t value) {
-    return put_varint(out, (uint64_t)value << 1 ^ (uint64_t)(value >> 63));
-}
-
-static int bits_for(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
-
-/* Packs `count` values, and then zeros up to a multiple of eight. */
-static uint8_t *put_packed(uint8_t *out, const uint64_t *values, size_t count, int bits) {
-    uint8_t *end = out + (count + 7) / 8 * (size_t)bits;
-    uint64_t word = 0;
-    int used = 0;
-    for (size_t i = 0; i < count; i++) {
-        word |= values[i] << used;
-        if ((used += bits) >= 64) {
-            memcpy(out, &word, 8);
-            out += 8;
-            used -= 64;
-            word = used ? values[i] >> (bits - used) : 0;
-        }
-    }
-    for (; out < end; out += 8, word = 0) memcpy(out, &word, 8);
-    return end;
-}
-
-/* The hybrid of runs and bit packing, for levels and dictionary indices. */
-static uint8_t *put_runs(uint8_t *out, const uint64_t *values, size_t count, int bits) {
-    for (size_t packed_from = 0, at = 0; packed_from < count;) {
-        size_t run = at < count;
-        while (at + run < count && values[at + run] == values[at]) run++;
-        if (at < count && run < SHORTEST_RUN) {
-            at = at + 8 < count ? at + 8 : count; /* packed values come in eights */
-            continue;
-        }
-        if (at > packed_from) {
-            out = put_varint(out, (at - packed_from + 7) / 8 << 1 | 1);
-            out = put_packed(out, values + packed_from, at - packed_from, bits);
-        }
-        if (run) {
-            memcpy(out = put_varint(out, run << 1), &values[at], 8);
-            out += (bits + 7) / 8;
-        }
-        packed_from = at += run;
-    }
-    return out;
-}
-
-/* With no `levels`, all are 1. */
-static uint8_t *put_levels(uint8_t *out, const uint64_t *levels, size_t count, int bits) {
-    uint8_t *end = levels ? put_runs(out + 4, levels, count, bits)
-                          : put_varint(put_varint(out + 4, count << 1), 1);
-    const uint32_t size = (uint32_t)(end - out - 4);
-    memcpy(out, &size, 4);
-    return end;
-}
-
-/* Differences wrap at the column's width, which keeps unsigned and extreme values exact. */
-static uint8_t *put_deltas(uint8_t *out, const uint64_t *values, size_t count, int bits) {
-    out = put_varint(put_varint(put_varint(out, BLOCK), BLOCK / MINIBLOCK), count);
-    out = put_zigzag(out, count ? (int64_t)values[0] : 0);
-    for (size_t at = 1; at < count; at += BLOCK) {
-        const size_t size = count - at < BLOCK ? count - at : BLOCK;
-        const uint64_t *block = values + at;
-        if (!memcmp(block, block - 1, size * 8)) { /* constant: a delta of 0 and four widths of 0 */
-            out = (uint8_t *)memset(out, 0, 5) + 5;
-            continue;
-        }
-        uint64_t deltas[BLOCK];
-        int64_t least = INT64_MAX;
-        for (size_t i = 0; i < size; i++) {
-            const uint64_t delta = block[i] - (block - 1)[i];
-            const int64_t wrapped = bits == 32 ? (int32_t)delta : (int64_t)delta;
-            least = wrapped < least ? wrapped : least;
-            deltas[i] = (uint64_t)wrapped;
-        }
-        for (size_t i = size; i < BLOCK; i++) deltas[i] = (uint64_t)least;
-        uint8_t *widths = put_zigzag(out, least);
-        out = widths + BLOCK / MINIBLOCK;
-        for (uint64_t *mini = deltas; mini < deltas + BLOCK; mini += MINIBLOCK, widths++) {
-            uint64_t any = 0;
-            for (size_t i = 0; i < MINIBLOCK; i++) any |= mini[i] -= (uint64_t)least;
-            if ((*widths = (uint8_t)bits_for(any))) out = put_packed(out, mini, MINIBLOCK, *widths);
-        }
-    }
-    return out;
-}
 
 /* ---- Arrays ---- */
 
@@ -136,7 +52,7 @@ static inline bool bit_at(const void *bitmap, size_t at) {
 }
 
 static inline void widen(const Array *array, size_t first, size_t count, uint64_t *out) {
-    const void *values = array->values.buf;
+    const void *values = array->items->buffers[1];
     switch (array->bits) {
     case 1: for (size_t i = 0; i < count; i++) out[i] = bit_at(values, first + i); break;
     case 8: for (size_t i = 0; i < count; i++) out[i] = (uint64_t)((const int8_t *)values)[first + i]; break;
@@ -145,43 +61,46 @@ static inline void widen(const Array *array, size_t first, size_t count, uint64_
     }
 }
 
-static inline bool holds(const Py_buffer *buffer, size_t count, size_t bits) {
-    return count <= (size_t)buffer->len * 8 / bits;
+static size_t count_nulls(const Exported *array, size_t first, size_t end) {
+    size_t nulls = 0;
+    if (array->null_count && array->buffers[0])
+        for (size_t at = first; at < end; at++) nulls += !bit_at(array->buffers[0], (size_t)array->offset + at);
+    return nulls;
 }
 
-/* Returns what is wrong with an array, or NULL if no read can leave its buffers. */
-static const char *check_layout(const Array *array) {
-    const int bits = array->bits, encoding = array->encoding;
-    if (!(encoding == PLAIN                 ? bits == 1 || bits == 32 || bits == 64
-          : encoding == DELTA_BINARY_PACKED ? bits == 32 || bits == 64
-                                            : encoding == RLE_DICTIONARY && (bits == 8 || bits == 32)))
-        return "this encoding is not written at this width";
-    if (array->first < 0 || array->rows < 0 || array->first_value < 0) return "a count is negative";
-    size_t end = (size_t)array->first + (size_t)array->rows;
-    if (array->validity.buf && !holds(&array->validity, end, 1)) return "the validity bitmap is too short";
-    const int32_t *offsets = array->list_offsets.buf;
-    if (offsets) {
-        if (!holds(&array->list_offsets, end + 1, 32)) return "the list offsets are too few";
-        for (size_t row = (size_t)array->first; row <= end; row++)
-            if (offsets[row] < 0 || (row < end && offsets[row] > offsets[row + 1]))
-                return "the list offsets do not rise";
-        end = (size_t)array->first_value + (size_t)offsets[end];
-    }
-    return holds(&array->values, end, (size_t)bits) ? NULL : "the values are too few";
+/* Points `array` at a column's buffers. Returns what is wrong with it, or NULL. */
+static const char *attach(Array *array, const Exported *column, Pages *pages) {
+    if (column->child_count != array->is_list) return "a column is not of its declared type";
+    const Exported *items = array->items = array->is_list ? column->children[0] : column;
+    if (column->buffer_count != 2 || items->buffer_count != 2 ||
+        (array->encoding == RLE_DICTIONARY) != (items->dictionary && items->dictionary->buffer_count == 3))
+        return "a column is not of its declared type";
+    array->first = (size_t)column->offset;
+    array->rows = (size_t)column->length;
+    pages->nulls = column->null_count < 0 ? count_nulls(column, 0, array->rows) : (size_t)column->null_count;
+    if (pages->nulls && !array->is_nullable) return "a column that is not nullable holds a NULL";
+    array->validity = pages->nulls ? column->buffers[0] : NULL;
+    const int32_t *offsets = array->list_offsets = array->is_list ? column->buffers[1] : NULL;
+    if (!offsets) return NULL;
+    const size_t end = array->first + array->rows;
+    for (size_t row = array->first; row < end; row++)
+        if (offsets[row] > offsets[row + 1]) return "the list offsets do not rise";
+    if (offsets[array->first] < 0 || offsets[end] > items->length) return "the list offsets leave its items";
+    return count_nulls(items, (size_t)offsets[array->first], (size_t)offsets[end]) ? "a list holds a NULL" : NULL;
 }
 
 /* Writes the levels, puts the values that are not NULL in `values`, and returns how many they are. */
 static size_t gather(const Array *array, uint64_t *values, uint64_t *defined, uint64_t *repeated,
                      Pages *pages) {
-    const size_t first = (size_t)array->first, rows = (size_t)array->rows;
-    const int32_t *offsets = array->list_offsets.buf;
-    const void *validity = array->validity.buf;
+    const size_t first = array->first, rows = array->rows;
+    const int32_t *offsets = array->list_offsets;
+    const void *validity = array->validity;
     size_t count = 0, levels = 0;
     if (offsets) {
         for (size_t row = first; row < first + rows; row++) {
             const bool is_valid = !validity || bit_at(validity, row);
             const size_t size = is_valid ? (size_t)(offsets[row + 1] - offsets[row]) : 0;
-            widen(array, (size_t)(array->first_value + offsets[row]), size, values + count);
+            widen(array, (size_t)(array->items->offset + offsets[row]), size, values + count);
             count += size;
             for (size_t i = 0; i == 0 || i < size; i++, levels++) {
                 repeated[levels] = i > 0;
@@ -208,11 +127,12 @@ static size_t gather(const Array *array, uint64_t *values, uint64_t *defined, ui
 
 /* Keeps only the entries that these rows use, since a batch's dictionary covers all its devices. */
 static const char *put_dictionary(const Array *array, uint64_t *indices, size_t count, Pages *pages) {
-    const int32_t *offsets = array->text_offsets.buf;
-    const size_t known = array->text_offsets.len < 4 ? 0 : (size_t)array->text_offsets.len / 4 - 1;
-    size_t text_left = (size_t)array->text.len;
+    const Exported *dictionary = array->items->dictionary;
+    const size_t known = (size_t)dictionary->length;
+    const int32_t *offsets = known ? (const int32_t *)dictionary->buffers[1] + dictionary->offset : NULL;
+    const size_t text_size = known ? (size_t)(offsets[known] - offsets[0]) : 0;
     uint32_t *numbers = calloc(known + 1, 4); /* 1 + an entry's place in the page, once it has one */
-    uint8_t *out = pages->dictionary = malloc(text_left + 4 * known + 1);
+    uint8_t *out = pages->dictionary = malloc(text_size + 4 * known + 1);
     const char *error = numbers && out ? NULL : NO_MEMORY;
     for (size_t i = 0; !error && i < count; i++) {
         const size_t entry = indices[i];
@@ -221,16 +141,10 @@ static const char *put_dictionary(const Array *array, uint64_t *indices, size_t 
             break;
         }
         if (!numbers[entry]) {
-            const int32_t start = offsets[entry], end = offsets[entry + 1];
-            if (start < 0 || end < start || end > array->text.len || (size_t)(end - start) > text_left) {
-                error = "a dictionary's offsets are outside its text";
-                break;
-            }
-            const uint32_t size = (uint32_t)(end - start);
+            const uint32_t size = (uint32_t)(offsets[entry + 1] - offsets[entry]);
             memcpy(out, &size, 4);
-            if (size) memcpy(out + 4, (const uint8_t *)array->text.buf + start, size);
+            if (size) memcpy(out + 4, (const uint8_t *)dictionary->buffers[2] + offsets[entry], size);
             out += 4 + size;
-            text_left -= size;
             numbers[entry] = (uint32_t)++pages->entries;
         }
         indices[i] = numbers[entry] - 1;
@@ -243,17 +157,36 @@ static const char *put_dictionary(const Array *array, uint64_t *indices, size_t 
     return error;
 }
 
+static void find_extremes(const int64_t *values, size_t count, Pages *pages) {
+    int64_t least = INT64_MAX, greatest = INT64_MIN;
+    for (size_t i = 0; i < count; i++) {
+        least = values[i] < least ? values[i] : least;
+        greatest = values[i] > greatest ? values[i] : greatest;
+    }
+    pages->has_extremes = count > 0;
+    pages->least = least;
+    pages->greatest = greatest;
+}
+
+/* The pages of all columns wait together for the GIL, so they give back the room that they did not need. */
+static void trim(uint8_t **start, uint8_t **end) {
+    const size_t size = (size_t)(*end - *start);
+    uint8_t *trimmed = realloc(*start, size + 1);
+    if (trimmed) *end = (*start = trimmed) + size;
+}
+
 /* Returns an error, or NULL. */
-static const char *encode_array(const Array *array, Pages *pages) {
-    const char *error = check_layout(array);
+static const char *encode_array(Array *array, const Exported *column, Pages *pages) {
+    const char *error = attach(array, column, pages);
     if (error) return error;
-    const int32_t *offsets = array->list_offsets.buf;
-    size_t most = (size_t)array->rows;
+    const int32_t *offsets = array->list_offsets;
+    size_t most = array->rows;
     if (offsets) most += (size_t)(offsets[array->first + array->rows] - offsets[array->first]);
     uint64_t *values = malloc((most + 1) * 3 * 8);
     /* A value takes at most 8 bytes, and its levels and its share of the headers less than 4. */
     if ((pages->data = pages->data_end = malloc(most * 12 + 2048)) && values) {
         const size_t count = gather(array, values, values + most, values + 2 * most, pages);
+        if (array->statistics == EXTREMES) find_extremes((const int64_t *)values, count, pages);
         if (array->encoding == RLE_DICTIONARY)
             error = put_dictionary(array, values, count, pages);
         else if (array->encoding == DELTA_BINARY_PACKED)
@@ -267,38 +200,159 @@ static const char *encode_array(const Array *array, Pages *pages) {
         error = NO_MEMORY;
     }
     free(values);
+    if (!error) trim(&pages->data, &pages->data_end);
+    if (!error && pages->dictionary) trim(&pages->dictionary, &pages->dictionary_end);
     return error;
+}
+
+/* ---- Thrift's compact protocol. Field ids are those of parquet.thrift. ---- */
+
+enum { I32 = 5, I64 = 6, BINARY = 8, STRUCT = 12 };
+enum { DATA_PAGE = 0, DICTIONARY_PAGE = 2, ZSTD = 6 };
+
+/* `step` is how far the field's id lies above that of the one before. */
+static uint8_t *put_field(uint8_t *out, int step, int type) {
+    *out = (uint8_t)(step << 4 | type);
+    return out + 1;
+}
+
+static uint8_t *put_number(uint8_t *out, int step, int type, size_t value) {
+    return put_zigzag(put_field(out, step, type), (int64_t)value);
+}
+
+static uint8_t *put_binary(uint8_t *out, int step, const void *data, size_t size) {
+    out = put_varint(put_field(out, step, BINARY), size);
+    return (uint8_t *)memcpy(out, data, size) + size;
+}
+
+static uint8_t *put_stop(uint8_t *out) { return put_field(out, 0, 0); }
+
+static uint8_t *put_page_header(uint8_t *out, int kind, size_t size, size_t stored, size_t values, int encoding) {
+    out = put_number(put_number(put_number(out, 1, I32, (size_t)kind), 1, I32, size), 1, I32, stored);
+    out = put_field(out, kind == DATA_PAGE ? 2 : 4, STRUCT);
+    out = put_number(put_number(out, 1, I32, values), 1, I32, (size_t)encoding);
+    if (kind == DATA_PAGE) out = put_number(put_number(out, 1, I32, RLE), 1, I32, RLE);
+    return put_stop(put_stop(out));
+}
+
+/* Text is bounded only where it is constant. */
+static uint8_t *put_statistics(uint8_t *out, const Pages *pages) {
+    out = put_number(out, 3, I64, pages->nulls);
+    if (pages->entries == 1) {
+        const uint8_t *text = pages->dictionary + 4;
+        const size_t size = (size_t)(pages->dictionary_end - text);
+        out = put_binary(put_binary(out, 2, text, size), 1, text, size);
+    } else if (pages->has_extremes) {
+        out = put_binary(put_binary(out, 2, &pages->greatest, 8), 1, &pages->least, 8);
+    }
+    return put_stop(out);
 }
 
 /* ---- Python ---- */
 
+typedef struct {
+    PyObject *compress, *parts, *chunks;
+    size_t offset;     /* in the file */
+    size_t plain_size; /* of what has been written, before compression */
+} Output;
+
+static bool append(PyObject *list, const uint8_t *start, const uint8_t *end) {
+    PyObject *item = PyBytes_FromStringAndSize((const char *)start, end - start);
+    const bool ok = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    return ok;
+}
+
+/* Even a tiny page is compressed, for the sake of zstd's checksum. */
+static bool write_page(Output *o, int kind, const uint8_t *page, const uint8_t *end, size_t values, int encoding) {
+    PyObject *stored = PyObject_CallFunction(o->compress, "y#", page, (Py_ssize_t)(end - page));
+    const Py_ssize_t stored_size = stored ? PyBytes_Size(stored) : -1;
+    bool ok = stored_size >= 0;
+    if (ok) {
+        uint8_t header[64];
+        const size_t size = (size_t)(end - page);
+        const uint8_t *header_end = put_page_header(header, kind, size, (size_t)stored_size, values, encoding);
+        ok = append(o->parts, header, header_end) && PyList_Append(o->parts, stored) == 0;
+        o->offset += (size_t)(header_end - header + stored_size);
+        o->plain_size += (size_t)(header_end - header) + size;
+    }
+    Py_XDECREF(stored);
+    return ok;
+}
+
+static bool write_chunk(Output *o, const Array *array, const Pages *p) {
+    const Output before = *o;
+    if (p->dictionary && !write_page(o, DICTIONARY_PAGE, p->dictionary, p->dictionary_end, p->entries, PLAIN))
+        return false;
+    const size_t data_offset = o->offset, text_size = p->entries == 1 ? (size_t)(p->dictionary_end - p->dictionary) : 0;
+    if (!write_page(o, DATA_PAGE, p->data, p->data_end, p->levels, array->encoding)) return false;
+    uint8_t *chunk = malloc((size_t)array->metadata_size + 2 * text_size + 160), *out;
+    if (!chunk) return PyErr_NoMemory(), false;
+    out = put_field(put_number(chunk, 2, I64, 0), 1, STRUCT);
+    out = (uint8_t *)memcpy(out, array->metadata, (size_t)array->metadata_size) + array->metadata_size;
+    out = put_number(put_number(out, 1, I32, ZSTD), 1, I64, p->levels);
+    out = put_number(put_number(out, 1, I64, o->plain_size - before.plain_size), 1, I64, o->offset - before.offset);
+    out = put_number(out, 2, I64, data_offset);
+    if (p->dictionary) out = put_number(out, 2, I64, before.offset);
+    if (array->statistics) out = put_statistics(put_field(out, p->dictionary ? 1 : 3, STRUCT), p);
+    const bool ok = append(o->chunks, chunk, put_stop(put_stop(out)));
+    free(chunk);
+    return ok;
+}
+
+static bool write_columns(Output *o, const Exported *batch, PyObject *columns, Array *arrays, Pages *pages) {
+    const size_t count = (size_t)batch->child_count;
+    for (size_t i = 0; i < count; i++) {
+        Array *a = &arrays[i];
+        if (!PyArg_ParseTuple(PyTuple_GetItem(columns, (Py_ssize_t)i), "iippiy#", &a->encoding, &a->bits,
+                              &a->is_nullable, &a->is_list, &a->statistics, &a->metadata, &a->metadata_size))
+            return false;
+    }
+    const char *error = NULL;
+    size_t at = 0;
+    Py_BEGIN_ALLOW_THREADS
+    for (; at < count && !error; at++) error = encode_array(&arrays[at], batch->children[at], &pages[at]);
+    Py_END_ALLOW_THREADS
+    if (error) {
+        PyErr_Format(error == NO_MEMORY ? PyExc_MemoryError : PyExc_ValueError, "column %zu: %s", at - 1, error);
+        return false;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!write_chunk(o, &arrays[i], &pages[i])) return false;
+    return true;
+}
+
 static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *args) {
-    Array a;
-    Pages pages = {0};
-    if (!PyArg_ParseTuple(args, "iipnnz*z*z*nz*z*", &a.encoding, &a.bits, &a.is_nullable, &a.first,
-                          &a.rows, &a.validity, &a.list_offsets, &a.values, &a.first_value,
-                          &a.text_offsets, &a.text))
+    PyObject *capsule, *columns, *result = NULL;
+    Output o = {0};
+    Py_ssize_t offset;
+    if (!PyArg_ParseTuple(args, "OO!OO!n", &capsule, &PyTuple_Type, &columns, &o.compress, &PyList_Type, &o.parts,
+                          &offset))
         return NULL;
-    /* Getting the GIL back costs more than encoding a short array. */
-    PyThreadState *waiting = a.rows >= 8192 ? PyEval_SaveThread() : NULL;
-    const char *error = encode_array(&a, &pages);
-    if (waiting) PyEval_RestoreThread(waiting);
-    PyObject *result = NULL;
-    if (error)
-        PyErr_SetString(error == NO_MEMORY ? PyExc_MemoryError : PyExc_ValueError, error);
-    else
-        result = Py_BuildValue("y#ny#n", pages.data, pages.data_end - pages.data, (Py_ssize_t)pages.levels,
-                               pages.dictionary, pages.dictionary ? pages.dictionary_end - pages.dictionary : 0,
-                               (Py_ssize_t)pages.entries);
-    free(pages.data);
-    free(pages.dictionary);
-    Py_buffer *buffers[] = {&a.validity, &a.list_offsets, &a.values, &a.text_offsets, &a.text};
-    for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) PyBuffer_Release(buffers[i]);
+    const Exported *batch = PyCapsule_GetPointer(capsule, "arrow_array");
+    if (!batch) return NULL;
+    if (batch->offset || batch->child_count != PyTuple_Size(columns))
+        return PyErr_Format(PyExc_ValueError, "the batch does not have these columns");
+    o.offset = (size_t)offset;
+    const size_t count = (size_t)batch->child_count;
+    Array *arrays = calloc(count + 1, sizeof *arrays);
+    Pages *pages = calloc(count + 1, sizeof *pages);
+    if (!arrays || !pages)
+        PyErr_NoMemory();
+    else if ((o.chunks = PyList_New(0)) && write_columns(&o, batch, columns, arrays, pages))
+        result = Py_BuildValue("Onn", o.chunks, (Py_ssize_t)o.plain_size, (Py_ssize_t)o.offset);
+    for (size_t i = 0; pages && i < count; i++) {
+        free(pages[i].data);
+        free(pages[i].dictionary);
+    }
+    free(arrays);
+    free(pages);
+    Py_XDECREF(o.chunks);
     return result;
 }
 
 static PyMethodDef methods[] = {
-    {"encode", encode, METH_VARARGS, "Encode one array as Parquet pages; see _pages.pyi."},
+    {"encode", encode, METH_VARARGS, "Encode a record batch as a Parquet row group; see _pages.pyi."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -7,10 +7,16 @@ PRUNING_COLUMNS = ("run", "step", "trace_id", "device")  # only these get statis
 ZSTD_LEVEL = 1
 
 
-def row_groups(table: pa.Table) -> list[pa.Table]:
-    """Cut a table into equal row groups, each with one array for a column."""
+def row_groups(table: pa.Table) -> list[pa.RecordBatch]:
+    """Cut a table into equal row groups."""
     if 0 < table.num_rows <= ROW_GROUP_ROWS:
-        return [table.combine_chunks()]
+        return [_as_batch(table)]
     count = -(-table.num_rows // ROW_GROUP_ROWS)
     edges = [table.num_rows * index // count for index in range(1, count + 1)]
-    return [table.slice(start, end - start).combine_chunks() for start, end in zip([0, *edges], edges, strict=False)]
+    return [_as_batch(table.slice(start, end - start)) for start, end in zip([0, *edges], edges, strict=False)]
+
+
+def _as_batch(table: pa.Table) -> pa.RecordBatch:
+    batches = table.to_batches()
+    (batch,) = batches if len(batches) == 1 else table.combine_chunks().to_batches()
+    return batch

@@ -1,4 +1,4 @@
-"""Thrift's compact protocol, as far as Parquet's page headers and footer need it."""
+"""Thrift's compact protocol, as far as Parquet's footer needs it."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -37,9 +37,13 @@ def sequence(items: Sequence[Value]) -> Value:
     return _LIST, header + b"".join([data for _, data in items])
 
 
-def some_fields(fields: Mapping[int, Value | None], after: int = 0) -> bytes:
-    """Encode fields that follow the one numbered `after`. Ids rise, at most 15 apart; None leaves one out."""
-    encoded = bytearray()
+def structs(encoded: Sequence[bytes]) -> Value:
+    return sequence([(_STRUCT, item) for item in encoded])
+
+
+def some_fields(fields: Mapping[int, Value | None]) -> bytes:
+    """Encode a struct's first fields. Ids rise, at most 15 apart; None leaves one out."""
+    encoded, after = bytearray(), 0
     for number, value in fields.items():
         if value:
             encoded.append(number - after << 4 | value[0])
@@ -48,5 +52,5 @@ def some_fields(fields: Mapping[int, Value | None], after: int = 0) -> bytes:
     return bytes(encoded)
 
 
-def struct(fields: Mapping[int, Value | None], earlier: bytes = b"", after: int = 0) -> Value:
-    return _STRUCT, earlier + some_fields(fields, after) + b"\0"
+def struct(fields: Mapping[int, Value | None]) -> Value:
+    return _STRUCT, some_fields(fields) + b"\0"
