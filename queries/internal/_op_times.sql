@@ -2,7 +2,7 @@
 -- Uses: _ranked_work
 CREATE OR REPLACE VIEW _op_times AS
 -- Lists, since a row for each op in each step would repeat its names many millions of times.
-WITH listed AS MATERIALIZED (
+WITH listed AS (
     SELECT
         *,
         hash(run, device, op_name, op_type, module, program_id, role, outside) AS list_id,
@@ -20,31 +20,32 @@ WITH listed AS MATERIALIZED (
     )
 ),
 
--- Only an op that ran several times in a step needs sums.
+-- Only an op that ran several times in a step needs sums, and keeps its lists for them.
+rated AS MATERIALIZED (
+    SELECT
+        * EXCLUDE (step_keys, durations),
+        CASE WHEN steps = len(durations) THEN list_aggregate(durations::DOUBLE[], 'quantile_cont', [0.5, 0.95]) END
+            AS quantiles,
+        CASE WHEN outside IS NULL AND steps < len(durations) THEN {'keys': step_keys, 'durations': durations} END
+            AS calls_to_sum
+    FROM listed
+),
+
 repeated AS (
     SELECT list_id, quantile_cont(step_ns::DOUBLE, [0.5, 0.95]) AS quantiles
     FROM (
         SELECT list_id, sum(duration_ns) AS step_ns
         FROM (
-            SELECT list_id, unnest(step_keys) AS step_key, unnest(durations) AS duration_ns
-            FROM listed
-            WHERE outside IS NULL AND steps < len(durations)
+            SELECT list_id, unnest(calls_to_sum.keys) AS step_key, unnest(calls_to_sum.durations) AS duration_ns
+            FROM rated
         )
         GROUP BY list_id, step_key
     )
     GROUP BY ALL
-),
-
-rated AS (
-    SELECT
-        * EXCLUDE (step_keys, durations),
-        CASE WHEN steps = len(durations) THEN list_aggregate(durations::DOUBLE[], 'quantile_cont', [0.5, 0.95]) END
-            AS quantiles
-    FROM listed
 )
 
 SELECT
-    r.* EXCLUDE (list_id, quantiles, outside),
+    r.* EXCLUDE (list_id, quantiles, outside, calls_to_sum),
     coalesce(r.quantiles, s.quantiles) AS quantiles,
     CASE WHEN outside IS NOT NULL THEN total_ns::DOUBLE END AS outside_ns
 FROM rated AS r
