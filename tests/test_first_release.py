@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -94,6 +95,17 @@ def test_after_a_refresh_its_lake_answers_as_a_new_export_does(released, lake, t
         assert refreshed.sql(sql).fetchall() == new.sql(sql).fetchall(), sql
 
 
+def test_before_a_refresh_its_events_are_completed_from_their_stats(released, public_traces, lake):
+    released.steplake("export", *PROFILES, *public_traces.glob("xplane-[gmt]*"), lake)
+    columns = (
+        "device_offset_ps, device_duration_ps, correlation_id, hlo_op, hlo_module, jax_name, tf_op, memcpy_details"
+    )
+    sql = f"SELECT count(tf_op), sum(hash(trace_id, event_id, {columns})) FROM _completed_events"
+    before = rows(lake, sql)
+    assert exporter.refresh(lake)["ok"]
+    assert rows(lake, sql) == before and before[0][0] > 0
+
+
 def test_its_compaction_loses_nothing_of_a_newer_lake(released, lake):
     for source in PROFILES:
         exporter.export(source, lake, run="both")
@@ -145,3 +157,32 @@ def test_it_cannot_make_stored_answers_stale_or_lose_them_unnoticed(released, lo
     exporter.refresh(lake)
     released.steplake("drop", lake, "--run", "logs")
     assert rows(lake, "FROM runs") == []
+
+
+BLAMED = """
+import json, sys
+from click.testing import CliRunner
+from exporter.cli.main import steplake
+ran = [CliRunner().invoke(steplake, ["compare", sys.argv[1], *pair, "--json"]) for pair in json.loads(sys.argv[2])]
+print(json.dumps([[op["op_name"] for op in json.loads(one.stdout)["regressions"]] for one in ran]))
+"""
+
+
+def test_the_gate_still_catches_every_planted_regression_that_it_caught(released, lake):
+    sources = [data.EXAMPLES, data.PROFILES, *(data.DATA / name for name in ("gate", "history", "cnn_rerun"))]
+    released.steplake("export", *sources, data.DATA / "planted", lake)
+    pairs = [
+        *((base, "cnn_regressed") for base in ("cnn", "events")),
+        *((base, "slower") for base in ("base", "again", "third")),
+        *((f"jax_{base}", "jax_slower") for base in ("clean", "rerun", "renumbered", "async")),
+        *((f"nightly/nightly-{n}", f"nightly/nightly-{12 + n % 7}") for n in range(1, 12)),
+        ("keras_fixed/train", "keras_input_bound/train"),
+    ]
+    before = json.loads(released.python("-c", BLAMED, lake, json.dumps(pairs)))
+    assert sum(map(bool, before)) >= len(pairs) - 2
+    exporter.refresh(lake)
+    for pair, blamed in zip(pairs, before, strict=True):
+        now = exporter.compare(lake, *pair)
+        planted = {name for name in blamed if re.search("sort|smooth/pool|widen/tile", name)}
+        assert now["verdict"] == "regression" or not blamed, pair
+        assert planted <= {op["op_name"] for op in now["regressions"]}, pair

@@ -28,9 +28,9 @@ def _to_answer(profile, scratch, rounds, **others):
     return exported, asked, *more
 
 
-def _findings(lake, scratch):
+def _findings(lake, scratch, *names):
     commands = {"explain": [STEPLAKE, "explain", lake], "report": [STEPLAKE, "report", lake, "-o", "OUT"]}
-    return race(commands, scratch, 1)
+    return race({name: commands[name] for name in names}, scratch, 1)
 
 
 def _memory_row(work, profile, measured):
@@ -52,7 +52,8 @@ def against_xprof(inputs, scratch, rounds, python):
         f"{ratio:.1f} times as fast as xprof's `hlo_stats` ({xprof.seconds:.0f} s, {xprof.megabytes:,.0f} MB)",
         ratio >= 3,
     )
-    _memory_row("Its memory", profile, {"export": exported, "top_ops": asked, **_findings(exported.output, scratch)})
+    findings = _findings(exported.output, scratch, "explain", "report")
+    _memory_row("Its memory", profile, {"export": exported, "top_ops": asked, **findings})
 
 
 def largest(inputs, scratch):
@@ -67,7 +68,6 @@ def largest(inputs, scratch):
             ratio <= 1.25 * size,
         )
         exported, asked = large
-        _memory_row(
-            "Its memory", profile, {"export": exported, "top_ops": asked, **_findings(exported.output, scratch)}
-        )
+        findings = _findings(exported.output, scratch, "report")  # which computes all that `explain` does
+        _memory_row("Its memory", profile, {"export": exported, "top_ops": asked, **findings})
         shutil.rmtree(exported.output)

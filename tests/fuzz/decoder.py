@@ -7,17 +7,33 @@ import time
 
 from google.protobuf import text_format
 
+from exporter.base.errors import DamagedInputError
 from exporter.families.registry import FAMILIES
 from exporter.protobuf.decode import native, twin
+from exporter.protobuf.decode.pieces import CutMessage
 from tests.fuzz.mutate import mutate
 from tests.support import data
 
 
+def exactly(message):
+    """A buffer of the exact size, so that a sanitizer sees a read of even one byte too many."""
+    return memoryview((ctypes.c_ubyte * len(message)).from_buffer_copy(message)).cast("B") if message else message
+
+
+def assert_pieces_agree(family, message, piece_bytes):
+    whole = native.decode(family.plan, [message])
+    try:
+        cut = CutMessage(family.plan, family.bulk, exactly(message), piece_bytes)
+        elements = sum(len(cut.piece(index).levels[family.bulk]) for index in range(len(cut)))
+        found = cut.outline().digests, elements
+    except DamagedInputError:
+        found = [], 0
+    assert found == (whole.digests, len(whole.levels[family.bulk])), (message, piece_bytes)
+
+
 def assert_decoders_agree(plan, messages):
     """Return how many of the messages were refused."""
-    # A buffer of the exact size, so that a sanitizer sees a read of even one byte too many.
-    exact = [memoryview((ctypes.c_ubyte * len(m)).from_buffer_copy(m)).cast("B") if m else m for m in messages]
-    ours, theirs = native.decode(plan, exact), twin.decode(plan, messages)
+    ours, theirs = native.decode(plan, [*map(exactly, messages)]), twin.decode(plan, messages)
     assert ours.refusals.keys() == theirs.refusals.keys(), (ours.refusals, theirs.refusals, messages)
     assert ours.digests == theirs.digests, messages
     for path, rows in ours.levels.items():
@@ -54,6 +70,8 @@ def fuzz(seed, keep_going):
         known = corpus[family]
         batch = [mutate(dice.choice(known[:2] if dice.random() < 0.5 else known), dice) for _ in range(8)]
         refused += assert_decoders_agree(FAMILIES[family].plan, batch)
+        for message in batch if FAMILIES[family].bulk else ():
+            assert_pieces_agree(FAMILIES[family], message, dice.choice([1, 50, 1000]))
         tried += len(batch)
         if len(batch[0]) > 20 and not twin.decode(FAMILIES[family].plan, batch[:1]).refusals:
             corpus[family] = [*known[:2], *known[2:][-200:], batch[0]]

@@ -25,7 +25,7 @@ as_columns AS (
         nullif(max(text) FILTER (name = 'hlo_op'), '') AS hlo_op,
         max(text) FILTER (name = 'hlo_module') AS hlo_module,
         _unsigned(max(text) FILTER (name = 'program_id')) AS program_id,
-        max(text) FILTER (name = 'name') AS jax_name,
+        CASE WHEN hlo_op IS NOT NULL THEN max(text) FILTER (name = 'name') END AS jax_name,
         -- The innermost op among a kernel's annotations; "tf_op" sorts after "level 3".
         arg_max(text, name) FILTER (
             (name = 'tf_op' OR name LIKE 'level %') AND regexp_matches(text, '^[^:\s]+:\w+$')
