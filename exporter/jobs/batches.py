@@ -1,6 +1,7 @@
 """Gather messages into batches, run them on the workers, and keep each trace once."""
 
 import pickle
+import secrets
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
@@ -12,7 +13,7 @@ from exporter.families.message import Message
 from exporter.jobs.reading import Reading
 from exporter.jobs.task import Task, TaskResult, run_task
 from exporter.jobs.workers import Workers
-from exporter.lake.layout import DataPath
+from exporter.lake.layout import PIECES, DataPath
 from exporter.lake.partition import step_groups
 
 BATCH_BYTES = 24 * 2**20
@@ -103,9 +104,10 @@ class BatchWriter:
         task, future = self._pending[0]
         result = future.result()
         # Workers do not see each other's traces. A repeat across batches is rare, so that batch is done again.
-        if repeated := self._added.intersection(result.trace_ids):
+        while repeated := self._added.intersection(result.trace_ids):  # files that are read again may give more
             task.storage.delete([file.path for file in result.files])
-            result = self._workers.submit(_run, replace(task, known=task.known | repeated)).result()
+            task = replace(task, known=task.known | repeated)
+            result = self._workers.submit(_run, task).result()
         if self._workers.are_remote and result.files and not task.storage.file(result.files[0].path):
             raise SteplakeError("the Dask workers do not share the lake's filesystem; nothing was committed")
         self._pending.popleft()
@@ -117,9 +119,13 @@ def _run(task: Task) -> TaskResult:
     if not task.reading:
         return run_task(task)
     reading: Reading = pickle.loads(task.reading)
-    pattern, total = task.pattern, TaskResult()
-    writer = BatchWriter(replace(task, reading=b""), lambda at: pattern and pattern.of_piece(at), Workers(None, 1))
-    for result in writer.write(reading.messages()):
+    # A worker that Dask has given up on may still be writing, and other rows, so each try has its own names.
+    pattern, first, total = task.pattern, secrets.randbelow(PIECES * 9 // 10), TaskResult()
+
+    def pattern_of(serial: int) -> DataPath | None:
+        return pattern and pattern.of_piece(first + serial)
+
+    for result in BatchWriter(replace(task, reading=b""), pattern_of, Workers(None, 1)).write(reading.messages()):
         total.add(result)
     total.outcomes = reading.outcomes(total.refusals)
     return total

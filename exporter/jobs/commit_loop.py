@@ -69,7 +69,7 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
         else:
             next(lost)
     if not options.dry_run:
-        # A task that Dask has begun twice may have found its sources changed, and written other files.
+        # A task that Dask has begun twice may have left files of its first try.
         state, _ = clean_up(lake.storage, state, always=workers.are_remote)
         fold_if_long(lake.storage, state)
     return state

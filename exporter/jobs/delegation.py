@@ -3,6 +3,7 @@
 import pickle
 from contextlib import suppress
 
+from exporter.base.errors import StorageError
 from exporter.jobs.source_feed import SourceFeed
 from exporter.jobs.summary import Summary
 from exporter.jobs.workers import Workers
@@ -11,26 +12,27 @@ from exporter.sources.file import FINGERPRINT_BYTES, SourceFile
 
 def delegate_reading(feeds: list[SourceFeed], workers: Workers, summary: Summary) -> bool:
     """Return whether that is all of them. A path on disk may mean something else on each machine, so it stays here."""
-    reachable: dict[str, bool] = {}
-
-    def is_reachable(file: SourceFile) -> bool:
+    verdicts: dict[str, bool | None] = {}
+    for file in (file for feed in feeds for file in feed.pending):
         source = file.storage.label
-        if not file.storage.fs.async_impl or not file.info.size:
-            return bool(file.storage.fs.async_impl)
-        if source not in reachable:
-            reachable[source] = _is_seen(file, workers)
-            if not reachable[source]:
+        if file.storage.fs.async_impl and file.info.size and verdicts.get(source) is None:
+            verdicts[source] = _is_seen(file, workers)
+            if verdicts[source] is False:
                 summary.warnings.append(f"{source}: the Dask workers cannot read it, so this process did")
-        return reachable[source]
-
     for feed in feeds:
-        feed.remote_readers = workers.count if all(map(is_reachable, feed.pending)) else 0
+        feed.remote_readers = workers.count if all(verdicts.get(file.storage.label) for file in feed.pending) else 0
     return all(feed.remote_readers for feed in feeds)
 
 
-def _is_seen(file: SourceFile, workers: Workers) -> bool:
+def _is_seen(file: SourceFile, workers: Workers) -> bool | None:
+    """Return None if this process cannot read the file either."""
     try:
-        pickled, head = pickle.dumps(file), file.fetch(0, FINGERPRINT_BYTES)
+        head = file.fetch(0, FINGERPRINT_BYTES)
+    except StorageError:
+        return None
+    file.release()  # it may be rewritten before its turn
+    try:
+        pickled = pickle.dumps(file)
     except Exception:  # as with a live session among the storage options
         return False
     return workers.submit(_head, pickled).result() == head
@@ -39,6 +41,5 @@ def _is_seen(file: SourceFile, workers: Workers) -> bool:
 def _head(pickled: bytes) -> bytes | None:
     with suppress(Exception):  # the worker may lack the filesystem's package, the credentials or the route
         file: SourceFile = pickle.loads(pickled)
-        file.release()
         return file.fetch(0, FINGERPRINT_BYTES)
     return None

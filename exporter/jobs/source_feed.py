@@ -179,7 +179,7 @@ class SourceFeed:
         records = dict(self._records)
         has_traces = any(result.trace_ids for result in results)
         self._is_withheld = self._options.replace and not self._may_replace(records, has_traces)
-        if self._is_withheld or not (records or results):
+        if self._is_withheld or not (records or has_traces):
             return None
         records.pop(STANDARD_INPUT, None)
         # A folder claims a name only by giving it data.

@@ -22,6 +22,7 @@ STORED_VIEWS = (
 )
 
 _PIECE_DIGITS = 9  # follow a task's serial where it writes in parts: a large trace's pieces, or a worker's own batches
+PIECES = 10**_PIECE_DIGITS
 _DATA_FILE = re.compile(
     rf"(?P<table>[a-z][a-z0-9_]*|{ANSWERS}/[a-z0-9_]+)/run_key=(?P<run>[a-z0-9-]+)"
     rf"(?:/step_from=(?P<step>-?\d+|{NO_STEP}))?(?:/device_key=(?P<device>[a-z0-9-]+))?"
@@ -43,7 +44,7 @@ class DataPath(NamedTuple):
         return "/" in self.table
 
     def of_piece(self, index: int) -> "DataPath":
-        return self._replace(serial=self.serial * 10**_PIECE_DIGITS + index)
+        return self._replace(serial=self.serial * PIECES + index)
 
     def __str__(self) -> str:
         keys = {"run_key": self.run_key, "step_from": self.step_from, "device_key": self.device_key}

@@ -4,7 +4,7 @@ from distributed import Client, LocalCluster
 
 import exporter
 from exporter.families import flatten_large
-from exporter.jobs import batches, source_feed
+from exporter.jobs import batches, runs, source_feed
 from tests.support import clusters, data, stores
 from tests.support.clusters import LOCAL_ONLY
 from tests.support.lakes import cli, globbed, steps_in
@@ -92,13 +92,51 @@ def test_shares_resume_drop_repeats_and_report_as_a_local_export_does(
     assert_same_rows(tmp_path / "local", tmp_path / "dask")
 
 
+def test_a_share_that_is_read_again_and_then_gives_more_doubles_nothing(
+    s3_cluster, moto_port, bucket, lake, monkeypatch
+):
+    (fs, url), refusals = bucket, [(403, "AccessDenied")]
+    fs.pipe({f"{url}/{name}_step_{step}.pb": data.small_step(step) for name, step in (("f", 1), ("g", 2))})
+    fs.pipe_file(f"{url}/{data.EVENTS}", events := data.small_events([1, 2, 3, 4]))
+    monkeypatch.setattr(source_feed, "SHARE_BYTES", len(events))
+    with stores.Proxy(moto_port) as proxy:
+        proxy.refusal = lambda _, path: refusals.pop() if refusals and path.endswith("g_step_2.pb") else None
+        options = {"source_options": stores.s3_options(proxy.port), "scheduler": s3_cluster.scheduler_address}
+        assert exporter.export(url, lake, **options)["duplicates"] == 2
+    assert steps_in(lake) == [1, 2, 3, 4] and not refusals
+
+
+def test_a_file_that_nobody_can_read_fails_alone(s3_cluster, moto_port, bucket, lake):
+    fs, url = bucket
+    fs.pipe({f"{url}/{run}/step_1.pb": data.small_step(1) for run in ("closed", "open")})
+    with stores.Proxy(moto_port) as proxy:
+        proxy.refusal = lambda _, path: (403, "AccessDenied") if path.endswith("closed/step_1.pb") else None
+        options = {"source_options": stores.s3_options(proxy.port), "scheduler": s3_cluster.scheduler_address}
+        summary = exporter.export(url, lake, **options)
+    assert (summary["warnings"], summary["sources"]["failed"], summary["traces"]) == ([], 1, 1)
+    assert not list(lake.glob("_log/closed-*/*.json"))
+
+
+def test_a_file_rewritten_after_the_probe_is_read_whole(s3_cluster, moto_port, bucket, lake, monkeypatch):
+    (fs, url), run_all = bucket, runs.Exporting.run_all
+
+    def write(name):
+        nodes = [data.node(f"{name}{number}", number, 1) for number in range(10)]
+        fs.pipe_file(f"{url}/step_1.pb", data.stats({data.CPU: nodes}).SerializeToString())
+
+    write("old")
+    monkeypatch.setattr(runs.Exporting, "run_all", lambda *given: (write("new"), run_all(*given)))
+    exporter.export(url, lake, source_options=stores.s3_options(moto_port), scheduler=s3_cluster.scheduler_address)
+    assert {row["node_name"][:3] for row in globbed(lake, "node_execs")} == {"new"}
+
+
 def test_sources_that_workers_cannot_reach_are_read_for_them(moto_port, bucket, lake):
     fs, url = bucket
-    fs.pipe_file(f"{url}/step_1.pb", data.small_step(1))
+    fs.pipe({f"{url}/step_1.pb": data.small_step(1), f"{url}/new/{data.EVENTS}": b""})
     with stores.Proxy(moto_port) as closed, clusters.with_s3(closed.port) as cluster:
         closed.refusal = lambda *_: (403, "AccessDenied")
         summary, _ = clusters.export_counting(cluster, moto_port, url, lake)
-    assert summary["warnings"] == [f"{url}: the Dask workers cannot read it, so this process did"]
+    assert summary["ok"] and f"{url}: the Dask workers cannot read it, so this process did" in summary["warnings"]
     assert steps_in(lake) == [1]
 
 
