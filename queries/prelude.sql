@@ -71,3 +71,6 @@ CASE
     WHEN regexp_matches(op_type, '^(_?[A-Z]|(sort|copy|gather|scatter|reduce|transpose|(loop|input)[_ ]))')
         AND NOT regexp_matches(op_type, 'Xla|Call|Func|TRT') THEN false
 END;
+
+-- At most seven: _causes keeps a cause's place here in three bits.
+CREATE OR REPLACE MACRO _causes_by_number() AS ['compute', 'collective', 'copy', 'input', 'compile', 'host', 'unknown'];

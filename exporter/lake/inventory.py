@@ -57,6 +57,8 @@ def check_for_lost_entries(storage: Storage, state: RunState, files: DataFiles) 
     for _ in range(2):  # another job may commit, or clean up, between any two listings
         if files:
             listing = log.list_logs(storage, key)[key]
+            if listing.head > state.head:  # if that is a repair's claim above a lost entry, this raises
+                log.read_log(storage, state)
             files = {path: at for path, at in without_marker(key, files, listing).items() if at.number > listing.head}
         if files:
             present = list_data(storage, key, {place.table for place in files.values()})

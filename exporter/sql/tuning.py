@@ -14,7 +14,7 @@ _BYTES_PER_THREAD, _BYTES_PER_ROW = 125_000_000, 10  # a row takes 13 bytes or m
 
 def _bulk_rows(files: list[DataFile]) -> int:
     """Count the rows of the tables that a large message fills."""
-    bulk = {table.name for table in declarations.all_tables() if table.cut_by and table.rows}
+    bulk = {table.name for table in declarations.all_tables() if table.cut_by}
     return sum(file.rows for file in files if file.place.table in bulk)
 
 

@@ -40,9 +40,10 @@ claim_cells AS (
     SELECT *, unnest(generate_series(begins_ns // cell_ns, (ends_ns - 1) // cell_ns)) AS cell FROM claims
 ),
 
-clipped AS MATERIALIZED (
+clipped AS (
     SELECT
         window_id,
+        is_in_doubt,
         CASE
             WHEN standing = 'device' AND c.device = w.device
                 THEN CASE cause WHEN 'compute' THEN 1 WHEN 'copy' THEN 2 ELSE 3 END
@@ -59,10 +60,21 @@ clipped AS MATERIALIZED (
     JOIN window_cells AS w USING (trace_id, cell)
     WHERE from_ns < to_ns AND cell = greatest(begins_ns, opens_ns) // w.cell_ns
     UNION ALL BY NAME
-    SELECT window_id, 8 AS level, 'host' AS cause, 0 AS from_ns, length_ns AS to_ns FROM windows
+    SELECT window_id, is_in_doubt, 8 AS level, 'host' AS cause, 0 AS from_ns, length_ns AS to_ns FROM windows
 ),
 
--- From each start to the next: the end and the name of each level's furthest claim so far, as one number.
+-- One number stands for a cause and a name, since joining many millions of parts to their text would hold them all.
+tagged AS MATERIALIZED (
+    SELECT
+        window_id, level, from_ns, to_ns,
+        CASE WHEN NOT (is_in_doubt AND level > 3) THEN name END AS known_name,
+        CASE WHEN known_name IS NULL THEN 0 ELSE (hash(known_name) >> 5)::BIGINT + 1 END * 8
+            + list_position(_causes_by_number(), CASE WHEN is_in_doubt AND level > 3 THEN 'unknown' ELSE cause END)
+            AS tag
+    FROM clipped
+),
+
+-- From each start to the next: the end and the tag of each level's furthest claim so far, as one number.
 -- With max in place of arg_max, DuckDB would seek the window's first row again for every row.
 swept AS (
     SELECT
@@ -78,7 +90,7 @@ swept AS (
             arg_max(claim, claim) FILTER (level = 7) OVER so_far,
             arg_max(claim, claim) FILTER (level = 8) OVER so_far
         ] AS furthest
-    FROM (SELECT *, (to_ns::HUGEINT << 64) + hash(level, cause, name) AS claim FROM clipped)
+    FROM (SELECT *, (to_ns::HUGEINT << 64) + tag AS claim FROM tagged)
     WINDOW so_far AS (PARTITION BY window_id ORDER BY from_ns)
     QUALIFY next_ns IS NULL OR next_ns > idle_from_ns
 ),
@@ -86,57 +98,52 @@ swept AS (
 shares AS (
     SELECT
         window_id,
-        _unsigned(furthest[place]) AS name_hash,
-        sum(greatest(0,
-            least(next_ns, ends[place]) - greatest(idle_from_ns, list_max(ends[:place - 1]))
-        ))::BIGINT AS part_ns
+        (furthest[place] & _max_bigint())::BIGINT AS tag,
+        greatest(0, least(next_ns, ends[place]) - greatest(idle_from_ns, list_max(ends[:place - 1]))) AS part_ns
     FROM (
         SELECT *, [(claim >> 64)::BIGINT FOR claim IN furthest] AS ends, unnest(range(1, 8)) AS place FROM swept
     )
-    WHERE ends[place] > idle_from_ns
-    GROUP BY ALL
-),
-
-idle_parts AS MATERIALIZED (
-    SELECT
-        window_id,
-        CASE WHEN is_in_doubt AND level > 3 THEN 'unknown' ELSE cause END AS cause,
-        CASE WHEN is_in_doubt AND level > 3 THEN NULL ELSE name END AS name,
-        part_ns
-    FROM shares
-    JOIN (SELECT DISTINCT hash(level, cause, name) AS name_hash, level, cause, name FROM clipped WHERE level > 1)
-        USING (name_hash)
-    JOIN windows USING (window_id)
+    WHERE ends[place] > idle_from_ns AND part_ns > 0
 ),
 
 parts AS (
-    SELECT *, part_ns AS named_ns FROM idle_parts
+    SELECT *, part_ns AS named_ns FROM shares
     UNION ALL BY NAME
-    SELECT window_id, 'compute' AS cause, (length_ns - coalesce(sum(part_ns), 0))::BIGINT AS part_ns
-    FROM windows
-    LEFT JOIN idle_parts USING (window_id)
-    GROUP BY window_id, length_ns
+    SELECT window_id, list_position(_causes_by_number(), 'compute') AS tag, 0 AS part_ns FROM windows
     UNION ALL BY NAME
     -- Ops run side by side, and the costliest is the one with the most time of its own.
-    SELECT window_id, cause, name, to_ns - from_ns AS named_ns FROM clipped WHERE level = 1
+    SELECT window_id, tag, to_ns - from_ns AS named_ns FROM tagged WHERE level = 1
 ),
 
 by_name AS (
-    SELECT window_id, cause, name, sum(part_ns) AS part_ns, sum(named_ns) AS named_ns FROM parts GROUP BY ALL
+    SELECT window_id, tag, tag >= 8 AS is_named, sum(part_ns) AS part_ns, sum(named_ns) AS named_ns
+    FROM parts
+    GROUP BY window_id, tag
 ),
 
 by_cause AS (
     SELECT
         window_id,
-        cause,
-        sum(part_ns)::BIGINT AS duration_ns,
-        max(named_ns) FILTER (name IS NOT NULL AND named_ns > 0) AS most_ns,
-        -- A call that is a sliver of the host's time would take the blame for what has no name.
-        CASE WHEN cause <> 'host' OR 4 * most_ns >= coalesce(sum(part_ns) FILTER (name IS NULL), 0)
-            THEN arg_max(name, _in_order(_bigint(named_ns), hash(name) >> 2)) FILTER (named_ns > 0) END AS detail
+        _causes_by_number()[tag % 8] AS cause,
+        sum(part_ns)::BIGINT AS idle_ns,
+        max(named_ns) FILTER (is_named AND named_ns > 0) AS most_ns,
+        arg_max(tag, _in_order(_bigint(named_ns), tag >> 1)) FILTER (is_named AND named_ns > 0) AS costliest,
+        coalesce(sum(part_ns) FILTER (NOT is_named), 0) AS unnamed_ns
     FROM by_name
-    GROUP BY window_id, cause
-    HAVING duration_ns > 0
+    GROUP BY window_id, tag % 8
+),
+
+-- The device computes whenever it is not idle.
+timed AS (
+    SELECT
+        *,
+        length_ns - (sum(idle_ns) OVER (PARTITION BY window_id))::BIGINT AS busy_ns,
+        idle_ns + CASE WHEN cause = 'compute' THEN busy_ns ELSE 0 END AS duration_ns,
+        -- A call that is a sliver of the host's time would take the blame for what has no name.
+        CASE WHEN cause <> 'host' OR 4 * most_ns >= unnamed_ns THEN known_name END AS detail
+    FROM by_cause
+    JOIN windows USING (window_id)
+    LEFT JOIN (SELECT DISTINCT tag AS costliest, known_name FROM tagged) USING (costliest)
 )
 
 SELECT
@@ -144,5 +151,5 @@ SELECT
     CASE WHEN detail IS NOT NULL THEN least(most_ns, duration_ns)::BIGINT END AS detail_ns, device, occurrence,
     is_between, start_ns,
     CASE WHEN is_judged THEN duration_ns / sum(duration_ns) FILTER (is_judged) OVER (PARTITION BY run) END AS run_share
-FROM by_cause
-JOIN windows USING (window_id);
+FROM timed
+WHERE duration_ns > 0;

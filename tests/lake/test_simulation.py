@@ -9,6 +9,7 @@ from exporter.base import threads
 from exporter.jobs import batches, source_feed, task
 from exporter.lake import commit, log
 from exporter.lake.layout import path_key
+from exporter.lake.records import Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.storage.deadline import Deadline
@@ -107,6 +108,20 @@ def test_wherever_an_export_overtakes_a_drop_by_age_its_steps_stay():
         if was_done:
             assert was_judged and not old & set(committed(world))
             return
+
+
+def test_an_export_that_a_repair_overtakes_does_not_take_the_number_of_the_lost_entry():
+    world = World(0)
+    sources = Sources(world)
+    export()
+    key = path_key("logs")
+    del world.files[f"lake/{log.entry_path(key, 1)}"]
+    storage = Lake(lake()).storage
+    attempt = commit.Attempt(storage, log.read_log(storage, RunState(key)))
+    storage.create(log.entry_path(key, 2), Entry("").to_json(), key)  # the repair's claim
+    with pytest.raises(log.DamagedLogError):
+        attempt.commit(Entry("logs"))
+    assert exporter.repair(lake())["ok"] and committed(world) == sources.in_file
 
 
 def test_a_reader_is_not_fooled_by_an_entry_below_a_checkpoint():

@@ -96,7 +96,8 @@ def test_the_oldest_duckdb_that_is_promised_runs_views_sql(lake, tmp_path):
     exporter.export([data.EXAMPLES, data.PROFILES / "jax_faults"], lake, labels={"a": "b"})
     queries = [f"SELECT count(*) FROM {relation(name)}" for name in catalog.public_names()]
     code = (
-        "import duckdb, sys; duckdb.execute(f\"SET VARIABLE lake = '{sys.argv[1]}'\");"
+        "import duckdb, sys; duckdb.execute('SET enable_progress_bar = false');"
+        "duckdb.execute(f\"SET VARIABLE lake = '{sys.argv[1]}'\");"
         "duckdb.execute(open(sys.argv[1] + '/views.sql').read());"
         "print(duckdb.__version__, *(duckdb.sql(sql).fetchone()[0] for sql in sys.argv[2:]))"
     )

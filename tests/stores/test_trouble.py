@@ -12,6 +12,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import exporter
+from exporter.lake.layout import STORED_VIEWS
 from exporter.sql import query
 from tests.support import data, sftp, stores
 from tests.support.lakes import cli, flags, steps_in
@@ -169,7 +170,13 @@ def test_on_sftp_a_kill_that_tears_a_file_blocks_nothing(torn, committed, logs, 
         assert steps_in(lake) == committed
         jobs()
     assert steps_in(lake) == [1, 2]
-    assert exporter.verify(lake) == {"ok": True, "files": 3, "missing": [], "damaged": [], "stray": []}
+    assert exporter.verify(lake) == {
+        "ok": True,
+        "files": 3 + len(STORED_VIEWS),
+        "missing": [],
+        "damaged": [],
+        "stray": [],
+    }
 
 
 ON_A_FULL_DISK = """
