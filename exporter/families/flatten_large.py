@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 LARGE_BYTES = 24 * 2**20
 PIECE_BYTES = 4 * 2**20  # a piece takes about 20 times this while it is worked on
-_PIECES_BETWEEN_TRIMS = 8  # Arrow's aligned buffers leave holes in glibc's heap, which would grow by the piece
+_PIECES_BETWEEN_TRIMS = 4  # Arrow's aligned buffers leave holes in glibc's heap, which would grow by the piece
 
 
 def is_large(message: Message) -> bool:

@@ -1,4 +1,4 @@
-"""Measure everything beside its baseline. The first two columns are the table of docs/performance.md."""
+"""Measure everything beside its baseline. The first two columns are the tables of docs/performance.md."""
 
 import argparse
 import compileall
@@ -15,7 +15,7 @@ from exporter.tables import declarations
 from tests.benchmarks import baselines, large_profiles, stored_answers
 from tests.benchmarks.inputs import Inputs
 from tests.benchmarks.measure import race, row
-from tests.support import clusters, stores
+from tests.support import clusters, data, stores
 from tests.support.lakes import cli, script
 
 EXPORT = script("export-to-parquet")
@@ -25,8 +25,8 @@ AFTER_IMPORTS = (
 
 
 def exports(inputs, scratch, rounds):
-    def baseline(name):
-        return [sys.executable, baselines.__file__, name, inputs.events, "OUT"]
+    def baseline(name, events=inputs.events):
+        return [sys.executable, baselines.__file__, name, events, "OUT"]
 
     commands = {
         "events": [EXPORT, inputs.events, "OUT"],
@@ -39,9 +39,10 @@ def exports(inputs, scratch, rounds):
     slow = {
         "hand": baseline("hand"),
         "ten": [EXPORT, inputs.ten_times, "OUT"],
+        "ptars ten": baseline("ptars", inputs.ten_times / data.EVENTS),
         "gpus": [EXPORT, inputs.four_gpus, "OUT"],
     }
-    hand, ten, gpus = race(slow, scratch, max(1, rounds // 3)).values()
+    hand, ten, ptars_ten, gpus = race(slow, scratch, max(1, rounds // 3)).values()
 
     row(
         "1.2 million nodes, event file to lake",
@@ -81,6 +82,8 @@ def exports(inputs, scratch, rounds):
         f"{ratio:.1f} times the time and {growth:.2f} times the memory, {ten.megabytes:.0f} MB",
         ratio <= 11 and growth <= 1.25 and ten.megabytes < 500,
     )
+    ratio = ptars_ten.seconds / ten.seconds
+    row("Those against the ptars pipeline", "3 times as fast", f"{ratio:.1f} times as fast", ratio >= 3)
     row(
         "10,000 steps of a small 4-GPU trace, with 256 open files allowed",
         "Under 500 files",
@@ -195,7 +198,7 @@ def on_dask(inputs, scratch):
     row(
         f"On Dask, with {total / 1e6:.0f} MB of event files and profiles on S3",
         "The exporting process reads under 2%, and rows are equal",
-        f"The exporting process reads {read_here / 1e3:.0f} kB; "
+        f"The exporting process reads {read_here / 1e3:,.0f} kB; "
         f"rows {'equal' if remote == local else 'differ from'} a local export's",
         read_here < 0.02 * total and remote == local,
     )
@@ -229,7 +232,7 @@ def main():
     parser.add_argument("folder", type=Path, help="where the inputs are kept between runs; needs 12 GB")
     parser.add_argument("--tensorflow-python", required=True, help="a Python with TensorFlow, xprof and steplake")
     parser.add_argument("--rounds", type=int, default=7)
-    parts = ["steps", "profiles", "large", "largest", "history", "stores"]
+    parts = ["steps", "profiles", "large", "largest", "history", "stores", "dask"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     stores.forbid_lookups()
@@ -253,6 +256,7 @@ def main():
             stored_answers.history(inputs, scratch, rounds)
         if "stores" in arguments.only:
             latency(inputs, scratch)
+        if "dask" in arguments.only:
             on_dask(inputs, scratch)
 
 

@@ -18,7 +18,9 @@ def _reaching(port):
 
 def with_s3(port):
     """Two worker processes, with an endpoint of their own, so that a proxy can count what others read."""
-    return LocalCluster(n_workers=2, threads_per_worker=1, env=_reaching(port), **LOCAL_ONLY)
+    # fsspec reads its environment on import, which may come before Dask has set it.
+    setup = f"import fsspec.config\nfsspec.config.conf['s3'] = {stores.s3_options(port)!r}\n"
+    return LocalCluster(n_workers=2, threads_per_worker=1, env=stores.NO_LOOKUPS, preload=[setup], **LOCAL_ONLY)
 
 
 def export_counting(cluster, port, *arguments):
