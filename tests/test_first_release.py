@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -186,3 +187,21 @@ def test_the_gate_still_catches_every_planted_regression_that_it_caught(released
         planted = {name for name in blamed if re.search("sort|smooth/pool|widen/tile", name)}
         assert now["verdict"] == "regression" or not blamed, pair
         assert planted <= {op["op_name"] for op in now["regressions"]}, pair
+
+
+def test_what_it_turned_down_is_exported_after_the_upgrade(released, logs, lake):
+    shutil.copytree(data.DATA / "timelines/hook", logs / "hook")
+    shutil.copytree(data.DATA / "riegeli/chunks", logs / "chunks")
+    for source in ("timelines/plain/timeline_10.json", "cnn/run_metadata/step_10.pb"):
+        data.write(logs / "cnn" / Path(source).name, (data.DATA / source).read_bytes())
+    with pytest.raises(subprocess.CalledProcessError):
+        released.steplake("export", logs, lake)
+    assert rows(lake, "SELECT run FROM traces") == [("cnn",)]
+    assert exporter.export(logs, lake)["ok"]
+    assert rows(lake, "SELECT run, count(*) FROM traces GROUP BY ALL ORDER BY ALL") == [
+        ("chunks", 1),
+        ("cnn", 1),
+        ("hook", 2),
+    ]
+    with pytest.raises(subprocess.CalledProcessError):
+        released.steplake("compact", lake)

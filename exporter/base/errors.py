@@ -35,6 +35,10 @@ class MissingFileError(StorageError):
     """A file, folder or bucket is not there."""
 
 
+class DamagedFileError(SteplakeError):
+    """A file of the lake has changed since it was committed."""
+
+
 class DamagedInputError(SteplakeError):
     """A source promises an input and does not parse, or is past a limit."""
 
@@ -45,3 +49,7 @@ class IncompleteInputError(SteplakeError):
 
 class NotAnInputError(SteplakeError):
     """A file is something else, such as a checkpoint or a graph."""
+
+
+class ForeignTraceError(NotAnInputError):
+    """A file is another tool's trace, and the message says what to export instead."""

@@ -7,6 +7,7 @@ NESTING = 100  # protobuf's own limit
 # Real traces shrink 5 to 30 times.
 DECOMPRESSED_FREE_BYTES = 32 * 2**20
 DECOMPRESSION_RATIO = 300
+RECORD_FREE_BYTES = 256 * 2**20
 
 ROWS = 100_000_000  # in memory at once
 ROWS_FREE = 1_000_000
@@ -15,8 +16,19 @@ BYTES_PER_JSON_OBJECT = 12  # Python spends far more on an object than the decod
 RECORDS_FREE = 100_000  # untraced steps leave empty records
 COUNT_ROWS_FIRST_FROM_BYTES = 4 * 2**20
 
+TIMELINE_EVENT_BYTES = 4 * 2**20
+TIMELINE_STEP_OPS = 5_000_000
+TIMELINE_DEVICES = 100_000
+
+JOINED_BYTES = 16 * 2**30  # of one recording, decompressed
+JOINED_RECORDS = 100_000
+
 LABEL_KEY_CHARACTERS = 200
 LABEL_VALUE_CHARACTERS = 10_000
+
+
+def most_record_bytes(compressed_bytes: int) -> int:
+    return min(MESSAGE_BYTES, max(RECORD_FREE_BYTES, DECOMPRESSION_RATIO * compressed_bytes))
 
 
 def most_rows(message_bytes: int, in_pieces: bool = False) -> int:

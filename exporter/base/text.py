@@ -1,6 +1,9 @@
 """The one place where a file's bytes become text."""
 
+import codecs
 import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from exporter.base.errors import DamagedInputError
 
@@ -11,6 +14,12 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
         return data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
         raise DamagedInputError(f"byte {error.start:,} is not valid {error.encoding}; save it as UTF-8") from None
+
+
+def decode_blocks(blocks: Iterable[bytes]) -> Iterator[str]:
+    """Like `decode_text`, a block at a time."""
+    first = next(blocks := iter(blocks), b"")
+    return codecs.iterdecode(chain([first], blocks), json.detect_encoding(first))
 
 
 def line_at(text: str, position: int) -> int:

@@ -1,13 +1,14 @@
 """What a family tells the rest of the product about itself."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypedDict
 
 from exporter.families.message import Message
 from exporter.protobuf import wire
 from exporter.protobuf.dialect import Dialect
+from exporter.protobuf.split import SplitMessage
 from exporter.protobuf.survey import Survey
 from exporter.protobuf.wire import Payload
 
@@ -40,12 +41,15 @@ class Shape(NamedTuple):
 
 
 class Item(NamedTuple):
-    """One message in a record, with what its envelope says about it."""
+    """One message in a record, with what its file says about it. See `Message`."""
 
-    data: Payload
+    data: Payload | SplitMessage
     step: int = 0
     tag: str | None = None
     wall_time: float | None = None
+    is_rendering: bool = False
+    doubt: str = ""
+    stages: tuple[int, ...] = ()
 
 
 class Envelope(NamedTuple):
@@ -65,6 +69,37 @@ class Printout(NamedTuple):
     read: TextReader
 
 
+class Rendering(NamedTuple):
+    """Text that was made from messages, and has lost some of their fields."""
+
+    is_in: Callable[[str], bool]
+    read: Callable[[Iterable[bytes]], tuple[int, Iterator[Item]]]  # how many there are, and each
+
+
+class Marks(NamedTuple):
+    """What a trace shares with its renderings: the number of rows, and either of two sums over them."""
+
+    rows: int = 0
+    first_sum: int = 0
+    second_sum: int = 0  # 0 if it has no such rows
+
+    def plus(self, other: "Marks", times: int = 1) -> "Marks":
+        return Marks(*((own + times * more) % 2**64 for own, more in zip(self, other, strict=True)))
+
+    @property
+    def keys(self) -> set[tuple[int, int]]:
+        return {(self.rows, total) for total in self[1:] if total}
+
+
+class Joining(Protocol):
+    """Makes one message of records that each cover a stretch of time."""
+
+    def add(self, record: memoryview) -> bool:
+        """Return whether it held timings. A record that is refused leaves none of them behind."""
+
+    def finish(self) -> SplitMessage: ...
+
+
 class LookAlike(NamedTuple):
     """Something that users mistake for an input, with what it is recognised by."""
 
@@ -72,6 +107,7 @@ class LookAlike(NamedTuple):
     shape: Shape | None = None
     first_keys: tuple[str, ...] = ()  # of text or JSON
     file_names: str | None = None  # a regular expression
+    text: str | None = None  # one for the start of another tool's trace in JSON, which gets a warning in a folder
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +127,8 @@ class Kind:
     envelope: Envelope | None = None
     printout: Printout | None = None
     read_text: TextReader | None = None  # for a text that may hold several messages
+    rendering: Rendering | None = None  # in place of shapes
+    joining: Callable[[], Joining] | None = None  # for the records of a Riegeli file
 
     @cached_property
     def dialect(self) -> Dialect:
@@ -138,21 +176,26 @@ class Family:
     how_to_record: ClassVar[str] = ""  # said of a file that holds only such messages
     file_names: ClassVar[str | None] = None  # a regular expression: names that promise one of its messages
     if_blank: ClassVar[str] = ""  # what to say of an empty file of such a name, if that is a fault
+    mends_text: ClassVar[bool] = False  # invalid UTF-8 does not lose the message, and `derive` reports it
     rule_version: ClassVar[int] = 0  # of `derive`. Raise it whenever that would give other values
     bulk: ClassVar[str | None] = None  # the repeated field by which a large message is cut; see `derive_in_pieces`
-    problem_table: ClassVar[str | None] = None  # one that has the columns of RecordingProblem
+    problem_table: ClassVar[str | None] = None  # one that has the columns of RecordingProblem, which may be NULL
+    rendering_table: ClassVar[str | None] = None  # has a row for each trace that is only a rendering
+    marked_by: ClassVar[tuple[str, tuple[str, ...]] | None] = None  # the table and columns that `marks` reads
+    rendered_beside: ClassVar[str | None] = None  # a regular expression: files that come with renderings of their own
     subfolder: ClassVar[str | None] = None  # a regular expression: the end of a folder that is no part of a run's name
     look_alikes: ClassVar[tuple[LookAlike, ...]] = ()
-    unreadable_suffixes: ClassVar[Mapping[str, str]] = {}  # with what to say of such a file
 
     @cached_property
     def plan(self) -> "Plan":
         from exporter.protobuf.decode.plan import Plan
 
-        return Plan(self.root, self.hashed)
+        return Plan(self.root, self.hashed, mends_text=self.mends_text)
 
-    def is_empty(self, payload: Payload) -> bool:
+    def is_empty(self, payload: Payload | SplitMessage) -> bool:
         """A corrupt message is not empty: it is left for the decoder to refuse."""
+        if isinstance(payload, SplitMessage):
+            return not payload.runs
         try:
             return not payload or not wire.reaches(memoryview(payload), self.path_to_timings)
         except wire.WireError:
@@ -164,6 +207,14 @@ class Family:
 
     def provide(self, builder: "Builder", messages: Sequence[Message]) -> None:
         """Give the builder the columns that are not plain fields."""
+
+    def rendering_rows(self, run: str, messages: Mapping[int, Message]) -> "pa.Table":
+        """Return the `rendering_table` of these messages, which are given by trace id."""
+        raise NotImplementedError
+
+    def marks(self, rows: "pa.Table") -> dict[int, Marks]:
+        """Return those of each trace. The marks of a trace's parts add up to its own."""
+        raise NotImplementedError
 
     def derive(self, tables: Mapping[str, "pa.Table"]) -> dict[str, "pa.Table"]:
         """Given every table of one trace, return those that are declared `derived`, made from the facts alone."""

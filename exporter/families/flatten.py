@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from exporter.base import limits
+from exporter.families.copies import Copies
 from exporter.families.definition import Family
 from exporter.families.derived import derive_all
 from exporter.families.message import Message
@@ -26,6 +28,7 @@ class Flattened:
     refusals: list[tuple[str, str]] = field(default_factory=list)  # source and reason
     warnings: list[str] = field(default_factory=list)
     pieces: list[Callable[[], dict[str, pa.Table]]] = field(default_factory=list)  # further rows, of a large trace
+    copies: Copies = field(default_factory=Copies)
     steps_of_pieces: set[int] = field(default_factory=set)
 
     def refuse(self, family: Family, message: Message, reason: str) -> None:
@@ -37,7 +40,8 @@ class Flattened:
         self.warnings += family.warnings(builder)
         if problems := tables.get(family.problem_table or ""):
             found = zip(problems["trace_id"].to_pylist(), problems["message"].to_pylist(), strict=True)
-            self.warnings += (f"{by_id[trace].source.rpartition('/')[2]}: {message}" for trace, message in found)
+            self.warnings += (f"{by_id[trace].source.rpartition('/')[2]}: {said}" for trace, said in found if said)
+        self.copies.learn(family, tables)
         self.trace_ids += by_id
 
 
@@ -57,33 +61,42 @@ def _add_family(
     result: Flattened, run: str, family: Family, batch: list[Message], known: Container[int]
 ) -> list[Message]:
     """Add the tables of one family's messages, and return the messages that were new."""
-    decoded = decode(family.plan, [m.payload for m in batch])
+    for message in batch:
+        if len(message.payload) > limits.MESSAGE_BYTES:
+            result.refuse(family, message, "past 2 GiB it can only be exported to a lake, and only with the C decoder")
+    batch = [message for message in batch if len(message.payload) <= limits.MESSAGE_BYTES]
+    decoded = decode(family.plan, [m.whole for m in batch])
     for index, reason in decoded.refusals.items():
         result.refuse(family, batch[index], reason)
     batch = [m for index, m in enumerate(batch) if index not in decoded.refusals]
     by_id: dict[int, Message] = {}
-    for trace_id, message in zip(trace_ids_of(run, family, batch, decoded), batch, strict=True):
+    for (*earlier, trace_id), message in zip(trace_ids_of(run, family, batch, decoded), batch, strict=True):
         if trace_id not in known:
             by_id.setdefault(trace_id, message)
+            result.copies.outgrown.update(earlier)
     new = list(by_id.values())
     result.duplicates += len(batch) - len(new)
     if new:
         if len(new) < len(batch):
-            decoded = decode(family.plan, [m.payload for m in new])
+            decoded = decode(family.plan, [m.whole for m in new])
         builder = Builder(decoded, run, [m.step for m in new], list(by_id))
         family.provide(builder, new)
         tables = builder.build(declarations.tables_of(family.name))
         if family.rule_version:
             tables |= derive_all(family, tables, list(by_id))
+        if renderings := {trace_id: message for trace_id, message in by_id.items() if message.is_rendering}:
+            tables[family.rendering_table or ""] = family.rendering_rows(run, renderings)
         result.add(family, builder, tables, by_id)
     return new
 
 
-def trace_ids_of(run: str, family: Family, messages: list[Message], decoded: Decoded) -> list[int]:
+def trace_ids_of(run: str, family: Family, messages: list[Message], decoded: Decoded) -> list[list[int]]:
+    """Each message's own id comes last, after those that it would have had if its file had been cut short."""
     ids = []
     for message, digest, more in zip(messages, decoded.digests, family.identities(decoded, messages), strict=True):
-        identity = json.dumps([run, message.step, family.name, digest, *more])
-        ids.append(int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest(), "little", signed=True))
+        identities = (json.dumps([run, message.step, family.name, one, *more]) for one in message.stages or [digest])
+        hashes = (hashlib.blake2b(identity.encode(), digest_size=8).digest() for identity in identities)
+        ids.append([int.from_bytes(one, "little", signed=True) for one in hashes])
     return ids
 
 

@@ -54,7 +54,7 @@ def _in_pieces(run: str, family: Family, message: Message, known: Container[int]
         return flatten(run, [message], known)
     source = _Source(run, family, message, cut, threads)
     survey = family.survey_pieces(*source.of_trace(0))  # whose id is known only when all pieces have been read
-    (trace_id,) = trace_ids_of(run, family, [message], cut.outline())
+    ((*earlier, trace_id),) = trace_ids_of(run, family, [message], cut.outline())
     if trace_id in known:
         return Flattened(duplicates=1)
     facts, pieces = source.of_trace(trace_id)
@@ -64,6 +64,7 @@ def _in_pieces(run: str, family: Family, message: Message, known: Container[int]
         return _with_rows(derived.piece(index))
 
     result = Flattened()
+    result.copies.outgrown.update(earlier)
     result.add(family, source.builder(trace_id), _with_rows(facts | derived.tables), {trace_id: message})
     result.tables["traces"] = traces_table(run, [message], [trace_id])
     result.pieces, result.steps_of_pieces = [partial(piece, index) for index in range(len(cut))], derived.steps

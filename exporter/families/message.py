@@ -3,20 +3,28 @@
 from dataclasses import dataclass
 from typing import Any
 
+from exporter.protobuf.split import SplitMessage
 from exporter.protobuf.wire import Payload
 
 
 @dataclass
 class Message:
     family: str
-    payload: Payload
+    payload: Payload | SplitMessage
     source: str
     offset: int
     step: int | None = None
     step_origin: str | None = None
     tag: str | None = None
     wall_time: float | None = None
+    is_rendering: bool = False  # it gives way to any other copy of its step
+    doubt: str = ""  # about a rendering
+    stages: tuple[int, ...] = ()  # if it was joined from records: the digest that it had after each
+
+    @property
+    def whole(self) -> Payload:
+        return bytes(self.payload) if isinstance(self.payload, SplitMessage) else self.payload
 
     def __getstate__(self) -> dict[str, Any]:
         # A memoryview cannot travel to another process.
-        return vars(self) | {"payload": bytes(self.payload)}
+        return vars(self) | ({"payload": bytes(self.payload)} if isinstance(self.payload, memoryview) else {})

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
-from exporter.base.errors import UsageError
+from exporter.base.errors import DamagedFileError, MissingFileError, UsageError
 from exporter.families.message import Message
 from exporter.jobs.reading import Reading
 from exporter.jobs.workers import Workers
+from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, fold_if_long, races
 from exporter.lake.layout import DataPath
 from exporter.lake.records import Entry
@@ -59,10 +60,12 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
             prepare(lake)
         with Attempt(lake.storage, state) as attempt:
             results = _write_files(attempt, feed, options, workers)
-            entry = feed.entry(results)
-            if entry and entry.labels and not options.dry_run:
-                lake.allow_labels()
-            won = not entry or options.dry_run or attempt.commit(_with_files(entry, state, results))
+            try:
+                won = _commit(lake, attempt, feed, results, options)
+            except MissingFileError as error:  # fine if a later commit removed the file
+                attempt.state, won = log.read_log(lake.storage, state), False
+                if attempt.state.head < attempt.number:
+                    raise DamagedFileError(f"{error.url} is missing; run `steplake repair`") from None
         state = attempt.state
         if won:
             feed.settle(results)
@@ -73,6 +76,21 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
         state, _ = clean_up(lake.storage, state, always=workers.are_remote)
         fold_if_long(lake.storage, state)
     return state
+
+
+def _commit(lake: Lake, attempt: Attempt, feed: Feed, results: "list[TaskResult]", options: WriteOptions) -> bool:
+    from exporter.jobs.lesser_copies import RENDERING_TABLES, LesserCopies  # late: it loads Arrow
+
+    state = attempt.state
+    lesser = LesserCopies(attempt, results, [] if options.replace else list(state.files.values()))
+    for result in results:
+        result.leave_out(lesser.new)
+    if not (entry := feed.entry(results)) or options.dry_run:
+        return True
+    entry = lesser.left_out_of(_with_files(entry, state, results))
+    if entry.labels or any(file.place.table in RENDERING_TABLES for file in entry.add):
+        lake.raise_version()
+    return attempt.commit(entry)
 
 
 def _write_files(attempt: Attempt, feed: Feed, options: WriteOptions, workers: Workers) -> "list[TaskResult]":

@@ -10,8 +10,10 @@ from exporter.base import threads
 from exporter.base.errors import MissingExtraError, StorageError, UsageError
 from exporter.base.text import is_unicode
 from exporter.jobs.summary import Summary
-from exporter.sources.discover import Folder, IsRun, discover, spool_standard_input
+from exporter.sources.discover import Folder, IsRun, discover
+from exporter.sources.file import SourceFile
 from exporter.sources.names import no_input_by_name
+from exporter.sources.pipes import is_pipe, spool
 from exporter.storage.credentials import redact
 from exporter.storage.filesystem import Location, Options
 
@@ -41,7 +43,9 @@ def find_folders(
 
     def listed(location: str) -> list[Folder]:
         try:
-            return discover(location, run, options, names_a_run)
+            found = discover(location, run, options, names_a_run)
+            summary.expect_input(redact(location), [file for folder in found for file in _candidates(folder)])
+            return found
         except StorageError as error:
             is_about_it = error.url.rstrip("/") == redact(location).rstrip("/")
             summary.add_problem(redact(location), "failed", error.reason if is_about_it else str(error))
@@ -49,11 +53,12 @@ def find_folders(
             summary.add_problem(redact(location), "failed", str(error))
         return []
 
-    named = [location for location in dict.fromkeys(locations) if location != "-"]
+    pipes = [location for location in dict.fromkeys(locations) if is_pipe(location)]
+    named = [location for location in dict.fromkeys(locations) if location not in pipes]
     found = threads.map_all(listed, named, threads.IO_THREADS)
     folders = [folder for some in found for folder in some]
     for folder in folders:
-        candidates = [file for file in folder.files if file.named or not no_input_by_name(file.name)]
+        candidates = _candidates(folder)
         summary.count(skipped=len(folder.files) - len(candidates))
         folder.files = candidates
     places: dict[str, str] = {}
@@ -61,8 +66,12 @@ def find_folders(
         path = file.storage.full_path(file.info.path)
         if places.setdefault(file.url, path) != path:
             raise UsageError(f"{file.url}: two sources differ only in a part of the URL that is not stored")
-    if "-" not in locations:
+    if not pipes:
         yield folders
         return
     with TemporaryDirectory() as scratch:
-        yield [*folders, spool_standard_input(run, Path(scratch))]
+        yield [*folders, *(spool(pipe, number, run, Path(scratch)) for number, pipe in enumerate(pipes))]
+
+
+def _candidates(folder: Folder) -> list[SourceFile]:
+    return [file for file in folder.files if file.named or not no_input_by_name(file.name)]

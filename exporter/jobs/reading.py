@@ -8,7 +8,6 @@ from exporter.base.errors import StorageError
 from exporter.families.message import Message
 from exporter.families.registry import KINDS
 from exporter.lake.records import SourceRecord
-from exporter.sources.discover import STANDARD_INPUT
 from exporter.sources.file import SourceFile
 from exporter.sources.reader import Reader, prepared
 
@@ -43,7 +42,7 @@ class Reading:
                             left -= sum(len(message.payload) for message in messages)
                             advance(reader.offset - done)
                             done = reader.offset
-                            if left <= 0 and done and file.url != STANDARD_INPUT:
+                            if left <= 0 and done and not file.is_pipe:
                                 return
                 except StorageError as error:
                     self._ended[file.url] = reader, error

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from exporter.base.errors import SteplakeError
+from exporter.base.errors import DamagedFileError, SteplakeError
 from exporter.base.notices import notice
 from exporter.base.threads import map_all
 from exporter.jobs.commit_loop import WriteOptions, commit_all, prepare
@@ -60,7 +60,7 @@ class Exporting:
     def _together(self, run: Run) -> bool:
         with self._noted(run):
             return self._fits(run, self.workers)
-        return True  # its log is damaged, which has been reported
+        return True  # its log or one of its files is damaged, which has been reported
 
     def _fits(self, run: Run, workers: Workers) -> bool:
         try:
@@ -107,6 +107,8 @@ class Exporting:
             yield
         except log.DamagedLogError as error:
             self.summary.add_damage(self.lake, error)
+        except DamagedFileError as error:
+            self.summary.add_problem(run.feed.run, "failed", str(error))
         finally:
             with suppress(SteplakeError):
                 self._delete([note] * is_noted)

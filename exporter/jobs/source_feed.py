@@ -15,7 +15,7 @@ from exporter.jobs.summary import Summary
 from exporter.lake.records import Entry, SourceRecord
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
-from exporter.sources.discover import STANDARD_INPUT, Folder
+from exporter.sources.discover import Folder
 from exporter.sources.file import SourceFile
 from exporter.sources.reader import ChangedWhileReadError
 
@@ -113,7 +113,7 @@ class SourceFeed:
         return False
 
     def _previous(self, file: SourceFile) -> SourceRecord | None:
-        if self._options.replace or file.url == STANDARD_INPUT:
+        if self._options.replace or file.is_pipe:
             return None
         return self._state.sources.get(file.url) or self._state.sources.get(self._moved.get(file.url, ""))
 
@@ -181,7 +181,7 @@ class SourceFeed:
         self._is_withheld = self._options.replace and not self._may_replace(records, has_traces)
         if self._is_withheld or not (records or has_traces):
             return None
-        records.pop(STANDARD_INPUT, None)
+        records = {url: record for url, record in records.items() if not self._files[url].is_pipe}
         # A folder claims a name only by giving it data.
         folders = [folder.real_url for folder in self._folders] if has_traces or self._state.traces else []
         known = self._state.traces if self._state.files else set()  # --replace writes old traces again

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from exporter.base.errors import SteplakeError, StorageError
+from exporter.families.copies import Copies
 from exporter.families.definition import Kind
 from exporter.families.flatten import Flattened, flatten
 from exporter.families.message import Message
@@ -15,6 +16,7 @@ from exporter.jobs.batches import Batcher
 from exporter.jobs.inputs import Sources, find_folders
 from exporter.jobs.summary import Summary
 from exporter.lake.partition import distinct_steps, split
+from exporter.sources.content import RENDERED
 from exporter.sources.discover import Folder
 from exporter.sources.reader import Reader, prepared
 from exporter.storage.filesystem import Options
@@ -49,11 +51,15 @@ def read(
     summary = Summary()
     wanted = find_kind(kind) if kind else None
     known: dict[str, set[int]] = defaultdict(set)
+    copies: dict[str, Copies] = defaultdict(Copies)
     with find_folders(source, run, storage_options, summary) as folders:
         for folder in folders:
             for batch in _batches(folder, wanted, summary):
                 flat = flatten(folder.run, batch, known[folder.run])
-                known[folder.run].update(flat.trace_ids)
+                copies[folder.run].add(flat.copies)
+                if lesser := copies[folder.run].lesser(flat.trace_ids).intersection(flat.trace_ids):
+                    flat = flatten(folder.run, batch, known[folder.run] | lesser)
+                known[folder.run].update(flat.trace_ids, flat.copies.outgrown)
                 for url, reason in flat.refusals:
                     summary.add_problem(url, "failed", reason)
                 yield from _by_step_and_device(folder.run, flat)
@@ -63,7 +69,7 @@ def read(
 
 def _batches(folder: Folder, wanted: Kind | None, summary: Summary) -> Iterator[list[Message]]:
     batcher = Batcher()
-    for reader in prepared([Reader(file, None, wanted) for file in folder.files]):
+    for reader in _renderings_last(prepared([Reader(file, None, wanted) for file in folder.files])):
         try:
             for messages in reader.messages():
                 for message in messages:
@@ -73,6 +79,18 @@ def _batches(folder: Folder, wanted: Kind | None, summary: Summary) -> Iterator[
         if (record := reader.record()).status == "failed":
             summary.add_problem(reader.file.url, "failed", record.message)
     yield from batcher.flush()
+
+
+def _renderings_last(readers: Iterator[Reader]) -> Iterator[Reader]:
+    """What has been yielded cannot give way to a proto any more."""
+    later = []
+    for reader in readers:
+        if reader.record().container == RENDERED:
+            reader.file.release()
+            later.append(reader)
+        else:
+            yield reader
+    yield from later
 
 
 def _by_step_and_device(run: str, flat: Flattened) -> Iterator[StepTables]:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 from exporter.families.definition import Family
@@ -13,6 +13,7 @@ from exporter.lake.log import DamagedLogError
 from exporter.lake.records import SourceRecord, Trouble
 from exporter.lake.root import Lake
 from exporter.protobuf.decode import DecoderName, decoder_name
+from exporter.sources.content import FOREIGN
 
 if TYPE_CHECKING:
     from exporter.jobs.task import TaskResult
@@ -72,6 +73,9 @@ class Summary:
         self._problems: dict[str, Problem] = {}
         self._without_timings: dict[Family, None] = {}
         self._with_timings: set[Family] = set()
+        self._candidates: dict[str, set[str]] = {}  # by the source that they were found in
+        self._skipped: set[str] = set()
+        self._foreign: dict[str, list[str]] = defaultdict(list)  # by what they are
         self.warnings: list[str] = []
 
     def count(self, **amounts: int) -> None:
@@ -83,6 +87,9 @@ class Summary:
     def add_problem(self, source: str, status: Trouble, message: str, is_new: bool = True) -> None:
         self._problems[source] = Problem(source=source, status=status, message=message, new=is_new)
 
+    def expect_input(self, source: str, files: "list[SourceFile]") -> None:
+        self._candidates[source] = {file.url for file in files}
+
     def add_damage(self, lake: Lake, error: DamagedLogError) -> None:
         self.add_problem(lake.storage.url(f"{LOG}/{error.key}"), "failed", str(error))
 
@@ -90,6 +97,10 @@ class Summary:
         self, file: "SourceFile", record: SourceRecord, counted_as: Literal["read", "unchanged"], is_new: bool
     ) -> None:
         self.count(**{"skipped" if record.status == "skipped" else counted_as: 1}, bytes_read=file.bytes_read)
+        if record.status == "skipped":
+            self._skipped.add(file.url)
+            if record.container == FOREIGN and counted_as == "read":
+                self._foreign[record.message].append(file.url)
         if record.trouble:
             self.add_problem(file.url, record.trouble, record.message, is_new)
         family = family_of(KINDS[record.kind]) if record.kind in KINDS else None
@@ -101,6 +112,13 @@ class Summary:
     def _advice(self) -> list[str]:
         """Whoever recorded timings another way needs none, as when Keras leaves event files beside its profile."""
         return [family.how_to_record for family in self._without_timings if self._with_timings <= {family}]
+
+    def _about_skipped(self) -> Iterator[str]:
+        for message, (first, *others) in self._foreign.items():
+            yield f"{first}{f' (and {len(others):,} more like it)' if others else ''}: {message}"
+        for source, urls in sorted(self._candidates.items()):
+            if urls <= self._skipped:
+                yield f"{source}: it holds no input at all; check the path, and that its disk or share is mounted"
 
     @property
     def problems(self) -> list[Problem]:
@@ -146,5 +164,5 @@ class Summary:
             files_written=counts["files_written"],
             bytes_written=counts["bytes_written"],
             problems=problems,
-            warnings=list(dict.fromkeys(filter(None, self.warnings + self._advice()))),
+            warnings=list(dict.fromkeys(filter(None, [*self.warnings, *self._about_skipped(), *self._advice()]))),
         )

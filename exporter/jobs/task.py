@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from exporter.base.threads import map_all
+from exporter.families.copies import Copies
 from exporter.families.flatten_large import flatten_batch
 from exporter.families.message import Message
 from exporter.families.registry import rule_versions
@@ -43,6 +44,9 @@ class TaskResult:
     warnings: list[str] = field(default_factory=list)
     files: list[DataFile] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)  # of the files that the worker read for itself
+    copies: Copies = field(default_factory=Copies)
+    # Rows by trace, table and step. Only of traces that may give way to another, or have one in their batch.
+    shares: Counter[tuple[int, str, int | None]] = field(default_factory=Counter)
 
     def add(self, other: "TaskResult") -> None:
         self.trace_ids += other.trace_ids
@@ -52,6 +56,18 @@ class TaskResult:
         self.steps |= other.steps
         self.warnings += other.warnings
         self.files += other.files
+        self.copies.add(other.copies)
+        self.shares.update(other.shares)
+
+    def leave_out(self, traces: set[int]) -> None:
+        """Count them as repeats. Their files are the caller's concern."""
+        if gone := traces.intersection(self.trace_ids):
+            self.trace_ids = [trace_id for trace_id in self.trace_ids if trace_id not in gone]
+            self.duplicates += len(gone)
+            for (trace_id, table, _), rows in self.shares.items():
+                self.rows -= Counter({table: rows * (trace_id in gone)})
+            lost = {step for trace_id, _, step in self.shares if trace_id in gone}
+            self.steps -= lost - {step for trace_id, _, step in self.shares if trace_id not in gone}
 
 
 def run_task(task: Task) -> TaskResult:
@@ -73,4 +89,18 @@ def run_task(task: Task) -> TaskResult:
     for rows, files in (write(flat.tables, task.pattern, groups), *of_pieces):
         result.rows.update(rows)
         result.files += files
+    result.copies = flat.copies
+    if any(message.is_rendering or message.stages for message in task.messages):
+        result.shares = _shares(flat.tables, result)
     return result
+
+
+def _shares(tables: dict[str, pa.Table], result: TaskResult) -> Counter[tuple[int, str, int | None]]:
+    shares = Counter[tuple[int, str, int | None]]()
+    if len(result.trace_ids) == 1:  # as a large one is, whose rows are not at hand
+        shares.update({(result.trace_ids[0], name, None): rows for name, rows in result.rows.items()})
+        shares.update({(result.trace_ids[0], "traces", step): 0 for step in result.steps})
+    for name, table in tables.items() if len(result.trace_ids) > 1 else ():
+        counted = table.group_by(["trace_id", "step"], use_threads=False).aggregate([([], "count_all")])
+        shares.update({(row["trace_id"], name, row["step"]): row["count_all"] for row in counted.to_pylist()})
+    return shares

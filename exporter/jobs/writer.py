@@ -145,7 +145,9 @@ def _identify(message: Any, wanted: Kind | None) -> tuple[Kind, bytes]:
         raise NotAnInputError("these bytes are no message that steplake knows; if they should be, give `kind`")
     descriptor = getattr(message, "DESCRIPTOR", None)
     for kind in KINDS.values():
-        if descriptor and is_of_type(message, kind.shapes[0].proto):
+        if descriptor and kind.shapes and is_of_type(message, kind.shapes[0].proto):
             return kind, message.SerializeToString()
     name = descriptor.full_name if descriptor else type(message).__name__
-    raise UsageError(f"cannot export a {name}; give one of {', '.join(kind.title for kind in KINDS.values())}")
+    raise UsageError(
+        f"cannot export a {name}; give one of {', '.join(kind.title for kind in KINDS.values() if kind.shapes)}"
+    )

@@ -7,7 +7,7 @@ import google_crc32c
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.base.errors import SteplakeError
+from exporter.base.errors import DamagedFileError
 from exporter.base.threads import map_all
 from exporter.lake.layout import NO_STEP, DataPath, path_key
 from exporter.lake.partition import split
@@ -50,7 +50,7 @@ def read_file(storage: Storage, file: DataFile, columns: list[str] | None = None
     """Return a committed file's rows, with its text as dictionaries."""
     data = storage.read(file.path)
     if google_crc32c.value(data) != file.crc32c:
-        raise SteplakeError(f"{file.path} is damaged; run `steplake repair`")
+        raise DamagedFileError(f"{file.path} is damaged; run `steplake repair`")
     return decode(data, columns)
 
 

@@ -39,7 +39,7 @@ def set_labels(lake: Lake, state: RunState, labels: dict[str, str]) -> RunState:
         changed = {key: value for key, value in labels.items() if state.labels.get(key, "") != value}
         if not changed or not state.files:
             break
-        lake.allow_labels()
+        lake.raise_version()
         with Attempt(lake.storage, state) as attempt:
             won = attempt.commit(Entry(state.run, labels=changed))
         state = attempt.state

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 FIRST_VERSION = 1  # a lake stays at it for as long as the first release can do it no harm
-FORMAT_VERSION = 2  # from its first label on, since that release's `compact` would lose labels
+FORMAT_VERSION = 2  # from its first label or timeline on
 VERSION_FILE = "_lake.json"
 VIEWS_FILE = "views.sql"
 VIEWS_OPENING = "-- Every table and view of this steplake lake"  # how every release knows that file for its own

@@ -13,6 +13,7 @@ Trouble = Literal["failed", "incomplete", "no_timings"]
 SourceStatus = Literal["partial", "ok", "skipped"] | Trouble
 Record = TypeVar("Record", "DataFile", "StoredFile", "SourceRecord")
 
+READER_VERSION = 1  # raise it whenever a file that was skipped or refused may now be read
 _CHECKSUM = b',"entry_crc32":'  # the last key, about all before it
 
 
@@ -40,6 +41,12 @@ class SourceRecord:
     step_from_name: bool = False  # its first message was once its only one
     refusal: str = ""  # about a record before `offset`, which will not be read again
     culprit: str = ""  # fingerprint of the record, or the whole file, that could not be parsed
+    reader: int = 0  # the READER_VERSION that came to this outcome
+
+    @property
+    def is_due_again(self) -> bool:
+        """Say whether an older release turned it down."""
+        return self.status in ("skipped", "failed") and self.reader < READER_VERSION
 
     @property
     def trouble(self) -> Trouble | None:

@@ -99,8 +99,8 @@ class Lake:
             self._version = layout.FORMAT_VERSION if has_labels else layout.FIRST_VERSION
             version.write(self.storage, self._version)
 
-    def allow_labels(self) -> None:
-        """Make the releases that would lose labels refuse the lake."""
+    def raise_version(self) -> None:
+        """Make the first release refuse the lake, since it would lose labels and misread the NULLs of renderings."""
         with self._lock:
             if self._version != layout.FORMAT_VERSION and version.read(self.storage) != layout.FORMAT_VERSION:
                 version.write(self.storage, layout.FORMAT_VERSION)

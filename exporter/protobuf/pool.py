@@ -48,6 +48,27 @@ def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(descriptor(name))
 
 
+@cache
+def literal_class(name: str, text_as_bytes: bool, without: tuple[str, str] | None = None) -> Any:
+    """Return a class whose maps are the lists that they are on the wire, so that order and repeated keys show.
+
+    `without` names a message and one of its fields, which is then left unparsed.
+    """
+    from google.protobuf import message_factory
+
+    files = descriptor_set()
+    messages = [message for file in files.file for message in file.message_type]
+    for message in messages:
+        message.options.ClearField("map_entry")
+        messages += message.nested_type
+        for field in list(message.field):
+            if (message.name, field.name) == without:
+                message.field.remove(field)
+            elif text_as_bytes and field.type == field.TYPE_STRING:
+                field.type = field.TYPE_BYTES
+    return message_factory.GetMessageClass(descriptor(name, build_pool(files)))
+
+
 def is_repeated(field: Any) -> bool:
     # protobuf 7 has no `label`, and 4 and 5 have no `is_repeated`.
     return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED)

@@ -3,17 +3,27 @@
 import io
 from typing import Any
 
+from exporter.base import limits
 from exporter.base.errors import DamagedInputError, IncompleteInputError
 
 BLOCK_BYTES = 8 * 2**20
 ANCHOR_BYTES = 32
 
 
+class Raw(io.RawIOBase):
+    consumed = 0
+
+    def readable(self) -> bool:
+        return True
+
+
 class Cursor:
     """Reads in order, and knows its offset and the last bytes that it passed."""
 
-    def __init__(self, stream: "io.BufferedReader[Any]", offset: int) -> None:
-        self._stream = stream
+    def __init__(
+        self, stream: "io.BufferedReader[Any]", offset: int, most_record_bytes: int = limits.MESSAGE_BYTES
+    ) -> None:
+        self._stream, self.most_record_bytes = stream, most_record_bytes
         self.offset = offset
         self.recent = b""
 

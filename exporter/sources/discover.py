@@ -3,11 +3,8 @@
 import os
 import posixpath
 import re
-import shutil
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from fsspec.utils import glob_translate
 
@@ -20,8 +17,8 @@ from exporter.storage.filesystem import FileInfo, Location, Options, Storage
 
 IsRun = Callable[[str], bool]
 
-STANDARD_INPUT = "<stdin>"
 _SUBFOLDER = re.compile("|".join(family.subfolder for family in FAMILIES.values() if family.subfolder))
+_RENDERED_BESIDE = re.compile("|".join(f.rendered_beside for f in FAMILIES.values() if f.rendered_beside))
 
 
 @dataclass
@@ -63,22 +60,11 @@ def discover(
             below = url[len(root) :].strip("/")
             folders[url] = Folder((f"{run}/{below}" if run else below) if below else top, url)
         folders[url].files.append(SourceFile(storage, info, storage.url(info.path), named))
+    for folder in folders.values():
+        originals = {posixpath.dirname(file.url) for file in folder.files if _RENDERED_BESIDE.search(file.name)}
+        for file in folder.files if originals else ():
+            file.is_beside_original = posixpath.dirname(file.url) in originals
     return list(folders.values())
-
-
-def spool_standard_input(run: str | None, scratch: Path) -> Folder:
-    """Copy standard input to a file, so that it can be read again after a lost commit."""
-    if not run:
-        raise UsageError("standard input has no folder to name its run; give --run NAME")
-    storage = Storage(scratch)
-
-    def copy(path: str) -> None:
-        with open(path, "wb") as file:
-            shutil.copyfileobj(sys.stdin.buffer, file)
-
-    storage.call("stdin", copy)
-    (info,) = storage.files_under()
-    return Folder(run, STANDARD_INPUT, [SourceFile(storage, info, STANDARD_INPUT, named=True)])
 
 
 def _list(storage: Storage) -> tuple[Storage, list[FileInfo], bool]:

@@ -1,25 +1,21 @@
 """The bytes of one source file: fetched ahead, decompressed and read in order."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from exporter.base import limits
-from exporter.base.errors import DamagedInputError, IncompleteInputError
 from exporter.base.threads import look_ahead
-from exporter.base.zstd import zstd
 from exporter.lake.records import SourceRecord, fingerprint
-from exporter.sources.cursor import BLOCK_BYTES, Cursor
+from exporter.sources.compression import Codec, Decompressed, find_codec
+from exporter.sources.cursor import BLOCK_BYTES, Cursor, Raw
 from exporter.storage.filesystem import FileInfo, Storage
 
 HEAD_BYTES = 64 * 1024  # what a file is recognised by
 FINGERPRINT_BYTES = 256
 _BLOCKS_AHEAD = 4
-_CODECS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip, b"\x28\xb5\x2f\xfd": zstd}
 
 
 @dataclass
@@ -28,12 +24,17 @@ class SourceFile:
     info: FileInfo
     url: str
     named: bool  # given by the user, not found in a folder
+    is_beside_original: bool = False  # of which it may be a rendering
     bytes_read: int = 0
     _fetched: dict[int, bytes] = field(default_factory=dict)  # by offset
 
     @property
     def name(self) -> str:
         return self.url.rpartition("/")[2]
+
+    @property
+    def is_pipe(self) -> bool:
+        return self.url.startswith("<")
 
     def fetch(self, start: int, size: int) -> bytes:
         """Return a range of the file, and keep it for `open`."""
@@ -50,7 +51,7 @@ class SourceFile:
         """Say whether reading the file again would find nothing new."""
         if (record.size, record.version) != (self.info.size, self.info.version) or record.status == "partial":
             return False
-        if record.status == "skipped" and self.named:
+        if record.is_due_again or (record.status == "skipped" and self.named):
             return False
         return record.kind_option == kind_option or record.status in ("ok", "incomplete")
 
@@ -74,8 +75,8 @@ class SourceFile:
         yield from look_ahead(lambda at: self._request(at, min(at + BLOCK_BYTES, size)), starts, ahead)
 
     @property
-    def codec(self) -> Any:
-        return next((codec for magic, codec in _CODECS.items() if self.fetch(0, 4).startswith(magic)), None)
+    def codec(self) -> Codec | None:
+        return find_codec(lambda size: self.fetch(0, size))
 
     def head(self) -> bytes:
         """Return the first bytes, decompressed."""
@@ -86,25 +87,22 @@ class SourceFile:
             return cursor.read_what_there_is(HEAD_BYTES)
 
     @contextmanager
-    def open(self, start: int = 0) -> Iterator[Cursor]:
-        """Read from `start`, which must be 0 for a compressed file, up to the size that was listed."""
+    def open(self, start: int = 0, is_checked: bool = False) -> Iterator[Cursor]:
+        """Read from `start`, which must be 0 for a compressed file, up to the size that was listed.
+
+        `is_checked` promises that the reader verifies checksums, and holds only one record at a time.
+        """
         codec = self.codec
         raw = _LocalRaw(self, start) if self.storage.is_local else _BlockRaw(self._blocks(start))
         with closing(raw):
             if codec is None:
                 yield Cursor(io.BufferedReader(raw, HEAD_BYTES), start)
             else:
-                yield Cursor(io.BufferedReader(_Decompressed(codec, raw), HEAD_BYTES), 0)
+                stream = io.BufferedReader(Decompressed(codec, raw, is_checked), HEAD_BYTES)
+                yield Cursor(stream, 0, limits.most_record_bytes(self.info.size))
 
 
-class _Raw(io.RawIOBase):
-    consumed = 0
-
-    def readable(self) -> bool:
-        return True
-
-
-class _LocalRaw(_Raw):
+class _LocalRaw(Raw):
     def __init__(self, file: SourceFile, start: int) -> None:
         self._file, self._left = file, file.info.size - start
         self._handle = file.storage.call(file.info.path, io.FileIO)
@@ -122,7 +120,7 @@ class _LocalRaw(_Raw):
             self._handle.close()
 
 
-class _BlockRaw(_Raw):
+class _BlockRaw(Raw):
     def __init__(self, blocks: Generator[bytes, None, None]) -> None:
         self._blocks, self._block = blocks, memoryview(b"")
 
@@ -135,26 +133,3 @@ class _BlockRaw(_Raw):
 
     def close(self) -> None:
         self._blocks.close()
-
-
-class _Decompressed(_Raw):
-    def __init__(self, codec: Any, raw: _Raw) -> None:
-        self._raw, self._stream = raw, codec.open(raw)
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            data = self._stream.read1(min(len(buffer), 2**20))
-        except EOFError:
-            raise IncompleteInputError(f"the compressed data is cut short after byte {self.consumed:,}") from None
-        except (gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
-            raise DamagedInputError(
-                f"the compressed data is damaged at or before byte {self._raw.consumed:,} ({error})"
-            ) from None
-        self.consumed += len(data)
-        if self.consumed > max(limits.DECOMPRESSED_FREE_BYTES, limits.DECOMPRESSION_RATIO * self._raw.consumed):
-            raise DamagedInputError(
-                f"it expands more than {limits.DECOMPRESSION_RATIO} times, which is past the limit; "
-                "if it is genuine, decompress it first"
-            )
-        buffer[: len(data)] = data
-        return len(data)

@@ -31,9 +31,14 @@ def incomplete_tail(start: int) -> IncompleteInputError:
     return IncompleteInputError(f"the record at byte {start:,} is incomplete; the file may still be being written")
 
 
+def check_claim(size: int, most: int, what: str, start: int) -> None:
+    if size > most:
+        limit = "2 GiB" if size > limits.MESSAGE_BYTES else f"{most:,} for so little compressed data"
+        raise DamagedInputError(f"the {what} at byte {start:,} claims {size:,} bytes, past the limit of {limit}")
+
+
 def _read_exactly(cursor: Cursor, size: int, start: int) -> bytes:
-    if size > limits.MESSAGE_BYTES:
-        raise DamagedInputError(f"the record at byte {start:,} claims {size:,} bytes, past the limit of 2 GiB")
+    check_claim(size, cursor.most_record_bytes, "record", start)
     data = cursor.read(size)
     if len(data) < size:
         raise incomplete_tail(start)

@@ -8,16 +8,22 @@ from dataclasses import replace
 from google.protobuf.message import DecodeError
 
 from exporter.base import limits
-from exporter.base.errors import DamagedInputError, IncompleteInputError, NotAnInputError, StorageError
+from exporter.base.errors import (
+    DamagedInputError,
+    ForeignTraceError,
+    IncompleteInputError,
+    NotAnInputError,
+    StorageError,
+)
 from exporter.base.threads import look_ahead
 from exporter.base.units import counted
 from exporter.families.definition import Item, Kind
 from exporter.families.message import Message
 from exporter.families.registry import KINDS, family_of
-from exporter.lake.records import SourceRecord, SourceStatus, fingerprint
+from exporter.lake.records import READER_VERSION, SourceRecord, SourceStatus, fingerprint
 from exporter.protobuf import wire
-from exporter.sources import framing, payloads
-from exporter.sources.content import BINARY, DELIMITED, JSON, JSON_LINES, TFRECORD, Content
+from exporter.sources import framing, payloads, riegeli
+from exporter.sources.content import BINARY, DELIMITED, FOREIGN, JSON, JSON_LINES, RENDERED, RIEGELI, TFRECORD, Content
 from exporter.sources.cursor import ANCHOR_BYTES, BLOCK_BYTES
 from exporter.sources.file import FINGERPRINT_BYTES, HEAD_BYTES, SourceFile
 from exporter.sources.names import step_in
@@ -65,7 +71,7 @@ class Reader:
         old, file = self.previous, self.file
         if not old or not 0 < old.offset <= file.info.size or old.kind not in KINDS or not file.begins_like(old):
             return None
-        if old.status == "failed" and old.kind_option != self._kind_option:
+        if old.is_due_again or (old.status == "failed" and old.kind_option != self._kind_option):
             return None
         start = max(0, old.offset - ANCHOR_BYTES)
         before = file.fetch(start, ANCHOR_BYTES if file.storage.is_local else BLOCK_BYTES)[: old.offset - start]
@@ -78,7 +84,8 @@ class Reader:
                 raise content
             if content.container == JSON and self._is_json_lines():
                 content = self._content = content._replace(container=JSON_LINES)
-            yield from self._stream(content) if self._is_stream else self._whole(content)
+            others = {RENDERED: self._rendered, RIEGELI: self._joined}
+            yield from (self._stream if self._is_stream else others.get(content.container, self._whole))(content)
             self._ending = "ok", ""
         except IncompleteInputError as error:
             self._ending = "incomplete", str(error)
@@ -103,7 +110,7 @@ class Reader:
             kind_option=self._kind_option,
             status="no_timings" if status == "ok" and not self._exported else status,
             message=message,
-            container=content.container if content else "",
+            container=content.container if content else FOREIGN if self._is_misleading else "",
             kind=content.kind.name if content else "",
             offset=self.offset,
             anchor=self._anchor,
@@ -113,6 +120,7 @@ class Reader:
             step_from_name=self._step_from_name,
             refusal=self._refusal or (self._resumed.refusal if self._resumed else ""),
             culprit=self._culprit,
+            reader=READER_VERSION,
         )
         if record.refusal and status not in ("failed", "partial"):
             return replace(record, status="failed", message=record.refusal)
@@ -136,6 +144,10 @@ class Reader:
         return old.records == new.records
 
     @property
+    def _is_misleading(self) -> bool:
+        return isinstance(self._content, ForeignTraceError) and not self.file.is_beside_original
+
+    @property
     def _is_stream(self) -> bool:
         content = self._content
         return isinstance(content, Content) and (content.is_enveloped or content.container in _STREAMS)
@@ -152,9 +164,10 @@ class Reader:
         was_numbered = self.previous and self.previous.records > 0  # its first step must not change
         if compressed and content.container in (DELIMITED, JSON_LINES):
             self._check_compression()
-        with self.file.open(max(0, self.offset - ANCHOR_BYTES)) as cursor:
+        container, size = TFRECORD if content.is_enveloped else content.container, self.file.info.size
+        with self.file.open(max(0, self.offset - ANCHOR_BYTES), is_checked=container == TFRECORD) as cursor:
             cursor.read(self.offset - cursor.offset)
-            for start, record in _STREAMS[TFRECORD if content.is_enveloped else content.container](cursor):
+            for start, record in _STREAMS[container](cursor):
                 if self._records == 0 and not content.is_enveloped and not was_numbered:
                     self._step_from_name |= cursor.is_at_end(but_for_blanks=content.container == JSON_LINES)
                 try:
@@ -163,8 +176,10 @@ class Reader:
                     self._culprit = fingerprint(record)
                     raise DamagedInputError(f"record {self._records + 1:,}, at byte {start:,}: {error}") from None
                 self._records += 1
-                if self._records > limits.RECORDS_FREE + cursor.offset // limits.BYTES_PER_ROW:
-                    raise DamagedInputError(f"by byte {start:,} it holds more empty records than the limit allows")
+                if self._records > limits.RECORDS_FREE + min(cursor.offset, size) // limits.BYTES_PER_ROW:
+                    raise DamagedInputError(
+                        f"by byte {start:,} it holds more empty or repeated records than the limit allows"
+                    )
                 if not compressed:
                     self.offset, self._anchor = cursor.offset, fingerprint(cursor.recent)
                 if found:
@@ -182,9 +197,7 @@ class Reader:
         framing.check_size(file.info.size, most)
         with file.open() as cursor:
             data = framing.read_whole(cursor, most)
-        # Pieces of two versions might parse as one message.
-        if (file.storage.is_local or file.info.size > HEAD_BYTES) and file.storage.file(file.info.path) != file.info:
-            raise ChangedWhileReadError(file.url, "it changed while it was being read")
+        self._check_unchanged()
         found: list[wire.Payload] = []
         fault = None
         try:
@@ -197,13 +210,41 @@ class Reader:
         if fault:
             raise fault
 
+    def _check_unchanged(self) -> None:
+        """Pieces of two versions might parse as one message."""
+        file = self.file
+        if (file.storage.is_local or file.info.size > HEAD_BYTES) and file.storage.file(file.info.path) != file.info:
+            raise ChangedWhileReadError(file.url, "it changed while it was being read")
+
+    def _rendered(self, content: Content) -> Iterator[list[Message]]:
+        assert content.kind.rendering
+        try:
+            with self.file.open() as cursor:
+                count, items = content.kind.rendering.read(iter(lambda: cursor.read(HEAD_BYTES), b""))
+        except IncompleteInputError as error:
+            raise DamagedInputError(str(error)) from None
+        finally:
+            self._check_unchanged()
+        self._step_from_name |= count == 1
+        self._records = count
+        for item in items:
+            yield self._to_messages(content.kind, [item], 0)
+
+    def _joined(self, content: Content) -> Iterator[list[Message]]:
+        with self.file.open(is_checked=True) as cursor:
+            item, self._records, fault = payloads.joined(riegeli.records(cursor), content.kind)
+        yield self._to_messages(content.kind, [item], 0)
+        if fault:
+            raise fault
+
     def _to_messages(self, kind: Kind, items: Iterable[Item], offset: int) -> list[Message]:
         family, url = family_of(kind), self.file.url
         found = []
         for item in items:
             if not family.is_empty(item.data):
                 step, origin = self._step(item) if family.has_step else (None, None)
-                found.append(Message(family.name, item.data, url, offset, step, origin, item.tag, item.wall_time))
+                told = item.tag, item.wall_time, item.is_rendering, item.doubt, item.stages
+                found.append(Message(family.name, item.data, url, offset, step, origin, *told))
             self._messages += 1
         self._exported += len(found)
         return found

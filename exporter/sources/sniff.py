@@ -8,8 +8,8 @@ from exporter.families.definition import Kind, Shape
 from exporter.families.registry import BLANK_KIND, FAMILIES, KINDS, LOOK_ALIKES
 from exporter.protobuf import wire
 from exporter.protobuf.survey import survey
-from exporter.sources import framing
-from exporter.sources.content import BINARY, DELIMITED, TFRECORD, Content
+from exporter.sources import framing, riegeli
+from exporter.sources.content import BINARY, DELIMITED, RIEGELI, TFRECORD, Content
 from exporter.sources.file import HEAD_BYTES, SourceFile
 from exporter.sources.names import no_input_by_name, promises_input
 from exporter.sources.text_keys import recognise_text
@@ -17,14 +17,11 @@ from exporter.sources.text_keys import recognise_text
 Start = tuple[memoryview, bool]  # the first bytes of a message, and whether they are all of it
 
 _ENVELOPED = {kind.envelope: Content(kind.envelope.container, kind) for kind in KINDS.values() if kind.envelope}
-_UNREADABLE = {suffix: why for family in FAMILIES.values() for suffix, why in family.unreadable_suffixes.items()}
+_JOINED = next(Content(RIEGELI, kind) for kind in KINDS.values() if kind.joining)
 
 
 def sniff(file: SourceFile, wanted: Kind | None) -> Content:
     """Return the content, or raise NotAnInputError or DamagedInputError to say why it is none."""
-    for suffix, why in _UNREADABLE.items():
-        if file.name.endswith(suffix):
-            raise DamagedInputError(why)
     head = file.head()
     is_whole = len(head) < HEAD_BYTES
     by_name = next((content for envelope, content in _ENVELOPED.items() if envelope.file_mark in file.name), None)
@@ -32,6 +29,9 @@ def sniff(file: SourceFile, wanted: Kind | None) -> Content:
         return by_name
     if ".tfrecord" in file.name and 0 < len(head) < framing.TFRECORD_HEADER.size:
         return Content(TFRECORD, BLANK_KIND)  # incomplete, and sniffed again when it has grown
+    is_riegeli_by_name = ".riegeli" in file.name and promises_input(file.name)
+    if not head and is_riegeli_by_name:
+        raise IncompleteInputError("it is empty; the file may still be being written")
     if not head:
         for family in FAMILIES.values():
             if family.if_blank and family.file_names and re.search(family.file_names, file.name):
@@ -41,11 +41,15 @@ def sniff(file: SourceFile, wanted: Kind | None) -> Content:
         raise NotAnInputError("it is empty")
     if framing.is_tfrecord(head):
         content = by_name or _sniff_tfrecord(head, wanted, file.named)
+    elif riegeli.SIGNATURE.startswith(head[: len(riegeli.SIGNATURE)]):
+        if not (file.named or promises_input(file.name)):
+            raise NotAnInputError("it is a Riegeli file whose name does not say that it holds a profile")
+        content = _JOINED
     elif not (content := recognise_text(head, wanted, file.named)):
         starts = {BINARY: (memoryview(head), is_whole), DELIMITED: _first_delimited(head, is_whole)}
         content = sniff_binary({name: start for name, start in starts.items() if start}, wanted, file.named)
     if content is None:
-        raise _unrecognised(file.name, head, wanted, should_be_stream=by_name is not None)
+        raise _unrecognised(file.name, head, wanted, should_be_stream=by_name is not None or is_riegeli_by_name)
     if wanted and file.named and content.kind is not wanted:
         raise DamagedInputError(f"it holds {content.kind.title}, but --kind says {wanted.title}")
     return content

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from exporter.base.errors import NotAnInputError
+from exporter.base.errors import ForeignTraceError, NotAnInputError
 from exporter.base.text import decode_text
 from exporter.families.definition import Kind
 from exporter.families.registry import BLANK_KIND, KINDS, LOOK_ALIKES
 from exporter.protobuf.pool import descriptor
-from exporter.sources.content import JSON, PRINTED, TEXT, Content
+from exporter.sources.content import JSON, PRINTED, RENDERED, TEXT, Content
 
 _TEXT_KEY = re.compile(r"""\"(?:[^"\\\n]|\\.)*"|#.*|\b([A-Za-z_]\w*)\s*[:{<]""")
 _JSON_KEY = re.compile(r'[{,]\s*"([^"\d-][^"]*)"\s*:')
@@ -27,6 +27,8 @@ def recognise_text(head: bytes, wanted: Kind | None, named: bool) -> Content | N
             return Content(PRINTED, kind)
     opening = text.lstrip()[:1]
     if opening in ("{", "[", '"'):
+        if content := _recognise_rendering(_unquoted(text).lstrip().lstrip('"')):
+            return content
         container, keys = JSON, _JSON_KEY.findall(_unquoted(text))
     else:
         container, keys = TEXT, [key for key in _TEXT_KEY.findall(text) if key]
@@ -45,6 +47,16 @@ def recognise_text(head: bytes, wanted: Kind | None, named: bool) -> Content | N
         telling = not names.isdisjoint(_with_old_names(kind, kind.telling_keys)) and (named or opening != "[")
         if first in _all_plain(kind.sure_keys) or (fits and (telling or kind is wanted)):
             return Content(container, kind)
+    return None
+
+
+def _recognise_rendering(text: str) -> Content | None:
+    for kind in KINDS.values():
+        if kind.rendering and kind.rendering.is_in(text):
+            return Content(RENDERED, kind)
+    for other in LOOK_ALIKES:
+        if other.text and re.search(other.text, text):
+            raise ForeignTraceError(f"it is {other.what}")
     return None
 
 

@@ -94,7 +94,7 @@ def _recording_problems(storage: Storage, states: list[RunState], errors: list[s
 
     tables = {family.problem_table for family in FAMILIES.values()}
     files = [file for state in states for file in state.files.values() if file.place.table in tables]
-    return [problem for found in map_all(read, files, storage.threads) for problem in found]
+    return [problem for found in map_all(read, files, storage.threads) for problem in found if problem["problem"]]
 
 
 def _run_status(state: RunState) -> RunStatus:

@@ -6,6 +6,7 @@ import subprocess
 
 from tests.benchmarks.baselines import traces
 from tests.support import data
+from tests.support.timelines import timeline
 
 
 def _once(folder, make):
@@ -24,12 +25,12 @@ class Inputs:
             script = data.ROOT / "tests/record/deep_model.py"
             return _once(folder / what, lambda out: subprocess.run([tensorflow_python, script, what, out], check=True))
 
-        def make_up(shape, steps):
+        def make_up(shape, steps, name="vm.xplane.pb"):
             def write(out):
                 module = "tests.benchmarks.made_up"
-                subprocess.run([tensorflow_python, "-m", module, shape, str(steps), out / "vm.xplane.pb"], check=True)
+                subprocess.run([tensorflow_python, "-m", module, shape, str(steps), out / name], check=True)
 
-            return _once(folder / f"{shape}_{steps}", write) / "vm.xplane.pb"
+            return _once(folder / f"{shape}_{steps}", write) / name
 
         self.large = make_up("tpu", 300)
         self.largest = {
@@ -37,12 +38,14 @@ class Inputs:
             "one host line": make_up("host", 11_300),
             "GPU kernels and launches": make_up("gpu", 7400),
         }
+        self.continuous = make_up("continuous", 3125, "vm.xplane.riegeli")
         self.events = next(record("session").glob("events.*"))
         self.profile = next(record("profile").rglob("*.xplane.pb"))
         self.files = _once(folder / "files", self._split)
         self.ten_times = _once(folder / "ten_times", self._repeat)
         self.four_gpus = _once(folder / "four_gpus", _four_gpus)
         self.small_files = _once(folder / "small_files", _small_files)
+        self.timeline = _once(folder / "timeline", _timeline) / "merged.json"
         self.nights = _once(folder / "nights", _nights)
         self.gzipped_bytes = (_once(folder / "gzipped", self._gzip) / "events.gz").stat().st_size
 
@@ -77,6 +80,15 @@ def _small_files(out):
     payload = data.cnn_steps()[10]
     for step in range(1000):
         (out / f"step_{step}.pb").write_bytes(payload)
+
+
+def _timeline(out):
+    """2,000 steps of 1,000 ops in one file."""
+    steps = (
+        {data.CPU: [("_SOURCE" if op == 0 else f"layer_{op}/add", 10**4 * step + 9 * op, 8) for op in range(1000)]}
+        for step in range(2000)
+    )
+    (out / "merged.json").write_text(timeline(*steps))
 
 
 def _nights(out):

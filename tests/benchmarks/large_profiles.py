@@ -1,4 +1,4 @@
-"""The rows on made-up profiles of 0.3 and 1.9 GB."""
+"""The rows on made-up profiles of 0.3 to 3 GB."""
 
 import shutil
 
@@ -71,3 +71,13 @@ def largest(inputs, scratch):
         findings = _findings(exported.output, scratch, "report")  # which computes all that `explain` does
         _memory_row("Its memory", profile, {"export": exported, "top_ops": asked, **findings})
         shutil.rmtree(exported.output)
+
+
+def continuous(inputs, scratch):
+    (exported,) = race({"export": [STEPLAKE, "export", inputs.continuous, "OUT"]}, scratch, 1).values()
+    row(
+        f"A continuous TPU profile of {_megabytes(inputs.continuous) / 1000:.1f} GB",
+        "Under 1,000 MB",
+        f"`export` {exported.megabytes:.0f} MB in {exported.seconds:.0f} s",
+        exported.megabytes < 1000,
+    )

@@ -1,15 +1,17 @@
-"""Make up a profile of any size. Usage: python -m tests.benchmarks.made_up tpu|host|gpu STEPS FILE
+"""Make up a profile of any size. Usage: python -m tests.benchmarks.made_up tpu|host|gpu|continuous STEPS FILE
 
 Events are encoded as arrays, since protobuf would take many minutes. NumPy would slow the import of pyarrow in every
 timed process, so this runs in TensorFlow's environment.
 """
 
+import io
 import sys
 
 import numpy as np
 
 from exporter.protobuf import wire
 from tests.support import data
+from tests.support.riegeli import RiegeliWriter
 
 US = 10**6  # picoseconds
 OPS = 3000
@@ -83,7 +85,7 @@ def _one_step():
     return ends - lengths - US, lengths, int(ends[-1])
 
 
-def tpu(file, steps):
+def tpu(file, steps, first=0):
     """Eight cores, in 0.94 MB a step."""
     plane, (starts, lengths, whole) = _Plane(), _one_step()
     facts = {"hlo_category": "loop fusion", "program_id": 7, "flops": 2**20}
@@ -98,7 +100,7 @@ def tpu(file, steps):
         for op in range(OPS)
     ]
     module = plane.named("jit_step(7)")
-    for step in range(steps):
+    for step in range(first, first + steps):
         for line, names, start, length, further in (
             ("Steps", plane.named(str(step)), step * whole, whole, {}),
             ("XLA Modules", module, step * whole, whole, {"run_id": step}),
@@ -108,6 +110,14 @@ def tpu(file, steps):
     for core in range(8):
         plane.proto.id = core
         plane.write(file, f"/device:TPU:{core}")
+
+
+def continuous(file, steps):
+    """The same as Riegeli, without compression, in records of 25 steps."""
+    writer = RiegeliWriter(file)
+    for first in range(0, steps, 25):
+        tpu(record := io.BytesIO(), 25, first)
+        writer.add(record.getvalue())
 
 
 def host(file, steps):
@@ -147,4 +157,4 @@ def gpu(file, steps):
 
 if __name__ == "__main__":
     with open(sys.argv[3], "wb") as out:
-        {"tpu": tpu, "host": host, "gpu": gpu}[sys.argv[1]](out, int(sys.argv[2]))
+        {"tpu": tpu, "host": host, "gpu": gpu, "continuous": continuous}[sys.argv[1]](out, int(sys.argv[2]))

@@ -227,12 +227,23 @@ def profiles(inputs, scratch, rounds, python):
     )
 
 
+def merged_timeline(inputs, scratch):
+    load = [sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))", inputs.timeline]
+    ours, loaded = race({"ours": [EXPORT, inputs.timeline, "OUT"], "load": load}, scratch, 1).values()
+    row(
+        f"A timeline of {inputs.timeline.stat().st_size / 1e6:.0f} MB that merges 2,000 steps",
+        "",
+        f"{ours.seconds / loaded.seconds:.1f} times the time of `json.load` alone ({ours.seconds:.0f} s), "
+        f"in {ours.megabytes:.0f} against {loaded.megabytes:,.0f} MB",
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the inputs are kept between runs; needs 12 GB")
+    parser.add_argument("folder", type=Path, help="where the inputs are kept between runs; needs 20 GB")
     parser.add_argument("--tensorflow-python", required=True, help="a Python with TensorFlow, xprof and steplake")
     parser.add_argument("--rounds", type=int, default=7)
-    parts = ["steps", "profiles", "large", "largest", "history", "stores", "dask"]
+    parts = ["steps", "profiles", "large", "largest", "continuous", "timeline", "history", "stores", "dask"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     stores.forbid_lookups()
@@ -252,6 +263,10 @@ def main():
             large_profiles.against_xprof(inputs, scratch, max(1, rounds // 2), python)
         if "largest" in arguments.only:
             large_profiles.largest(inputs, scratch)
+        if "continuous" in arguments.only:
+            large_profiles.continuous(inputs, scratch)
+        if "timeline" in arguments.only:
+            merged_timeline(inputs, scratch)
         if "history" in arguments.only:
             stored_answers.history(inputs, scratch, rounds)
         if "stores" in arguments.only:

@@ -9,7 +9,7 @@ copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
 cp -r examples exporter protos queries schemas tests "$copy"
 cd "$copy"
-for source in protobuf/decode/decoder tables/parquet/pages families/xspace/nesting; do
+for source in protobuf/decode/decoder tables/parquet/pages families/xspace/{nesting,joining/renumber} sources/riegeli/highway; do
   rm -f "exporter/${source%/*}"/*.so
   gcc -O2 -g -shared -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all \
     -I"$("$python" -c 'import sysconfig; print(sysconfig.get_paths()["include"])')" \
@@ -18,5 +18,7 @@ done
 # The interpreter never frees much of what it holds, so leak reports would be its own.
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)"
 export LD_PRELOAD ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc ARROW_DEFAULT_MEMORY_POOL=system
-"$python" -m pytest -q -s tests/tables tests/protobuf/test_field_types.py tests/families/test_nesting.py
+"$python" -m pytest -q -s tests/tables tests/protobuf/test_field_types.py tests/families/test_nesting.py \
+  tests/sources/test_riegeli.py
+"$python" -m tests.fuzz.readers "$(($1 / 4))" "${@:2}"
 "$python" -m tests.fuzz.decoder "$@"

@@ -84,7 +84,7 @@ def test_records_without_checksums_are_not_trusted_past_a_bad_gzip_checksum(logs
         ("a.pb", data.cnn_steps()[10].replace(b"conv2", b"conv\xff"), "not UTF-8"),
         ("a.pb", RECORDS[0] + RECORDS[1], "glued together"),
         ("run_metadata.pb", b"\xff\x00 nothing", "--kind"),
-        ("host.xplane.riegeli", b"\x83\xaf\x70", "Riegeli"),
+        ("host.xplane.riegeli", b"\x83\x00\x70", "not what its name says"),
         ("a.txt", 'dev_stats {\n node_stats {\n  node_nam: "a" } }', "line 3, column 3"),
         ("a.txt", "step_stats {\n dev_stats {", "cut short"),
         ("a.txt", 'dev_stats { device: "größe" }'.encode("cp1252"), "byte 23 is not valid utf-8"),
@@ -108,7 +108,7 @@ def test_a_promised_input_that_fails_is_an_error_even_in_a_folder(name, saved, c
     [
         ("graph.pb", (data.DATA / "cnn/graph.pb").read_bytes() * 50, "a graph"),
         ("graph.pbtxt", 'node {\n name: "x"\n op: "Const"\n}\n' * 30_000, "a graph"),
-        ("step_stats_timeline.json", json.dumps({"traceEvents": [{"name": "x"}] * 60_000}), "timeline"),
+        ("step_stats_timeline.json", json.dumps({"traceEvents": [{"name": "x"}] * 60_000}), "Chrome trace"),
         ("model.ckpt.data-00000-of-00001", b"\x01\x02" * 500_000, "checkpoint"),
         ("host.overview_page.pb", b"\x07" * 1_000_000, "derived from a profile"),
         ("config.json", json.dumps({"name": "x", "output": "y", "lr": [1] * 300_000}), "no message"),
@@ -196,7 +196,7 @@ BOMBS = {
     "line 1: nested more than": lambda: b"output { id: 1 autotune: true " + b"inputs {" * 100_000,
     "nested more than 100": lambda: b'{"devStats":' + b"[" * 100_000,
     "JSON objects": lambda: b'{"devStats":[' + b"{}," * 20_000_000 + b"{}]}",
-    "empty records": lambda: data.delimited(RECORDS[0]) + bytes(20_000_000),
+    "empty or repeated records": lambda: data.delimited(RECORDS[0]) + bytes(20_000_000),
     "nested too deeply": lambda: nested_model(2000),
 }
 

@@ -3,7 +3,7 @@
 from exporter.analysis.findings.finding import Finding, Level, as_text
 from exporter.sql.query import Row
 
-_MINOR = ("no_steps", "unclaimed_ops", "unreadable_program")
+_MINOR = ("no_steps", "unclaimed_ops", "unreadable_program", "invalid_text")
 
 
 def problem(row: Row) -> Finding:

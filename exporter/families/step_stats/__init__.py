@@ -1,20 +1,23 @@
 """Step statistics: what a TensorFlow Session records about one step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from exporter.families.definition import Family, LookAlike, Shape
+from exporter.families.definition import Family, LookAlike, Marks, Shape
 from exporter.families.message import Message
 from exporter.families.step_stats.kinds import KINDS, has_graph
+from exporter.families.step_stats.timeline import OTHER_TRACES, TIMELINE
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from exporter.tables.builder import Builder
 
 
 class StepStatsFamily(Family):
     name = "step_stats"
     root = "StepStats"
-    kinds = KINDS
+    kinds = (*KINDS, TIMELINE)
     hashed = {
         "StepStats": {1},
         "DeviceStepStats": {1, 2, 3},
@@ -39,13 +42,27 @@ class StepStatsFamily(Family):
     look_alikes = (
         LookAlike("a graph (GraphDef)", Shape("GraphDef", has_graph), first_keys=("node",)),
         LookAlike("a tfprof profile", Shape("tfprof.ProfileProto", lambda found: found.has("nodes.value.name"))),
-        LookAlike("a Chrome timeline", first_keys=("traceEvents", "displayTimeUnit")),
+        *OTHER_TRACES,
     )
+    problem_table = rendering_table = "timelines"
+    marked_by = "node_execs", ("trace_id", "raw_device", "all_start_micros")
 
     def provide(self, builder: "Builder", messages: Sequence[Message]) -> None:
-        from exporter.families.step_stats import columns
+        from exporter.families.step_stats import columns, renderings
 
         columns.provide(builder)
+        if any(message.is_rendering for message in messages):
+            renderings.provide_unknowns(builder, messages)
+
+    def rendering_rows(self, run: str, messages: Mapping[int, Message]) -> "pa.Table":
+        from exporter.families.step_stats import renderings
+
+        return renderings.rows(run, messages)
+
+    def marks(self, rows: "pa.Table") -> dict[int, Marks]:
+        from exporter.families.step_stats import renderings
+
+        return renderings.marks(rows)
 
     def warnings(self, builder: "Builder") -> list[str]:
         from exporter.families.step_stats import columns

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from exporter.families.device_names import parse_device, short_names
 from exporter.families.step_stats import op_names
+from exporter.families.step_stats.op_names import COPY
 from exporter.tables.arrays import choose_text, map_text, with_nulls
 from exporter.tables.builder import Builder
 
@@ -62,5 +63,7 @@ def has_launches_only(builder: Builder) -> bool:
     if not any(device.is_executor and device.unit.startswith("GPU:") for device in devices):
         return False
     on_stream = pa.array([not device.is_executor and device.unit != "CPU:0" for device in devices])
-    names = pc.unique(builder.field(NODES, "node_name").filter(builder.inherit(on_stream, DEVICES, NODES)))
+    as_copy = map_text(builder.field(NODES, "timeline_label"), lambda label: label if label == COPY else None)
+    may_be_kernel = pc.and_(builder.inherit(on_stream, DEVICES, NODES), as_copy.is_null())
+    names = pc.unique(builder.field(NODES, "node_name").filter(may_be_kernel))
     return all("memcpy" in name.lower() for name in names.to_pylist())

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+COPY = "Memcpy"  # the label that a timeline's copies are given
+
 # [cpu 1.0MB 1.0MB] name = Op(inputs)
 _EXECUTOR_LABEL = re.compile(r" = ([\w>]+)\(")
 _RECEIVE_LABEL = re.compile(r"\[[^\]]*\] (?:\[[^\]]*\] )?\S+ from \S+ to \S+")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from exporter.families.definition import DerivedInPieces, Family, Kind, LookAlike, Pieces, Shape
+from exporter.families.definition import DerivedInPieces, Family, Joining, Kind, LookAlike, Pieces, Shape
 from exporter.families.message import Message
 from exporter.protobuf.survey import Survey
 
@@ -22,10 +22,16 @@ def _is_xspace(found: Survey) -> bool:
     )
 
 
+def _joiner() -> Joining:
+    from exporter.families.xspace.joining import Joiner
+
+    return Joiner()
+
+
 class XSpaceFamily(Family):
     name = "xspace"
     root = "profiler.XSpace"
-    kinds = (Kind("xspace", "XSpace", (Shape(root, _is_xspace),), telling_keys=("planes",)),)
+    kinds = (Kind("xspace", "XSpace", (Shape(root, _is_xspace),), telling_keys=("planes",), joining=_joiner),)
     hashed = {
         "XSpace": range(1, 5),
         "XPlane": range(1, 7),
@@ -37,11 +43,12 @@ class XSpaceFamily(Family):
     }
     path_to_timings = (1, 3, 4)
     how_to_record = "A profile holds only what ran between starting and stopping the profiler"
-    file_names = r"\.xplane\.pb"
+    file_names = rendered_beside = r"\.xplane\.(pb|riegeli)"
     if_blank = (
         "it is empty, as the profiler leaves a profile that is larger than 2 GB. Unless it is still being written, "
-        "record fewer steps, or turn the Python tracer off with python_tracer_level=0"
+        "record fewer steps, turn the Python tracer off with python_tracer_level=0, or use JAX's continuous profiling"
     )
+    mends_text = True
     rule_version = 3
     bulk = "planes.lines.events"
     problem_table = "xplane_problems"
@@ -53,14 +60,13 @@ class XSpaceFamily(Family):
             r"|\.memory_profile\.json(\.gz)?$",
         ),
     )
-    unreadable_suffixes = {".riegeli": "it is in the Riegeli format, which steplake cannot read; save it as .xplane.pb"}
 
     def identities(self, decoded: "Decoded", messages: Sequence[Message]) -> list[list[str]]:
         """Two hosts may record the same content, and only their files' names tell them apart."""
         from exporter.families.xspace.columns import host_from_file, named_hosts
 
         named = named_hosts(decoded.levels)
-        return [[] if index in named else [host_from_file(m.source)] for index, m in enumerate(messages)]
+        return [[] if i in named and not m.stages else [host_from_file(m.source)] for i, m in enumerate(messages)]
 
     def provide(self, builder: "Builder", messages: Sequence[Message]) -> None:
         from exporter.families.xspace import columns

@@ -71,6 +71,7 @@ def relate(events: Events, spaces: pa.Table, rule_version: int) -> Related:
         *problems.unclaimed_ops(events, steps, timed, pc.and_(is_work, enclosing_ops.is_null())),
         *problems.unfinished_steps(windows),
         *problems.unreadable_programs(programs.unreadable),
+        *problems.invalid_text(events, space["run"]),
     ]
     numbers = pa.array(steps.numbers, pa.int64()).take(steps.of_events)
     is_function = pc.equal(links.functions, events.rows)

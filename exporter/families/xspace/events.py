@@ -71,6 +71,12 @@ class Events:
         table = self._tables[name]
         return list(table.select(columns).filter(matches(table["name"].combine_chunks(), named)).to_pylist())
 
+    def texts_with(self, character: str) -> list[str]:
+        """Search all names and text values."""
+        columns = (chunk for table in self._tables.values() for column in table.columns for chunk in column.chunks)
+        texts = (c.dictionary for c in columns if pa.types.is_dictionary(c.type) and c.type.value_type == pa.string())
+        return [text for some in texts for text in some.filter(pc.match_substring(some, character)).to_pylist()]
+
     def named(self, pattern: Name | Sort) -> pa.Array:
         return matches(self.names, pattern)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from exporter.base.text import shorten
 from exporter.base.units import counted, duration, percent
 from exporter.families.xspace.events import Events, matches
 from exporter.families.xspace.faulty_times import BAD_LENGTH, LATE_END, OTHER_CLOCK
@@ -116,4 +117,13 @@ def unreadable_programs(names: list[str]) -> Iterator[Problem]:
     for name in names:
         yield Problem(
             "unreadable_program", f"its copy of {name} is damaged, so those ops have no source lines or FLOPs"
+        )
+
+
+def invalid_text(events: Events, run: str) -> Iterator[Problem]:
+    if found := set(events.texts_with("\ufffd")) - {run}:
+        yield Problem(
+            "invalid_text",
+            f"some of its text is not UTF-8, such as {shorten(min(found))}. Each such byte is stored as U+FFFD, "
+            "so names that differ only there count as one",
         )

@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from exporter.base import units
 from exporter.base.errors import SteplakeError
+from exporter.jobs.lesser_copies import remove_lesser_copies
 from exporter.jobs.repair.after_rebuild import Completing, claim_folders
 from exporter.jobs.repair.files import Restoring
 from exporter.jobs.repair.sources import Originals
@@ -102,6 +103,7 @@ def _repair_run(
         state = rewrite(storage, state, lambda attempt: restoring.plan(attempt.state, attempt))
         if rebuilt.lost_entries and not restoring.unrestored:
             state = rewrite(storage, rewrite(storage, state, claim_folders), completing.plan)
+            state = rewrite(storage, state, remove_lesser_copies)
         log.fold_log(storage, clean_up(storage, state)[0])
     if state.notes and not dry_run:
         storage.delete(state.notes)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.jobs.repair.sources import Originals, folders_of
-from exporter.jobs.repair.swap import Swap
+from exporter.jobs.swap import Swap
 from exporter.lake.commit import Attempt
 from exporter.lake.data_file import read_file
 from exporter.lake.records import Entry

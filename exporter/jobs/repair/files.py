@@ -8,7 +8,7 @@ import pyarrow as pa
 from exporter.base import units
 from exporter.jobs.repair.holes import Hole, Survey
 from exporter.jobs.repair.sources import Originals, folders_of
-from exporter.jobs.repair.swap import Swap, without_traces
+from exporter.jobs.swap import Swap, without_traces
 from exporter.lake.commit import Attempt
 from exporter.lake.records import Entry
 from exporter.lake.state import RunState

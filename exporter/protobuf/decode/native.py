@@ -57,5 +57,5 @@ def _column(owner: object, slot: Slot, count: int, column: "_decoder.Column") ->
         pa.foreign_buffer(offsets, (entries + 1) * 4, owner),
         pa.foreign_buffer(text, text_bytes, owner),
     ]
-    dictionary = pa.Array.from_buffers(slot.type, entries, buffers)
+    dictionary = slot.finished(pa.Array.from_buffers(slot.decoded_type, entries, buffers))
     return pa.DictionaryArray.from_arrays(_numbers(owner, pa.int32(), count, values, validity), dictionary, safe=False)

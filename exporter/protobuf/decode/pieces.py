@@ -18,23 +18,14 @@ from exporter.protobuf.decode import _decoder
 from exporter.protobuf.decode.native import fault_at, wrap_levels
 from exporter.protobuf.decode.plan import Plan
 from exporter.protobuf.decode.result import Decoded, Rows, too_many_rows
+from exporter.protobuf.split import Run, SplitMessage
 from exporter.protobuf.wire import Payload
 
 _LEAST_ELEMENT_BYTES = 40  # as in decoder.c
 
 
-class _Run(NamedTuple):
-    """Elements of one parent. As in decoder.c."""
-
-    parent: int
-    first_ordinal: int
-    elements: int
-    start: int
-    end: int
-
-    @property
-    def weight(self) -> int:
-        return max(self.end - self.start, self.elements * _LEAST_ELEMENT_BYTES)
+def _weight(run: Run) -> int:
+    return max(run.end - run.start, run.elements * _LEAST_ELEMENT_BYTES)
 
 
 class _Checked(NamedTuple):
@@ -45,21 +36,25 @@ class _Checked(NamedTuple):
 class CutMessage:
     """No piece has elements of two top-level parents. DamagedInputError tells why a message cannot be read."""
 
-    def __init__(self, plan: Plan, bulk: str, payload: Payload, piece_bytes: int) -> None:
+    def __init__(self, plan: Plan, bulk: str, payload: Payload | SplitMessage, piece_bytes: int) -> None:
         self._plan, self._bulk, self._piece_bytes = plan, bulk, piece_bytes
-        self._payload, self._checked = memoryview(payload), dict[int, _Checked]()
-        self._hashing_plan, self._plain_plan = (Plan(plan.root, hashed, only=bulk) for hashed in (plan.hashed, {}))
+        self._split = payload if isinstance(payload, SplitMessage) else None
+        self._payload = memoryview(payload.outline if isinstance(payload, SplitMessage) else payload)
+        self._size, self._checked = len(payload), dict[int, _Checked]()
+        self._hashing_plan, self._plain_plan = (Plan(plan.root, h, bulk, plan.mends_text) for h in (plan.hashed, {}))
         self._most_rows = limits.most_rows(len(payload), in_pieces=True)
         self.levels, _, runs = self._outline([])
-        self._pieces = self._pack(runs)
+        self._pieces = self._pack(self._split.runs if self._split else runs)
         self._first_serials = list(accumulate((sum(run.elements for run in p) for p in self._pieces), initial=0))
+        if self._first_serials[-1] >= 2**31:
+            raise DamagedInputError(too_many_rows(len(payload), 2**31 - 1))
         if sum(map(len, self.levels.values())) > limits.ROWS:
             raise DamagedInputError(too_many_rows(len(payload), limits.ROWS))
 
     def __len__(self) -> int:
         return len(self._pieces)
 
-    def _outline(self, digests: list[int]) -> tuple[dict[str, Rows], int, list[_Run]]:
+    def _outline(self, digests: list[int]) -> tuple[dict[str, Rows], int, list[Run]]:
         plan = self._plan
         owner, levels, (outcome,), runs = _decoder.decode(
             plan.packed_fields,
@@ -71,37 +66,39 @@ class CutMessage:
             struct.pack(f"{len(digests)}Q", *digests),
         )
         digest = self._digest(outcome, 0)
-        return wrap_levels(plan, owner, levels, 1), digest, [*map(_Run._make, struct.iter_unpack("5Q", runs))]
+        return wrap_levels(plan, owner, levels, 1), digest, [*map(Run._make, struct.iter_unpack("5Q", runs))]
 
     def _digest(self, outcome: "_decoder.Outcome", start: int) -> int:
         digest, error, offset, is_too_long = outcome
         if is_too_long:
-            raise DamagedInputError(too_many_rows(len(self._payload), self._most_rows))
+            raise DamagedInputError(too_many_rows(self._size, self._most_rows))
         if error:
             raise DamagedInputError(fault_at(error, start + offset))
         return digest
 
-    def _pack(self, runs: list[_Run]) -> list[list[_Run]]:
+    def _pack(self, runs: list[Run]) -> list[list[Run]]:
         tops = pa.array([run.parent for run in runs], pa.int32())
         rows = self.levels[self.levels[self._bulk].level.parent or ""]
         while rows.level.parent:
             tops, rows = rows.parents.take(tops), self.levels[rows.level.parent]
-        pieces: list[list[_Run]] = []
+        pieces: list[list[Run]] = []
         last_top, size = -1, 0
         for run, top in zip(runs, tops.to_pylist(), strict=True):
-            size += run.weight
+            size += _weight(run)
             if top != last_top or size > 1.25 * self._piece_bytes:
                 pieces.append([])
-                last_top, size = top, run.weight
+                last_top, size = top, _weight(run)
             pieces[-1].append(run)
         return pieces
+
+    def _bytes_of(self, run: Run) -> Payload:
+        return self._split.spool.read(run.start, run.end) if self._split else self._payload[run.start : run.end]
 
     def _decode(self, index: int) -> dict[str, Rows]:
         plan = self._plain_plan if index in self._checked else self._hashing_plan
         runs, depth = self._pieces[index], self._bulk.count(".")
         parts: list[_decoder.Input] = [
-            (self._payload[run.start : run.end], min(self._most_rows, limits.ROWS), run.first_ordinal, depth)
-            for run in runs
+            (self._bytes_of(run), min(self._most_rows, limits.ROWS), run.first_ordinal, depth) for run in runs
         ]
         # Only an element of its own size makes a part this long.
         count_first_from = max(2 * self._piece_bytes, limits.COUNT_ROWS_FIRST_FROM_BYTES)
@@ -113,10 +110,13 @@ class CutMessage:
         return levels_below
 
     def outline(self) -> Decoded:
-        """Return the outline with the digest of the whole message, once every piece has been read."""
+        """Return the outline with the digest of the whole message, once every piece has been read.
+
+        That of a split message covers only its outline.
+        """
         checked = [self._checked[index] for index in range(len(self))]
         if sum(map(len, self.levels.values())) + sum(piece.rows for piece in checked) > self._most_rows:
-            raise DamagedInputError(too_many_rows(len(self._payload), self._most_rows))
+            raise DamagedInputError(too_many_rows(self._size, self._most_rows))
         _, digest, _ = self._outline([digest for piece in checked for digest in piece.digests])
         return Decoded(self.levels, [digest], {})
 

@@ -69,6 +69,17 @@ class Slot:
     guard: int | None  # the slot whose absence makes this one NULL: itself, in a oneof
     enum: Any
 
+    def finished(self, texts: pa.Array) -> pa.Array:
+        """Return the decoded values of a string or bytes field as its own type."""
+        try:
+            return texts if texts.type == self.type else texts.cast(self.type)
+        except pa.ArrowInvalid:
+            return pa.array([text.decode(errors="replace") for text in texts.to_pylist()], self.type)
+
+    @property
+    def decoded_type(self) -> pa.DataType:
+        return pa.binary() if self.wire is Wire.BYTES else self.type
+
 
 @dataclass
 class Level:
@@ -115,10 +126,11 @@ class Plan:
     """Only the `hashed` fields count in a digest, so that declaring another changes no digest.
 
     Given `only`, a path of repeated fields, it is the plan for that field alone, in the message that holds it.
+    With `mends_text`, strings are read as bytes, and what is not UTF-8 in them becomes U+FFFD.
     """
 
-    def __init__(self, root: str, hashed: HashedFields, only: str | None = None) -> None:
-        self.root, self.hashed = root, hashed
+    def __init__(self, root: str, hashed: HashedFields, only: str | None = None, mends_text: bool = False) -> None:
+        self.root, self.hashed, self.mends_text = root, hashed, mends_text
         self.levels = [Level("", None, False, 0, None)]
         self.nodes: list[list[Field]] = []
         message, place = descriptor(root), _Place(self.levels[0])
@@ -148,6 +160,7 @@ class Plan:
 
     def _add_field(self, proto: Any, place: _Place) -> Field:
         wire, arrow_type = _TYPES[proto.type]
+        wire = Wire.BYTES if wire is Wire.STRING and self.mends_text else wire
         level, path, guard = place.level, join(place.path, proto.name), place.guard
         numbers = f"{place.numbers}.{proto.number}" if place.numbers is not None and self._is_hashed(proto) else None
         salt = hash_text(numbers.encode()) if numbers else 0

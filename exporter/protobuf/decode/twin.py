@@ -4,12 +4,10 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import islice, repeat
 from typing import Any
 
 import pyarrow as pa
-from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
 from exporter.base import limits
@@ -17,21 +15,10 @@ from exporter.protobuf import wire
 from exporter.protobuf.decode.digest import MASK, hash_text, mix
 from exporter.protobuf.decode.plan import Level, Plan, Wire
 from exporter.protobuf.decode.result import Decoded, Rows, too_many_rows
-from exporter.protobuf.pool import build_pool, descriptor, descriptor_set
+from exporter.protobuf.pool import literal_class
 
 _POSITIONS = 3  # a stored row is parent, ordinal, serial and then its slots
 _FIXED_BYTES = {Wire.FIXED64: 8, Wire.FIXED32: 4}
-
-
-@cache
-def _class_with_maps_as_lists(root: str) -> Any:
-    """Maps are read as the lists they are on the wire, so that order and repeated keys show."""
-    files = descriptor_set()
-    messages = [message for file in files.file for message in file.message_type]
-    for message in messages:
-        message.options.ClearField("map_entry")
-        messages += message.nested_type
-    return message_factory.GetMessageClass(descriptor(root, build_pool(files)))
 
 
 def decode(plan: Plan, messages: Sequence[bytes | memoryview]) -> Decoded:
@@ -63,7 +50,7 @@ class _Walker:
             with suppress(wire.WireError):
                 if any(islice(self._rows_on_wire(memoryview(data), 0), most - 1, None)):
                     raise DecodeError(too_many_rows(len(data), most))
-        message = _class_with_maps_as_lists(self.plan.root).FromString(bytes(data))
+        message = literal_class(self.plan.root, self.plan.mends_text).FromString(bytes(data))
         values: list[Any] = [None] * len(self.plan.levels[0].slots)
         return self._close_row(0, index, 0, values, self._fill(message, 0, 0, values))
 
@@ -133,7 +120,10 @@ def _to_arrow(level: Level, rows: list[tuple[Any, ...]], parent_rows: int) -> Ro
     parents, ordinals, serials = (pa.array(column, pa.int32()) for column in columns[:_POSITIONS])
     arrays = {}
     for slot, column in zip(level.slots, columns[_POSITIONS:], strict=True):
-        array = pa.array(column, slot.type)
-        arrays[slot.path] = array.dictionary_encode() if slot.wire in (Wire.STRING, Wire.BYTES) else array
+        array = pa.array(column, slot.decoded_type)
+        if slot.wire in (Wire.STRING, Wire.BYTES):
+            array = array.dictionary_encode()
+            array = pa.DictionaryArray.from_arrays(array.indices, slot.finished(array.dictionary))
+        arrays[slot.path] = array
     offsets = pa.array([bisect_left(columns[0], parent) for parent in range(parent_rows + 1)], pa.int32())
     return Rows(level, offsets, parents, ordinals, serials, arrays)

@@ -7,11 +7,12 @@ SELECT
     lanes.is_gpu,
     lanes.lane,
     CASE
-        WHEN all_start_nanos = 0 THEN _nanos(all_start_micros)
+        WHEN coalesce(all_start_nanos, 0) = 0 THEN _nanos(all_start_micros)
         WHEN all_start_nanos BETWEEN 1 AND _latest_ns() THEN all_start_nanos
     END AS recorded_start_ns,
     CASE
-        WHEN all_start_nanos = 0 AND all_end_rel_micros < _longest_ns() // 1000 THEN _nanos(all_end_rel_micros)
+        WHEN coalesce(all_start_nanos, 0) = 0 AND all_end_rel_micros < _longest_ns() // 1000
+            THEN _nanos(all_end_rel_micros)
         WHEN all_start_nanos <> 0 AND all_end_rel_nanos BETWEEN 0 AND _longest_ns() THEN all_end_rel_nanos
     END AS duration_ns,
     CASE

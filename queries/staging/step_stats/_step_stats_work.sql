@@ -68,7 +68,7 @@ SELECT
     CASE WHEN abs(recorded_start_ns - typical_start_ns) < _day_ns() THEN recorded_start_ns END AS start_ns,
     duration_ns,
     CASE
-        WHEN lane_kind <> 'executor' OR (scheduled_nanos = 0 AND scheduled_micros = 0) THEN NULL
+        WHEN lane_kind <> 'executor' OR scheduled_nanos IS NULL OR (scheduled_nanos = 0 AND scheduled_micros = 0) THEN NULL
         WHEN scheduled_nanos = 0 THEN
             CASE
                 WHEN recorded_start_ns - _nanos(scheduled_micros) BETWEEN 0 AND _longest_queue_ns()

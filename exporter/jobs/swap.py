@@ -4,18 +4,19 @@ from collections.abc import Iterable
 from itertools import count
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from exporter.families.registry import rule_versions
 from exporter.lake.commit import Attempt
-from exporter.lake.data_file import pieces, read_file, read_pieces, without_pieces, write_file, write_tables
+from exporter.lake.data_file import read_file, read_pieces, write_file, write_tables
 from exporter.lake.partition import distinct_steps, step_groups
 from exporter.lake.records import DataFile, Entry
 
 
 class Swap:
-    def __init__(self, attempt: Attempt, removed: Iterable[str] = ()) -> None:
+    def __init__(self, attempt: Attempt, removed: Iterable[str] = (), first_serial: int = 0) -> None:
         self._storage, self._run = attempt.storage, attempt.state.run
-        self._patterns = (attempt.begin_writing()._replace(serial=serial) for serial in count())
+        self._patterns = (attempt.begin_writing()._replace(serial=serial) for serial in count(first_serial))
         self._removed, self._added = list(removed), list[DataFile]()
 
     def add(self, tables: dict[str, pa.Table]) -> None:
@@ -38,4 +39,4 @@ class Swap:
 
 
 def without_traces(table: pa.Table, traces: set[int]) -> pa.Table:
-    return without_pieces(table, {piece for piece in pieces(table) if piece[0] in traces})
+    return table.filter(pc.invert(pc.is_in(table["trace_id"], pa.array(traces, pa.int64()))))

@@ -1,0 +1,48 @@
+"""Steps that came from a timeline: what they lack, and how to know the same step as a proto."""
+
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from exporter.families.definition import Marks
+from exporter.families.message import Message
+from exporter.families.step_stats.columns import NODES
+from exporter.tables.arrays import from_rows
+from exporter.tables.builder import Builder
+
+_LOST = (
+    *("thread_id", "scheduled_micros", "op_start_rel_micros", "op_end_rel_micros"),
+    *("scheduled_nanos", "all_start_nanos", "op_start_rel_nanos", "op_end_rel_nanos", "all_end_rel_nanos"),
+)
+
+
+def provide_unknowns(builder: Builder, messages: Sequence[Message]) -> None:
+    is_lost = builder.inherit(pa.array([message.is_rendering for message in messages]), "", NODES)
+    builder.provide(NODES, **{name: pc.if_else(is_lost, None, builder.field(NODES, name)) for name in _LOST})
+
+
+def rows(run: str, messages: Mapping[int, Message]) -> pa.Table:
+    found = [
+        {"run": run, "step": message.step, "trace_id": trace_id}
+        | ({"problem": "uncertain_merge", "message": message.doubt} if message.doubt else {})
+        for trace_id, message in messages.items()
+    ]
+    return from_rows("timelines", found)
+
+
+def marks(nodes: pa.Table) -> dict[int, Marks]:
+    """Count the rows, and sum the starts. Timeline's `op_time` may move an op to its kernels, but never a kernel."""
+    found: dict[int, Marks] = {}
+    for batch in nodes.to_batches():
+        devices, runs = batch["raw_device"], pc.run_end_encode(batch["trace_id"])
+        starts, lasts = batch["all_start_micros"].view(pa.uint64()), pc.subtract(runs.run_ends, 1)
+        totals = [pc.cumulative_sum(starts).take(lasts).to_pylist(), [0] * len(lasts)]
+        if pc.any(is_kernel := pc.ends_with(devices.dictionary, "/stream:all")).as_py():
+            of_kernels = pc.if_else(is_kernel.take(devices.indices), starts, pa.scalar(0, pa.uint64()))
+            totals[1] = pc.cumulative_sum(of_kernels).take(lasts).to_pylist()
+        before = Marks()
+        for trace_id, *sums in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), *totals, strict=True):
+            found[trace_id] = found.get(trace_id, Marks()).plus(Marks(*sums).plus(before, -1))
+            before = Marks(*sums)
+    return found

@@ -1,0 +1,143 @@
+"""Join the records of a continuous profile. Each is a whole XSpace, with ids of its own for its metadata."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, NamedTuple
+
+from exporter.base.spool import Spool
+from exporter.families.xspace.joining.renumber import Ids, renumber_line, renumber_stat
+from exporter.protobuf import wire
+from exporter.protobuf.pool import literal_class
+from exporter.protobuf.split import Run, SplitMessage
+
+_PLANES, _LINES = 1, 3
+_FURTHEST_NS = 10**15  # stretches of a line that lie further apart are on different clocks, and stay apart
+
+
+class _Stretch(NamedTuple):
+    elements: int
+    start: int  # in the spool
+    end: int
+
+
+@dataclass
+class _Line:
+    head: Any
+    base_ns: int  # the first timestamp that was seen, from which its stored offsets count
+    end_ps: int = 0
+    stretches: list[_Stretch] = field(default_factory=list)
+
+
+class _Metadata:
+    """One of a plane's maps. Equal entries become one, and 0 is left for ids that a record does not explain."""
+
+    def __init__(self, entries: Any) -> None:
+        self._entries, self._ids = entries, dict[bytes, int]()
+
+    def id_of(self, value: Any, identity: bytes) -> tuple[int, Any]:
+        """Also return the stored entry, if it is new."""
+        if identity in self._ids:
+            return self._ids[identity], None
+        value.id = self._ids[identity] = len(self._ids) + 1
+        return value.id, self._entries.add(key=value.id, value=value).value
+
+
+class _Plane:
+    def __init__(self, head: Any) -> None:
+        self.head, self.lines = head, dict[Hashable, list[_Line]]()
+        self._events, self._stats = _Metadata(head.event_metadata), _Metadata(head.stat_metadata)
+        self._stated: set[int] = set()
+
+    def learn(self, plane: Any) -> tuple[Ids, Ids]:
+        """Take in a record's metadata, and return its new ids for events and for stats."""
+        stats, events, added = Ids(), Ids(), []
+        for entry in sorted(plane.stat_metadata, key=lambda entry: entry.key):
+            stats[entry.key], _ = self._stats.id_of(entry.value, entry.value.name)
+        names = {entry.key: entry.value.name for entry in plane.event_metadata}
+        for entry in sorted(plane.event_metadata, key=lambda entry: entry.key):
+            value, children = entry.value, list(entry.value.child_id)
+            value.ClearField("id"), value.ClearField("child_id")
+            for stat in value.stats:
+                renumber_stat(stat, stats)
+            # Not by name alone: the ops of two programs may differ only in their stats.
+            identity = b"\0".join([value.SerializeToString(), *(names.get(child, b"") for child in children)])
+            events[entry.key], stored = self._events.id_of(value, identity)
+            added += [(stored, children)] * (stored is not None)
+        for stored, children in added:
+            stored.child_id.extend(events.get(child, 0) for child in children)
+        for stat in plane.stats:
+            renumber_stat(stat, stats)
+        self.head.stats.extend(stat for stat in plane.stats if stat.metadata_id not in self._stated)
+        self._stated.update(stat.metadata_id for stat in plane.stats)
+        return events, stats
+
+    def line_for(self, line: Any, seen: Counter[Hashable]) -> _Line:
+        """Lines of one record stay apart even if they have the same id, so `seen` counts them."""
+        seen[key := line.id or line.name] += 1
+        alike = self.lines.setdefault((key, seen[key]), [])
+        for known in alike[-8:]:
+            if abs(known.base_ns - line.timestamp_ns) < _FURTHEST_NS:
+                return known
+        head = type(line)(id=line.id, display_id=line.display_id, timestamp_ns=line.timestamp_ns)
+        alike.append(_Line(head, line.timestamp_ns))
+        return alike[-1]
+
+
+class Joiner:
+    def __init__(self) -> None:
+        space_class = literal_class("profiler.XSpace", True, without=("XLine", "events"))
+        self._space, self._plane_class = space_class(), type(space_class().planes.add())
+        self._planes, self._spool = dict[bytes, _Plane](), Spool()
+        self._said: set[tuple[str, bytes]] = set()
+
+    def add(self, record: memoryview) -> bool:
+        found = [one for plane in wire.children(record, _PLANES) for one in self._add_plane(plane)]
+        for line, stretch in found:
+            line.stretches.append(stretch)
+        for number, value in wire.fields(record):
+            known = self._space.DESCRIPTOR.fields_by_number.get(number)
+            if known and number != _PLANES and isinstance(value, memoryview):
+                if (known.name, text := bytes(value)) not in self._said:
+                    getattr(self._space, known.name).append(text)
+                self._said.add((known.name, text))
+        return bool(found)
+
+    def _add_plane(self, data: memoryview) -> Iterator[tuple[_Line, _Stretch]]:
+        plane = self._plane_class.FromString(data)
+        if plane.name not in self._planes:
+            self._planes[plane.name] = _Plane(self._space.planes.add(id=plane.id, name=plane.name))
+        joined, seen = self._planes[plane.name], Counter[Hashable]()
+        events, stats = joined.learn(plane)
+        for line, line_data in zip(plane.lines, wire.children(data, _LINES), strict=True):
+            known = joined.line_for(line, seen)
+            head, shift_ps = known.head, (line.timestamp_ns - known.base_ns) * 1000
+            head.name, head.display_name = head.name or line.name, head.display_name or line.display_name
+            head.timestamp_ns = min(head.timestamp_ns, line.timestamp_ns)
+            known.end_ps = max(known.end_ps, shift_ps + line.duration_ps if line.duration_ps > 0 else 0)
+            yield from ((known, one) for one in self._store(renumber_line(line_data, events, stats, shift_ps)))
+
+    def _store(self, runs: Iterator[tuple[int, bytes]]) -> Iterator[_Stretch]:
+        for elements, data in runs:
+            start = self._spool.append(data)
+            yield _Stretch(elements, start, start + len(data))
+
+    def finish(self) -> SplitMessage:
+        runs, parents = [], count()
+        for plane in self._planes.values():
+            for line in (line for alike in plane.lines.values() for line in alike):
+                parent, ordinal, shift_ps = next(parents), 0, (line.base_ns - line.head.timestamp_ns) * 1000
+                line.head.duration_ps = line.end_ps and min(line.end_ps + shift_ps, 2**63 - 1)
+                plane.head.lines.append(line.head)
+                for stretch in self._shifted(line.stretches, shift_ps) if shift_ps else line.stretches:
+                    runs.append(Run(parent, ordinal, stretch.elements, stretch.start, stretch.end))
+                    ordinal += stretch.elements
+        return SplitMessage(self._space.SerializeToString(), (_PLANES, _LINES), runs, self._spool)
+
+    def _shifted(self, stretches: list[_Stretch], shift_ps: int) -> Iterator[_Stretch]:
+        """A later record began earlier, so the line's offsets count from there."""
+        for old in stretches:
+            yield from self._store(
+                renumber_line(memoryview(self._spool.read(old.start, old.end)), None, None, shift_ps)
+            )

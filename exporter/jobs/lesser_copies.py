@@ -1,0 +1,77 @@
+"""Keep one copy of a trace, whichever arrives first: the proto and not its rendering, the whole and not a part."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from exporter.base.threads import look_ahead
+from exporter.families.copies import Copies
+from exporter.families.registry import FAMILIES
+from exporter.jobs.swap import Swap
+from exporter.lake.commit import Attempt
+from exporter.lake.data_file import read_file
+from exporter.lake.records import DataFile, Entry
+from exporter.storage.filesystem import Storage
+
+if TYPE_CHECKING:
+    from exporter.jobs.task import TaskResult
+
+RENDERING_TABLES = {family.rendering_table for family in FAMILIES.values() if family.rendering_table}
+_FILES_AHEAD = 4
+
+
+class LesserCopies:
+    """Those among the traces that an attempt has written, and among the `stored` ones."""
+
+    def __init__(self, attempt: Attempt, results: "list[TaskResult]", stored: list[DataFile]) -> None:
+        self._attempt, self._stored, self._first_serial = attempt, stored, len(results) + 1
+        new, new_ids = Copies(), {trace_id for result in results for trace_id in result.trace_ids}
+        for result in results:
+            new.add(result.copies)
+        old, known = Copies(), attempt.state.traces if stored else set()
+        has_renderings = any(file.place.table in RENDERING_TABLES for file in stored)
+        if new.marks and (has_renderings or set(new.renderings) - new.lesser(())):
+            old = stored_copies(attempt.storage, stored)
+        old.add(new)
+        found = old.lesser(known | new_ids) if old.outgrown or old.renderings else set()
+        self.new, self._old, self._outgrown = found & new_ids, found - new_ids, new.outgrown
+
+    def left_out_of(self, entry: Entry) -> Entry:
+        """Their ids stay known, so that they are not exported again."""
+        entry = replace(entry, traces=list(dict.fromkeys([*entry.traces, *self.new, *self._outgrown])))
+        if not self.new and not self._old:
+            return entry
+        swap = Swap(self._attempt, first_serial=self._first_serial)
+        swap.remove(self.new, entry.add)
+        unwritten = set(swap.entry().remove)
+        swap.remove(self._old, self._stored)
+        self._attempt.storage.delete(sorted(unwritten))
+        changes = swap.entry()
+        return replace(
+            entry,
+            add=[*(file for file in entry.add if file.path not in unwritten), *changes.add],
+            remove=[*entry.remove, *(path for path in changes.remove if path not in unwritten)],
+        )
+
+
+def stored_copies(storage: Storage, files: Iterable[DataFile]) -> Copies:
+    copies, files = Copies(), list(files)
+    for family in FAMILIES.values():
+        if family.marked_by:
+            for name, columns in (family.marked_by, (family.rendering_table or "", ("trace_id",))):
+                read = partial(read_file, storage, columns=list(columns))
+                for table in look_ahead(read, [file for file in files if file.place.table == name], _FILES_AHEAD):
+                    copies.learn(family, {name: table})
+    return copies
+
+
+def remove_lesser_copies(attempt: Attempt) -> Entry | None:
+    """A log that is rebuilt may bring back what a lost entry had removed."""
+    files = list(attempt.state.files.values())
+    has_renderings = any(file.place.table in RENDERING_TABLES for file in files)
+    if not has_renderings or not (found := stored_copies(attempt.storage, files).lesser(())):
+        return None
+    swap = Swap(attempt)
+    swap.remove(found, files)
+    return swap.entry()

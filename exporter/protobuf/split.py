@@ -1,0 +1,50 @@
+"""A message whose bulk is kept aside, so that it may be larger than memory and than protobuf allows."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+from exporter.base.spool import Spool
+from exporter.protobuf import wire
+
+
+class Run(NamedTuple):
+    """Elements of one parent, as fields on the wire. As in decoder.c."""
+
+    parent: int  # counted over the whole message
+    first_ordinal: int
+    elements: int
+    start: int
+    end: int
+
+
+@dataclass
+class SplitMessage:
+    outline: bytes  # all but the elements of one repeated field
+    path: tuple[int, ...]  # the field numbers that lead to their parents
+    runs: list[Run]  # in the message's order
+    spool: Spool
+
+    def __len__(self) -> int:
+        return len(self.outline) + sum(run.end - run.start for run in self.runs)
+
+    def __bytes__(self) -> bytes:
+        runs, parents = defaultdict(list), count()
+        for run in self.runs:
+            runs[run.parent].append(run)
+
+        def filled(data: memoryview, path: tuple[int, ...]) -> Iterator[wire.Payload]:
+            if not path:
+                yield data
+                yield from (self.spool.read(run.start, run.end) for run in runs[next(parents)])
+            at = 0
+            while path and at < len(data):
+                number, kind, size, start = wire.read_field(data, at)
+                end = start if kind == wire.VARINT else start + size
+                is_on_path = number == path[0]
+                yield wire.wrap(number, b"".join(filled(data[start:end], path[1:]))) if is_on_path else data[at:end]
+                at = end
+
+        return b"".join(filled(memoryview(self.outline), self.path))
