@@ -28,8 +28,8 @@ def test_only_its_own_folder_names_a_family():
     outside = [path for path in MODULES if ".".join(path.relative_to(ROOT).parts[:3]) not in FOLDERS]
     assert 0 < len(outside) < len(MODULES)
     for path in outside:
-        # The report has a section of its own called "devices".
-        assert names.isdisjoint(set(strings(path)) - {"devices"}), path
+        # The report has a section of its own called "devices", and there is a command called "timeline".
+        assert names.isdisjoint(set(strings(path)) - {"devices", "timeline"}), path
         assert not any(folder in path.read_text() for folder in FOLDERS), path
 
 

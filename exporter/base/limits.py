@@ -7,7 +7,6 @@ NESTING = 100  # protobuf's own limit
 # Real traces shrink 5 to 30 times.
 DECOMPRESSED_FREE_BYTES = 32 * 2**20
 DECOMPRESSION_RATIO = 300
-RECORD_FREE_BYTES = 256 * 2**20
 
 ROWS = 100_000_000  # in memory at once
 ROWS_FREE = 1_000_000
@@ -22,13 +21,15 @@ TIMELINE_DEVICES = 100_000
 
 JOINED_BYTES = 16 * 2**30  # of one recording, decompressed
 JOINED_RECORDS = 100_000
+JOINED_LINES = 100_000  # with its planes
+JOINED_ENTRIES = 1_000_000  # of metadata, with their stats
 
 LABEL_KEY_CHARACTERS = 200
 LABEL_VALUE_CHARACTERS = 10_000
 
 
 def most_record_bytes(compressed_bytes: int) -> int:
-    return min(MESSAGE_BYTES, max(RECORD_FREE_BYTES, DECOMPRESSION_RATIO * compressed_bytes))
+    return min(MESSAGE_BYTES, max(DECOMPRESSED_FREE_BYTES, DECOMPRESSION_RATIO * compressed_bytes))
 
 
 def most_rows(message_bytes: int, in_pieces: bool = False) -> int:

@@ -13,13 +13,24 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
     try:
         return data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
-        raise DamagedInputError(f"byte {error.start:,} is not valid {error.encoding}; save it as UTF-8") from None
+        raise _not_text(error) from None
 
 
 def decode_blocks(blocks: Iterable[bytes]) -> Iterator[str]:
     """Like `decode_text`, a block at a time."""
-    first = next(blocks := iter(blocks), b"")
-    return codecs.iterdecode(chain([first], blocks), json.detect_encoding(first))
+    first, size = next(blocks := iter(blocks), b""), 0
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(first))()
+    for block in chain([first], blocks, [b""]):
+        size += len(block)
+        try:
+            if text := decoder.decode(block, final=not block):
+                yield text
+        except UnicodeDecodeError as error:
+            raise _not_text(error, size - len(error.object)) from None
+
+
+def _not_text(error: UnicodeDecodeError, offset: int = 0) -> DamagedInputError:
+    return DamagedInputError(f"byte {offset + error.start:,} is not valid {error.encoding}; save it as UTF-8")
 
 
 def line_at(text: str, position: int) -> int:

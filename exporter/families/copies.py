@@ -15,28 +15,29 @@ class Copies:
     """What is known of some traces of one run."""
 
     outgrown: set[int] = field(default_factory=set)  # the ids that shorter versions of them would have
-    renderings: list[int] = field(default_factory=list)  # the earliest first
+    renderings: dict[int, tuple[bool, ...]] = field(default_factory=dict)  # with their flaws; the earliest first
     marks: dict[int, Marks] = field(default_factory=dict)
 
     def learn(self, family: Family, tables: Mapping[str, "pa.Table"]) -> None:
         """The tables may be any part of those traces."""
         if family.rendering_table in tables:
-            self.renderings += tables[family.rendering_table or ""]["trace_id"].to_pylist()
+            for row in tables[family.rendering_table or ""].to_pylist():
+                self.renderings[row["trace_id"]] = row["problem"] is not None, not row["is_numbered"]
         if family.marked_by and (rows := tables.get(family.marked_by[0])):
             for trace_id, marks in family.marks(rows.select(family.marked_by[1])).items():
                 self.marks[trace_id] = self.marks.get(trace_id, Marks()).plus(marks)
 
     def add(self, other: "Copies") -> None:
         self.outgrown |= other.outgrown
-        self.renderings += other.renderings
+        self.renderings |= other.renderings
         self.marks |= other.marks
 
     def lesser(self, among: Collection[int]) -> set[int]:
         found = {trace_id for trace_id in self.outgrown if trace_id in among}
         if self.renderings:
-            renderings = dict.fromkeys(self.renderings)
+            renderings = self.renderings
             seen = {key for trace_id, marks in self.marks.items() if trace_id not in renderings for key in marks.keys}
-            for trace_id in renderings:
+            for trace_id in sorted(renderings, key=renderings.__getitem__):
                 keys = self.marks.get(trace_id, Marks()).keys
                 found.update([trace_id] * (not seen.isdisjoint(keys)))
                 seen |= keys

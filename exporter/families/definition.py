@@ -97,7 +97,8 @@ class Joining(Protocol):
     def add(self, record: memoryview) -> bool:
         """Return whether it held timings. A record that is refused leaves none of them behind."""
 
-    def finish(self) -> SplitMessage: ...
+    def finish(self, fault: str) -> SplitMessage:
+        """`fault` says why the rest of the file could not be read, if so."""
 
 
 class LookAlike(NamedTuple):
@@ -180,7 +181,7 @@ class Family:
     rule_version: ClassVar[int] = 0  # of `derive`. Raise it whenever that would give other values
     bulk: ClassVar[str | None] = None  # the repeated field by which a large message is cut; see `derive_in_pieces`
     problem_table: ClassVar[str | None] = None  # one that has the columns of RecordingProblem, which may be NULL
-    rendering_table: ClassVar[str | None] = None  # has a row for each trace that is only a rendering
+    rendering_table: ClassVar[str | None] = None  # each rendering's trace_id, problem and is_numbered
     marked_by: ClassVar[tuple[str, tuple[str, ...]] | None] = None  # the table and columns that `marks` reads
     rendered_beside: ClassVar[str | None] = None  # a regular expression: files that come with renderings of their own
     subfolder: ClassVar[str | None] = None  # a regular expression: the end of a folder that is no part of a run's name

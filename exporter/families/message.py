@@ -19,7 +19,7 @@ class Message:
     wall_time: float | None = None
     is_rendering: bool = False  # it gives way to any other copy of its step
     doubt: str = ""  # about a rendering
-    stages: tuple[int, ...] = ()  # if it was joined from records: the digest that it had after each
+    stages: tuple[int, ...] = ()  # if it was joined from records: the digests of its shorter versions, then its own
 
     @property
     def whole(self) -> Payload:

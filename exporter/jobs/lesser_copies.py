@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from exporter.base.threads import look_ahead
+from exporter.base.units import counted
 from exporter.families.copies import Copies
 from exporter.families.registry import FAMILIES
 from exporter.jobs.swap import Swap
@@ -29,6 +30,7 @@ class LesserCopies:
         new, new_ids = Copies(), {trace_id for result in results for trace_id in result.trace_ids}
         for result in results:
             new.add(result.copies)
+        self._warnings = results[0].warnings if results else []
         old, known = Copies(), attempt.state.traces if stored else set()
         has_renderings = any(file.place.table in RENDERING_TABLES for file in stored)
         if new.marks and (has_renderings or set(new.renderings) - new.lesser(())):
@@ -45,7 +47,8 @@ class LesserCopies:
         swap = Swap(self._attempt, first_serial=self._first_serial)
         swap.remove(self.new, entry.add)
         unwritten = set(swap.entry().remove)
-        swap.remove(self._old, self._stored)
+        if replaced := swap.remove(self._old, self._stored):
+            self._warnings.append(f"{counted(len(replaced), 'stored trace')} gave way to a fuller copy")
         self._attempt.storage.delete(sorted(unwritten))
         changes = swap.entry()
         return replace(
@@ -59,8 +62,8 @@ def stored_copies(storage: Storage, files: Iterable[DataFile]) -> Copies:
     copies, files = Copies(), list(files)
     for family in FAMILIES.values():
         if family.marked_by:
-            for name, columns in (family.marked_by, (family.rendering_table or "", ("trace_id",))):
-                read = partial(read_file, storage, columns=list(columns))
+            for name, columns in (family.marked_by, (family.rendering_table or "", ())):
+                read = partial(read_file, storage, columns=list(columns) or None)
                 for table in look_ahead(read, [file for file in files if file.place.table == name], _FILES_AHEAD):
                     copies.learn(family, {name: table})
     return copies

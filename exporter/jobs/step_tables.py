@@ -56,6 +56,8 @@ def read(
         for folder in folders:
             for batch in _batches(folder, wanted, summary):
                 flat = flatten(folder.run, batch, known[folder.run])
+                if copies[folder.run].renderings:  # which have been yielded, and so must not give way
+                    copies[folder.run].renderings = dict.fromkeys(copies[folder.run].renderings, ())
                 copies[folder.run].add(flat.copies)
                 if lesser := copies[folder.run].lesser(flat.trace_ids).intersection(flat.trace_ids):
                     flat = flatten(folder.run, batch, known[folder.run] | lesser)

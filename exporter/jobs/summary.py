@@ -118,7 +118,8 @@ class Summary:
             yield f"{first}{f' (and {len(others):,} more like it)' if others else ''}: {message}"
         for source, urls in sorted(self._candidates.items()):
             if urls <= self._skipped:
-                yield f"{source}: it holds no input at all; check the path, and that its disk or share is mounted"
+                hint = "every file in it was skipped" if urls else "check the path, and that any share is mounted"
+                yield f"{source}: it holds no input; {hint}"
 
     @property
     def problems(self) -> list[Problem]:

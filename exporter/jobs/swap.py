@@ -24,15 +24,18 @@ class Swap:
         groups = step_groups(distinct_steps(tables), None)
         self._added += write_tables(self._storage, next(self._patterns), tables, groups, rule_versions())
 
-    def remove(self, traces: set[int], files: Iterable[DataFile]) -> None:
-        """Copy those of the files that hold some of the traces, without them."""
+    def remove(self, traces: set[int], files: Iterable[DataFile]) -> set[int]:
+        """Copy those of the files that hold some of the traces, without them. Return the traces that were found."""
+        found: set[int] = set()
         for file in files if traces else ():
-            if any(trace in traces for trace, _ in read_pieces(self._storage, file)):
+            if held := traces.intersection(trace for trace, _ in read_pieces(self._storage, file)):
+                found |= held
                 self._removed.append(file.path)
                 if rest := without_traces(read_file(self._storage, file), traces):
                     new = next(self._patterns)
                     place = file.place._replace(number=new.number, token=new.token, serial=new.serial)
                     self._added.append(write_file(self._storage, place, rest, file.rule))
+        return found
 
     def entry(self) -> Entry:
         return Entry(self._run, add=self._added, remove=self._removed)

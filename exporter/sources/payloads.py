@@ -1,6 +1,7 @@
 """Turn a record, or a whole file, into root messages."""
 
 import hashlib
+import struct
 from collections.abc import Iterator
 from typing import cast
 
@@ -63,7 +64,8 @@ def joined(records: Iterator[tuple[int, memoryview]], kind: Kind) -> tuple[Item,
             digest.update(wire.varint(len(record)))
             digest.update(record)
             if has_timings or stages:
-                stages.append(int.from_bytes(digest.digest()[:8], "little"))
+                stages += struct.unpack_from("<2Q", digest.digest())  # with a fault after it, and without
     except (DamagedInputError, IncompleteInputError) as error:
         fault = type(error)(f"{error}; only the {counted(count, 'record')} before that can be read") if count else error
-    return Item(joining.finish(), stages=tuple(stages)), count, fault
+        del stages[-1:]
+    return Item(joining.finish(str(fault or "")), stages=tuple(stages)), count, fault

@@ -16,7 +16,7 @@
 --   candidate_spread_ns: The same in the candidate.
 --   base_bytes: The median that it allocates per step in the base run.
 --   candidate_bytes: The same in the candidate.
---   change_bytes: The difference, taking an absent op as 0.
+--   change_bytes: The difference, taking an absent op as 0. NULL if either run has only timelines.
 --   base_spread_bytes: The interquartile range of that in the base run.
 --   candidate_spread_bytes: The same in the candidate.
 --   base_steps: In how many steps of the base run it ran.
@@ -43,8 +43,9 @@ SELECT
     c.spread_ns AS candidate_spread_ns,
     b.median_bytes AS base_bytes,
     c.median_bytes AS candidate_bytes,
-    _bigint(coalesce(c.median_bytes::HUGEINT - b.median_bytes, c.median_bytes, -b.median_bytes::HUGEINT))
-        AS change_bytes,
+    CASE WHEN (SELECT bool_and(records_memory) FROM matched) THEN
+        _bigint(coalesce(c.median_bytes::HUGEINT - b.median_bytes, c.median_bytes, -b.median_bytes::HUGEINT))
+    END AS change_bytes,
     b.spread_bytes AS base_spread_bytes,
     c.spread_bytes AS candidate_spread_bytes,
     coalesce(b.steps, 0) AS base_steps,

@@ -61,6 +61,13 @@ def test_a_writers_proto_takes_its_place_but_another_runs_does_not(logs, lake, l
     assert rows(lake, "SELECT run FROM timelines") == [("other",)]
 
 
+def test_a_timeline_with_a_step_number_takes_the_place_of_a_merged_one(logs, lake):
+    for name in ("merged.json", "a_timeline_77.json"):
+        summary = exporter.export(data.write(logs / name, FILES[name]), lake)
+    assert rows(lake, "SELECT step FROM traces ORDER BY step") == [(0,), (2,), (77,)]
+    assert "logs: 1 stored trace gave way to a fuller copy" in summary["warnings"]
+
+
 def test_ops_that_were_moved_to_their_kernels_are_the_same_step(logs, lake):
     step = small_step(0) | {"/device:GPU:0/stream:all": [("mm", 50, 9)]}
     data.write(logs / "step_1.pb", proto(step))

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exporter.protobuf import pool
-from exporter.protobuf.decode import decode, twin
+from exporter.protobuf.decode import decode
 from exporter.protobuf.decode.plan import Plan
 from tests.fuzz.decoder import assert_decoders_agree
 from tests.fuzz.mutate import mutate
@@ -33,7 +33,7 @@ def declared():
     built = pool.build_pool(files)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pool, "_pool", lambda: built)
-        patch.setattr(twin, "descriptor_set", lambda: type(files).FromString(files.SerializeToString()))
+        patch.setattr(pool, "descriptor_set", lambda: type(files).FromString(files.SerializeToString()))
         yield message_factory.GetMessageClass(built.FindMessageTypeByName("more.Every"))
 
 

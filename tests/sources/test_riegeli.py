@@ -12,6 +12,7 @@ import exporter
 from exporter.base import limits, spool
 from exporter.families import flatten_large
 from exporter.families.xspace.joining import Joiner, renumber
+from exporter.protobuf import wire
 from exporter.sources import riegeli as framing
 from exporter.sources.cursor import Cursor
 from exporter.sources.riegeli import highway
@@ -138,6 +139,9 @@ def test_a_fault_keeps_what_came_before_until_the_whole_arrives(saved, status, c
     (problem,) = exporter.export(logs, lake)["problems"]
     assert (problem["status"], ops(lake)) == (status, ops_of(range(2)))
     assert re.search(cause, problem["message"]) and f"byte {len(TWO):,}" in problem["message"]
+    assert rows(lake, "SELECT problem FROM recording_problems") == [("cut_short",)]
+    data.write(logs / NAME, TWO)
+    assert exporter.export(logs, lake)["traces"] == 1 and rows(lake, "FROM recording_problems") == []
     data.write(logs / NAME, FOUR)
     assert exporter.export(logs, lake)["traces"] == 1
     assert (ops(lake), rows(lake, "SELECT count(*) FROM traces")) == (ops_of(range(4)), [(1,)])
@@ -169,6 +173,15 @@ def test_limits(logs, lake, monkeypatch):
     monkeypatch.setattr(limits, "JOINED_RECORDS", 3)
     (problem,) = exporter.export(data.write(logs / NAME, FOUR), lake)["problems"]
     assert "record 4" in problem["message"] and ops(lake) == ops_of(range(3))
+
+
+@pytest.mark.parametrize(
+    "plane", [b"\x1a\x00" * 200_000, b"\x32\x00" * 2000, wire.wrap(4, wire.wrap(2, b"\x2a\x00" * 2000))], ids=len
+)
+def test_too_many_lines_or_entries(plane, logs, lake, monkeypatch):
+    monkeypatch.setattr(limits, "JOINED_ENTRIES", 1000 if len(plane) < 10_000 else 10**6)
+    (problem,) = exporter.export(data.write(logs / NAME, riegeli([wire.wrap(1, plane)], "zstd")), lake)["problems"]
+    assert "past the limit" in problem["message"]
 
 
 def test_other_riegeli_files_are_skipped(logs, lake):

@@ -13,7 +13,7 @@ from exporter.sql import catalog
 from tests.fuzz import readers
 from tests.support import data
 from tests.support.lakes import content, rows
-from tests.support.timelines import small_step, timeline
+from tests.support.timelines import proto, small_step, timeline
 
 RECORDED = data.DATA / "timelines"
 PLAIN = (RECORDED / "plain/timeline_10.json").read_text()
@@ -74,7 +74,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_saved_another_way(form, logs):
-    assert content(data.write(logs / "t", FORMS[form]())) == content(RECORDED / "plain")
+    assert content(data.write(logs / "t_10", FORMS[form]())) == content(RECORDED / "plain")
 
 
 def test_inputs_are_in_order_of_number(logs):
@@ -121,14 +121,45 @@ def test_devices_that_cannot_be_matched_are_reported(later, doubted, logs, lake)
     summary = exporter.export(data.write(logs / "t.json", timeline(small_step(0), later)), lake)
     sql = "SELECT step, message FROM recording_problems JOIN traces USING (trace_id) WHERE problem LIKE 'uncertain%'"
     ((step, message),) = rows(lake, sql)
-    assert step == 1 and f"{doubted} may be another device's" in message
+    assert step == 1 and message.endswith(doubted)
     assert any(message in warning for warning in summary["warnings"])
     assert [problem["message"] for problem in exporter.status(lake)["recording_problems"]] == [message]
 
 
+def test_steps_may_be_merged_in_any_order(logs, lake):
+    for devices in ([data.CPU], [data.CPU, data.GPU]):
+        merged = timeline(*({device: small_step(n)[device] for device in devices} for n in (12, 3, 6, 1)))
+        exporter.export(data.write(logs / "t.json", merged), lake, replace=True)
+        assert rows(lake, "SELECT step, wall_ns FROM step_summary") == [(step, 14_000) for step in range(4)]
+
+
+def test_a_device_that_is_listed_later_may_have_run_earlier(logs, lake):
+    events = json.loads(timeline({data.CPU: small_step(0)[data.CPU], data.GPU: small_step(1)[data.GPU]}))["traceEvents"]
+    data.write(logs / "t.json", json.dumps(events[:5] + events[8:] + events[5:8]))
+    assert exporter.export(logs, lake)["traces"] == 1
+
+
+def test_overlapping_steps_of_one_device_show_in_their_arrows(logs, lake):
+    events = json.loads(timeline(*({data.CPU: small_step(n)[data.CPU]} for n in (0, 0.1))))["traceEvents"]
+    arrow = [{"ph": "s", "id": 0}]
+    summary = exporter.export(data.write(logs / "t.json", json.dumps(events[:6] + arrow + events[6:] + arrow)), lake)
+    assert "merges steps that overlap" in summary["warnings"][0]
+
+
+def test_compare_does_not_take_unknown_memory_for_none(logs, lake):
+    for step in range(8):
+        data.write(logs / f"json/{step}.json", timeline(small_step(step)))
+        data.write(logs / f"proto/step_{step}.pb", proto(small_step(step), 2**30))
+    exporter.export(logs, lake)
+    for pair in (("json", "proto"), ("proto", "json")):
+        result = exporter.compare(lake, *pair)
+        assert (result["regressions"], result["improvements"]) == ([], [])
+        assert set(rows(lake, f"SELECT change_bytes FROM regressions{pair}")) == {(None,)}
+
+
 def test_steps_that_overlap_are_reported(logs, lake):
     summary = exporter.export(data.write(logs / "t.json", timeline(small_step(0), small_step(0.1))), lake)
-    assert summary["traces"] == 1 and "merge steps that overlap" in " ".join(summary["warnings"])
+    assert summary["traces"] == 1 and "merges steps that overlap" in " ".join(summary["warnings"])
 
 
 GOOD = timeline(small_step(0), indent=1)
@@ -137,13 +168,14 @@ GOOD = timeline(small_step(0), indent=1)
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [
-        (GOOD[:-40], r"cut short at line \d+"),
+        (GOOD[:-40], r"cut short at line \d+, after [\d,]+ bytes"),
         (gzip.compress(GOOD.encode())[:-9], "cut short"),
-        (GOOD.replace('"relu"', "relu"), r"in lines 1 to \d+: .*relu"),
-        (GOOD + GOOD, "trailing garbage"),
+        (GOOD.replace('"relu"', "relu"), r"between lines 1 and \d+ .*relu"),
+        (GOOD + GOOD, "a file of its own"),
         (GOOD.replace('"dur": 4', '"dur": 4.5'), "event 6 .* its dur must be a whole number"),
         (GOOD.replace('"dur"', '"length"'), "event 6 .* it has no 'dur'"),
-        (GOOD.replace("relu", "größe").encode("cp1252"), "utf-8"),
+        (GOOD.replace("relu", "größe").encode("cp1252"), f"byte {GOOD.index('relu') + 2:,} is not valid utf-8"),
+        (GOOD[:60], "cut short"),
         (GOOD.replace('"pid": 3,', '"pid": 1,'), "second name"),
         (GOOD[:-3] + "," + "[" * 1_000_000, "nested more than 100"),
         (GOOD.replace("relu", "x" * 5 * 2**20), "longer than the limit of 4 MiB"),

@@ -66,6 +66,7 @@ def figures(name, steps):
     for key, op in enumerate(OP_MICROS):
         times = [1000 * ops[op] for ops, _ in steps]
         rows[key] = dict.fromkeys(["module", "framework_name", "source_line", "median_bytes", "spread_bytes"]) | {
+            "records_memory": True,
             "op_key": key,
             "op_name": op,
             "op_type": op[:-1],

@@ -19,9 +19,9 @@ def timeline(*steps, **options):
     return json.dumps({"traceEvents": events}, **options)
 
 
-def proto(step):
-    """The same step as a StepStats, with a byte of memory for each op."""
-    nodes = {device: [data.node(*op, memory=data.memory((op[1], 1))) for op in ops] for device, ops in step.items()}
+def proto(step, size=1):
+    """The same step as a StepStats, with some memory for each op."""
+    nodes = {device: [data.node(*op, memory=data.memory((op[1], size))) for op in ops] for device, ops in step.items()}
     return data.stats(nodes).SerializeToString()
 
 

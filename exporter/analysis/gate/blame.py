@@ -7,7 +7,7 @@ from statistics import median, variance
 from typing import cast
 
 from exporter.analysis.gate.noise import Thresholds, median_error
-from exporter.analysis.gate.ops import OpChange, Ops, public
+from exporter.analysis.gate.ops import OpChange, Ops, public, records_memory
 from exporter.sql.query import Row
 
 _FEWEST_OTHERS = 0.05  # the share of the time that other types of op need, to tell the drift
@@ -122,7 +122,8 @@ class Blame:
                 drift = max(1.0, self._others(op).drifts[old])
                 if not is_added or net["ns"] > floor * drift:
                     ns = self._excess(op, old, new, "ns", drift, floor * drift, self._time_variance(op, old, new))
-            if growth(op, "bytes") > limits["min_bytes"] and (not is_added or net["bytes"] > limits["min_bytes"]):
+            is_larger = op["change_bytes"] is not None and growth(op, "bytes") > limits["min_bytes"]
+            if is_larger and (not is_added or net["bytes"] > limits["min_bytes"]):
                 size = self._excess(op, old, new, "bytes", 1.0, limits["min_bytes"], self._size_variance(op))
             if ns or size:
                 yield op, ns, size
@@ -154,7 +155,11 @@ class Blame:
         return (_WORTH_RUNS * assumed**2 + observed) / (_WORTH_RUNS + max(0, len(seen) - 1))
 
     def _size_variance(self, op: Row) -> float:
-        sizes = [base[op["op_key"]]["median_bytes"] or 0 for base in self._bases if op["op_key"] in base]
+        sizes = [
+            base[op["op_key"]]["median_bytes"] or 0
+            for base in filter(records_memory, self._bases)
+            if op["op_key"] in base
+        ]
         return float(variance(sizes) / median(sizes) ** 2) if len(sizes) > 1 and median(sizes) else 0.0
 
     def _excess(self, op: Row, old: str, new: str, unit: str, drift: float, floor: float, between: float) -> int | None:

@@ -60,7 +60,14 @@ def side_by_side(bases: Sequence[Ops], candidate: Ops) -> list[Row]:
     # What most bases lack, and the newest too, was a passing change.
     normal = {key: ops for key, ops in holders.items() if key in bases[-1] or 2 * len(ops) > len(bases)}
     rows = [_row(normal.get(key, []), [candidate[key]] if key in candidate else []) for key in normal | candidate]
+    if not (any(map(records_memory, bases)) and records_memory(candidate)):
+        rows = [row | {"change_bytes": None} for row in rows]
     return sorted(rows, key=lambda op: (-abs(op["change_ns"] or 0), -abs(op["change_bytes"] or 0), op["op_name"]))
+
+
+def records_memory(ops: Ops) -> bool:
+    """If so, an op without bytes allocates nothing. If not, as with timelines, nothing is known."""
+    return all(op["records_memory"] for op in ops.values())
 
 
 def _row(before: list[Row], after: list[Row]) -> Row:

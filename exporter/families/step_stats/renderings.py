@@ -24,7 +24,7 @@ def provide_unknowns(builder: Builder, messages: Sequence[Message]) -> None:
 
 def rows(run: str, messages: Mapping[int, Message]) -> pa.Table:
     found = [
-        {"run": run, "step": message.step, "trace_id": trace_id}
+        {"run": run, "step": message.step, "trace_id": trace_id, "is_numbered": message.step_origin != "position"}
         | ({"problem": "uncertain_merge", "message": message.doubt} if message.doubt else {})
         for trace_id, message in messages.items()
     ]

@@ -66,7 +66,7 @@ class XSpaceFamily(Family):
         from exporter.families.xspace.columns import host_from_file, named_hosts
 
         named = named_hosts(decoded.levels)
-        return [[] if i in named and not m.stages else [host_from_file(m.source)] for i, m in enumerate(messages)]
+        return [[] if i in named else [host_from_file(m.source)] for i, m in enumerate(messages)]
 
     def provide(self, builder: "Builder", messages: Sequence[Message]) -> None:
         from exporter.families.xspace import columns

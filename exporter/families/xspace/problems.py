@@ -16,6 +16,7 @@ from exporter.families.xspace.steps import Steps
 from exporter.families.xspace.vocabulary import Name, Sort
 from exporter.families.xspace.windows import Timed, Window
 
+FILE_FAULT = "steplake: "  # begins the one warning that is not the profiler's own
 _LEAST_UNCLAIMED_SHARE = 0.01  # a few small ops run between the steps of any loop
 _FAULTS = {
     OTHER_CLOCK: "started over a day from the rest of the profile, so by another clock; that start is unknown",
@@ -34,7 +35,11 @@ class Problem(NamedTuple):
 
 def reported(errors: list[str], warnings: list[str]) -> Iterator[Problem]:
     yield from (Problem("profiler_error", f"the profiler reported an error: {text}") for text in errors)
-    yield from (Problem("profiler_warning", f"the profiler warned: {text}") for text in warnings)
+    for text in warnings:
+        if text.startswith(FILE_FAULT):
+            yield Problem("cut_short", f"its end is missing, so its last steps may be wrong: {text[len(FILE_FAULT) :]}")
+        else:
+            yield Problem("profiler_warning", f"the profiler warned: {text}")
 
 
 def missing_kernels(events: Events, errors: list[str]) -> Iterator[Problem]:

@@ -9,6 +9,7 @@ from exporter.families.definition import Item, Kind, LookAlike, Rendering
 from exporter.protobuf.wire import Payload
 
 _EVENTS = re.compile(r'(?:^\s*|"traceEvents"\s*:\s*)\[\s*')
+_CUT_IN_FIRST_EVENT = re.compile(r'\{\s+"traceEvents": \[[^}]{0,200}\}?\s*')
 
 
 def _is_timeline(text: str) -> bool:
@@ -16,7 +17,7 @@ def _is_timeline(text: str) -> bool:
     try:
         first = json.JSONDecoder().raw_decode(text, found.end())[0] if (found := _EVENTS.search(text)) else None
     except (ValueError, RecursionError):
-        return False
+        return _CUT_IN_FIRST_EVENT.fullmatch(text) is not None
     return isinstance(first, dict) and first.get("ph") == "M" and first.get("args") == {"name": "Allocators"}
 
 

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 
 from exporter.base.units import listed
 from exporter.families.device_names import UNKNOWN_DEVICE, parse_device
-from exporter.families.step_stats.timeline.ops import Op
+from exporter.families.step_stats.timeline.ops import ON_EVERY_DEVICE, Op
 
-ON_EVERY_DEVICE = {"_SOURCE", "RecvTensor"}
 _LEAST_SHARE_KNOWN = 0.5
 _MOST_HOLDERS = 64  # an op that ran on more devices tells nothing about any
 
@@ -36,7 +35,7 @@ class Devices:
             return devices, ""
         return devices, (
             "the timeline names only its first step's devices, and a step's ops do not show which they ran on: "
-            f"those under {listed(sorted({devices[pid] for pid in unsure}), 3)} may be another device's"
+            f"this concerns the ops stored with the device {listed(sorted({devices[pid] for pid in unsure}), 3)}"
         )
 
     def _remember(self, ran: dict[int, set[str]]) -> None:

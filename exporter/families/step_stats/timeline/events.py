@@ -16,11 +16,12 @@ Event = dict[str, Any]
 
 def trace_events(blocks: Iterable[bytes]) -> Iterator[Event]:
     texts, tree, tokens = decode_blocks(blocks), _Tree(), ijson.sendable_list()
-    parser, line, lines, unfinished = ijson.basic_parse_coro(tokens, use_float=True), 1, 0, 0
+    parser, line, lines, size, unfinished = ijson.basic_parse_coro(tokens, use_float=True), 1, 0, 0, 0
     try:
         for text in _unquoted(texts):
             line, lines = line + lines, text.count("\n")
-            parser.send(text.encode())
+            size += len(data := text.encode())
+            parser.send(data)
             events = tree.grow(tokens)
             tokens.clear()
             unfinished = 0 if events else unfinished + len(text)
@@ -31,8 +32,13 @@ def trace_events(blocks: Iterable[bytes]) -> Iterator[Event]:
     except (ijson.JSONError, ValueError) as error:
         said = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         if "premature EOF" in said or "Incomplete JSON" in said:
-            raise DamagedInputError(f"the timeline is cut short at line {line + lines:,}") from None
-        where = f"in lines {line:,} to {line + lines:,}" if lines else f"in line {line:,}"
+            raise DamagedInputError(
+                f"the timeline is cut short at line {line + lines:,}, after {size:,} bytes"
+            ) from None
+        if "trailing garbage" in said:
+            said = "more follows the timeline's end; save each one as a file of its own"
+        where = f"between lines {line:,} and {line + lines:,}" if lines else f"in line {line:,}"
+        where += f" (before byte {size:,})"
         raise DamagedInputError(f"{where}: {shorten(said.replace('(right here) ------^', ''))}") from None
 
 

@@ -9,6 +9,8 @@ from exporter.protobuf.pool import message_class
 
 Op = tuple[int, int, int, str, str, str]  # pid, start, length, name, type, inputs
 
+SOURCE = "_SOURCE"
+ON_EVERY_DEVICE = {SOURCE, "RecvTensor"}
 _NO_TYPE = "unknown"
 
 

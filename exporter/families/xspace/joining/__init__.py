@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from typing import Any, NamedTuple
 
+from exporter.base import limits
+from exporter.base.errors import DamagedInputError
 from exporter.base.spool import Spool
 from exporter.families.xspace.joining.renumber import Ids, renumber_line, renumber_stat
+from exporter.families.xspace.problems import FILE_FAULT
 from exporter.protobuf import wire
 from exporter.protobuf.pool import literal_class
 from exporter.protobuf.split import Run, SplitMessage
@@ -50,6 +53,10 @@ class _Plane:
         self._events, self._stats = _Metadata(head.event_metadata), _Metadata(head.stat_metadata)
         self._stated: set[int] = set()
 
+    @property
+    def entries(self) -> int:
+        return len(self.head.event_metadata) + len(self.head.stat_metadata) + len(self.head.stats)
+
     def learn(self, plane: Any) -> tuple[Ids, Ids]:
         """Take in a record's metadata, and return its new ids for events and for stats."""
         stats, events, added = Ids(), Ids(), []
@@ -85,32 +92,51 @@ class _Plane:
         return alike[-1]
 
 
+def _fields(data: memoryview, most: int, what: str) -> list[tuple[int, memoryview]]:
+    found = list(islice(wire.fields(data), most + 1))
+    _check(len(found), most, what)
+    return [(number, value) for number, value in found if isinstance(value, memoryview)]
+
+
+def _check(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise DamagedInputError(f"it is past the limit of {most:,} {what}")
+
+
 class Joiner:
     def __init__(self) -> None:
         space_class = literal_class("profiler.XSpace", True, without=("XLine", "events"))
         self._space, self._plane_class = space_class(), type(space_class().planes.add())
         self._planes, self._spool = dict[bytes, _Plane](), Spool()
         self._said: set[tuple[str, bytes]] = set()
+        self._lines = self._entries = 0
 
     def add(self, record: memoryview) -> bool:
-        found = [one for plane in wire.children(record, _PLANES) for one in self._add_plane(plane)]
+        fields = _fields(record, limits.JOINED_LINES, "planes and messages")
+        found = [one for number, plane in fields if number == _PLANES for one in self._add_plane(plane)]
         for line, stretch in found:
             line.stretches.append(stretch)
-        for number, value in wire.fields(record):
+        for number, value in fields:
             known = self._space.DESCRIPTOR.fields_by_number.get(number)
-            if known and number != _PLANES and isinstance(value, memoryview):
+            if known and number != _PLANES:
                 if (known.name, text := bytes(value)) not in self._said:
                     getattr(self._space, known.name).append(text)
                 self._said.add((known.name, text))
         return bool(found)
 
     def _add_plane(self, data: memoryview) -> Iterator[tuple[_Line, _Stretch]]:
+        lines = [line for number, line in _fields(data, limits.JOINED_ENTRIES, "entries") if number == _LINES]
+        _check(len(lines), limits.JOINED_LINES, "lines")
         plane = self._plane_class.FromString(data)
+        _check(sum(len(entry.value.stats) for entry in plane.event_metadata), limits.JOINED_ENTRIES, "entries")
         if plane.name not in self._planes:
             self._planes[plane.name] = _Plane(self._space.planes.add(id=plane.id, name=plane.name))
         joined, seen = self._planes[plane.name], Counter[Hashable]()
+        lines_before, entries_before = len(joined.lines), joined.entries
         events, stats = joined.learn(plane)
-        for line, line_data in zip(plane.lines, wire.children(data, _LINES), strict=True):
+        self._entries += joined.entries - entries_before
+        _check(self._entries, limits.JOINED_ENTRIES, "entries")
+        for line, line_data in zip(plane.lines, lines, strict=True):
             known = joined.line_for(line, seen)
             head, shift_ps = known.head, (line.timestamp_ns - known.base_ns) * 1000
             head.name, head.display_name = head.name or line.name, head.display_name or line.display_name
@@ -118,12 +144,16 @@ class Joiner:
             known.end_ps = max(known.end_ps, shift_ps + line.duration_ps if line.duration_ps > 0 else 0)
             yield from ((known, one) for one in self._store(renumber_line(line_data, events, stats, shift_ps)))
 
+        self._lines += len(joined.lines) - lines_before
+        _check(self._lines + len(self._planes), limits.JOINED_LINES, "lines")
+
     def _store(self, runs: Iterator[tuple[int, bytes]]) -> Iterator[_Stretch]:
         for elements, data in runs:
             start = self._spool.append(data)
             yield _Stretch(elements, start, start + len(data))
 
-    def finish(self) -> SplitMessage:
+    def finish(self, fault: str = "") -> SplitMessage:
+        self._space.warnings.extend([f"{FILE_FAULT}{fault}".encode()] if fault else [])
         runs, parents = [], count()
         for plane in self._planes.values():
             for line in (line for alike in plane.lines.values() for line in alike):

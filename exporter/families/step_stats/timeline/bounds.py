@@ -1,0 +1,85 @@
+"""Find where the steps of a merged timeline begin. The file marks none, and only its last event can confirm one."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from exporter.families.step_stats.timeline.ops import ON_EVERY_DEVICE, SOURCE, Op
+
+
+class Bound(NamedTuple):
+    ops: int
+    may_be_several: bool
+
+
+@dataclass
+class _Stretch:
+    """Consecutive ops that belong to one step."""
+
+    first: Op
+    start: int
+    end: int
+    ops: int = 0
+    first_flows: int = 0
+    follows_fall: bool = False  # of the pid
+    has_fall: bool = False
+    sources: set[int] = field(default_factory=set)  # the pids with a _SOURCE
+    earliest: dict[int, int] = field(default_factory=dict)  # by pid, of the other ops
+
+    def take(self, later: "_Stretch") -> None:
+        self.start, self.end = min(self.start, later.start), max(self.end, later.end)
+        self.ops, self.first_flows = self.ops + later.ops, self.first_flows + later.first_flows
+        self.has_fall |= later.follows_fall or later.has_fall
+        self.sources |= later.sources
+        for pid, start in later.earliest.items():
+            self.earliest[pid] = min(start, self.earliest.get(pid, start))
+
+    def goes_on_with(self, later: "_Stretch") -> bool:
+        pid, start, _, name, _, _ = later.first
+        if name == SOURCE and later.earliest.get(pid, start) < start:  # a function's, whose call began before it
+            return True
+        # Steps may be merged in any order, but a step's devices may also be listed against the order of time.
+        is_earlier_step = later.end <= self.start and not self.sources.isdisjoint(later.sources)
+        return later.start < self.end and not is_earlier_step
+
+
+class Bounds:
+    """A step may begin where the pid falls, or where a device's list begins again."""
+
+    def __init__(self) -> None:
+        self._stretches: list[_Stretch] = []
+        self._pid = 0
+
+    def add(self, op: Op) -> None:
+        pid, start, length, name, _, _ = op
+        if not self._stretches or pid < self._pid or (pid == self._pid and name in ON_EVERY_DEVICE):
+            self._settle()
+            self._stretches.append(_Stretch(op, start, start, follows_fall=pid < self._pid))
+        last, self._pid = self._stretches[-1], pid
+        last.ops += 1
+        if start < last.start:
+            last.start = start
+        if start + length > last.end:
+            last.end = start + length
+        if name == SOURCE:
+            last.sources.add(pid)
+        elif start < last.earliest.get(pid, start + 1) and name not in ON_EVERY_DEVICE:
+            last.earliest[pid] = start
+
+    def add_first_flow(self) -> None:
+        """Each step numbers its dataflow arrows from 0."""
+        if self._stretches:
+            self._stretches[-1].first_flows += 1
+
+    def _settle(self) -> None:
+        stretches = self._stretches
+        while len(stretches) > 1 and stretches[-2].goes_on_with(stretches[-1]):
+            last = stretches.pop()
+            stretches[-1].take(last)
+
+    def steps(self, lists_a_device_twice: bool) -> list[Bound]:
+        """Only then can the pid fall within a step."""
+        self._settle()
+        return [
+            Bound(one.ops, one.first_flows > 1 or (one.has_fall and not lists_a_device_twice))
+            for one in self._stretches
+        ]
