@@ -43,7 +43,7 @@ SELECT
     c.spread_ns AS candidate_spread_ns,
     b.median_bytes AS base_bytes,
     c.median_bytes AS candidate_bytes,
-    CASE WHEN (SELECT bool_and(records_memory) FROM matched) THEN
+    CASE WHEN bool_and(b.records_memory IS NOT false AND c.records_memory IS NOT false) OVER () THEN
         _bigint(coalesce(c.median_bytes::HUGEINT - b.median_bytes, c.median_bytes, -b.median_bytes::HUGEINT))
     END AS change_bytes,
     b.spread_bytes AS base_spread_bytes,

@@ -133,6 +133,13 @@ def test_steps_may_be_merged_in_any_order(logs, lake):
         assert rows(lake, "SELECT step, wall_ns FROM step_summary") == [(step, 14_000) for step in range(4)]
 
 
+def test_a_clusters_steps_in_any_order(logs, lake):
+    events = json.loads((RECORDED / "cluster/timeline_1.json").read_text())["traceEvents"]
+    moved = [event | {"ts": event["ts"] + shift} for shift in (-(10**6), 10**6) for event in events if "ts" in event]
+    exporter.export(data.write(logs / "t.json", json.dumps(events + moved)), lake)
+    assert rows(lake, "SELECT count(*) FROM node_execs GROUP BY step") == [(47,)] * 3
+
+
 def test_a_device_that_is_listed_later_may_have_run_earlier(logs, lake):
     events = json.loads(timeline({data.CPU: small_step(0)[data.CPU], data.GPU: small_step(1)[data.GPU]}))["traceEvents"]
     data.write(logs / "t.json", json.dumps(events[:5] + events[8:] + events[5:8]))

@@ -1,5 +1,6 @@
 """Find where the steps of a merged timeline begin. The file marks none, and only its last event can confirm one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,13 +34,20 @@ class _Stretch:
         for pid, start in later.earliest.items():
             self.earliest[pid] = min(start, self.earliest.get(pid, start))
 
-    def goes_on_with(self, later: "_Stretch") -> bool:
+    def overlaps(self, later: "_Stretch") -> bool:
         pid, start, _, name, _, _ = later.first
-        if name == SOURCE and later.earliest.get(pid, start) < start:  # a function's, whose call began before it
-            return True
-        # Steps may be merged in any order, but a step's devices may also be listed against the order of time.
-        is_earlier_step = later.end <= self.start and not self.sources.isdisjoint(later.sources)
-        return later.start < self.end and not is_earlier_step
+        is_of_a_function = name == SOURCE and later.earliest.get(pid, start) < start  # whose call began before it
+        return is_of_a_function or (later.start < self.end and self.start < later.end)
+
+    def goes_on_with(self, later: "_Stretch") -> bool:
+        """Steps may be merged in any order, but a step's devices may also be listed against the order of time."""
+        return self.overlaps(later) or (later.start < self.end and self.sources.isdisjoint(later.sources))
+
+
+def _settle(stretches: list[_Stretch], belong_together: Callable[[_Stretch, _Stretch], bool]) -> None:
+    while len(stretches) > 1 and belong_together(*stretches[-2:]):
+        last = stretches.pop()
+        stretches[-1].take(last)
 
 
 class Bounds:
@@ -52,7 +60,7 @@ class Bounds:
     def add(self, op: Op) -> None:
         pid, start, length, name, _, _ = op
         if not self._stretches or pid < self._pid or (pid == self._pid and name in ON_EVERY_DEVICE):
-            self._settle()
+            _settle(self._stretches, _Stretch.overlaps)
             self._stretches.append(_Stretch(op, start, start, follows_fall=pid < self._pid))
         last, self._pid = self._stretches[-1], pid
         last.ops += 1
@@ -70,16 +78,11 @@ class Bounds:
         if self._stretches:
             self._stretches[-1].first_flows += 1
 
-    def _settle(self) -> None:
-        stretches = self._stretches
-        while len(stretches) > 1 and stretches[-2].goes_on_with(stretches[-1]):
-            last = stretches.pop()
-            stretches[-1].take(last)
-
     def steps(self, lists_a_device_twice: bool) -> list[Bound]:
         """Only then can the pid fall within a step."""
-        self._settle()
-        return [
-            Bound(one.ops, one.first_flows > 1 or (one.has_fall and not lists_a_device_twice))
-            for one in self._stretches
-        ]
+        _settle(self._stretches, _Stretch.overlaps)
+        steps: list[_Stretch] = []
+        for stretch in self._stretches:
+            steps.append(stretch)
+            _settle(steps, _Stretch.goes_on_with)
+        return [Bound(one.ops, one.first_flows > 1 or (one.has_fall and not lists_a_device_twice)) for one in steps]
