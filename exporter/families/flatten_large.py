@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from exporter.protobuf.decode.pieces import CutMessage
 
 LARGE_BYTES = 24 * 2**20
-PIECE_BYTES = 4 * 2**20  # a piece takes about 20 times this while it is worked on
+PIECE_BYTES = 3 * 2**20  # a piece takes about 20 times this while it is worked on
 _PIECES_BETWEEN_TRIMS = 4  # Arrow's aligned buffers leave holes in glibc's heap, which would grow by the piece
 
 

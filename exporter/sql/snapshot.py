@@ -21,7 +21,7 @@ from exporter.lake import log
 from exporter.lake.layout import NO_STEP, STORED_VIEWS
 from exporter.lake.records import DataFile
 from exporter.lake.root import Chosen, Lake, with_capture
-from exporter.sql import catalog, outdated, script, stored, tuning
+from exporter.sql import catalog, outdated, script, slices, stored, tuning
 from exporter.sql.captures import matching_captures
 from exporter.sql.mount import mount
 from exporter.sql.remote import GONE
@@ -168,9 +168,9 @@ class Snapshot:
             self._is_bounded = False
         return self.db.execute(sql, parameters)
 
-    def _execute(self, sql: str) -> None:
+    def _execute(self, sql: str) -> duckdb.DuckDBPyConnection:
         try:
-            self.execute(sql)
+            return self.execute(sql)
         except duckdb.Error as error:
             raise self.explain(error) from None
 
@@ -187,6 +187,9 @@ class Snapshot:
             if name == "_work" and tuning.is_large(self._all.files):  # which is read again sooner than it is held
                 continue
             self.define([name])
+            if name == "_causes" and slices.SLICED in self._all.defined and tuning.is_large(self._all.files):
+                slices.save_in_slices(self._execute)
+                self._all.defined -= set(slices.REPLACED)
             self._execute(
                 f"CREATE TABLE _saved_{name} AS FROM {name}; CREATE OR REPLACE VIEW {name} AS FROM _saved_{name}"
             )

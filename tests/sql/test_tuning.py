@@ -4,7 +4,7 @@ import pytest
 
 import exporter
 from exporter.lake.root import Lake
-from exporter.sql import tuning
+from exporter.sql import slices, tuning
 from exporter.sql.snapshot import Snapshot
 from tests.support import data
 from tests.support.lakes import rows
@@ -34,6 +34,17 @@ def test_on_recorded_and_written_profiles(cases_lake, monkeypatch):
 
 def test_on_third_party_profiles(public_traces, public_export, monkeypatch):
     assert_same_if_large(public_export["lake"], monkeypatch)
+
+
+def test_causes_are_the_same_in_slices(lake, monkeypatch):
+    exporter.export(data.PROFILES / "jax_faults", lake)
+    wanted = rounded(Snapshot(Lake(lake)), "step_causes"), rounded(Snapshot(Lake(lake)), "between_steps")
+    monkeypatch.setattr(tuning, "MANY_ROWS", 0)
+    snapshot = Snapshot(Lake(lake))
+    monkeypatch.setattr(slices, "CLAIMS_AT_ONCE", rows(snapshot, "SELECT count(*) // 4 FROM _cause_claims")[0][0])
+    snapshot.materialize(["_device_steps", "_causes"])
+    assert rows(snapshot, "SELECT count(*) > 16 FROM _sliced") == [(True,)]
+    assert (rounded(snapshot, "step_causes"), rounded(snapshot, "between_steps")) == wanted
 
 
 def test_a_query_that_needs_more_than_the_bound_is_asked_again_without_it(lake, monkeypatch):
