@@ -18,7 +18,10 @@ def _is_timeline(text: str) -> bool:
         first = json.JSONDecoder().raw_decode(text, found.end())[0] if (found := _EVENTS.search(text)) else None
     except (ValueError, RecursionError):
         return _CUT_IN_FIRST_EVENT.fullmatch(text) is not None
-    return isinstance(first, dict) and first.get("ph") == "M" and first.get("args") == {"name": "Allocators"}
+    match first:
+        case {"ph": "M", "args": {"name": "Allocators"}}:
+            return True
+    return False
 
 
 def _read(blocks: Iterable[bytes]) -> tuple[int, Iterator[Item]]:
