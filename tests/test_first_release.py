@@ -74,6 +74,8 @@ def test_its_lake_opens_whole_and_its_sources_add_nothing(released, lake):
     sources = [*SESSIONS, *PROFILES]
     traces = json.loads(released.steplake("export", *sources, lake, "--json"))["traces"]
     assert_same_rows(released, lake, declarations.table_names())
+    upgraded = exporter.export(sources, lake)  # which looks again at the files that were skipped
+    assert (upgraded["traces"], upgraded["sources"]["read"]) == (0, 0)
     assert exporter.export(sources, lake)["bytes_read"] == 0
     for entry in lake.glob("_log/*/*.json"):  # as if every source had been touched
         entry.write_text(json.dumps(json.loads(entry.read_text()) | {"sources": {}}))
