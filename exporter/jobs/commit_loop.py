@@ -8,7 +8,7 @@ from exporter.base.errors import DamagedFileError, MissingFileError, UsageError
 from exporter.families.message import Message
 from exporter.jobs.reading import Reading
 from exporter.jobs.workers import Workers
-from exporter.lake import log
+from exporter.lake import version
 from exporter.lake.commit import Attempt, clean_up, fold_if_long, races
 from exporter.lake.layout import DataPath
 from exporter.lake.records import Entry
@@ -60,12 +60,7 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
             prepare(lake)
         with Attempt(lake.storage, state) as attempt:
             results = _write_files(attempt, feed, options, workers)
-            try:
-                won = _commit(lake, attempt, feed, results, options)
-            except MissingFileError as error:  # fine if a later commit removed the file
-                attempt.state, won = log.read_log(lake.storage, state), False
-                if attempt.state.head < attempt.number:
-                    raise DamagedFileError(f"{error.url} is missing; run `steplake repair`") from None
+            won = _commit(lake, attempt, feed, results, options)
         state = attempt.state
         if won:
             feed.settle(results)
@@ -79,18 +74,29 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
 
 
 def _commit(lake: Lake, attempt: Attempt, feed: Feed, results: "list[TaskResult]", options: WriteOptions) -> bool:
-    from exporter.jobs.lesser_copies import RENDERING_TABLES, LesserCopies  # late: it loads Arrow
+    try:
+        entry = _entry(attempt, feed, results, options)
+    except MissingFileError as error:
+        if attempt.was_overtaken():
+            return False
+        raise DamagedFileError(f"{error.url} is missing; run `steplake repair`") from None
+    if entry is None:
+        return True
+    if entry.labels or {file.place.table for file in entry.add}.intersection(version.later_tables()):
+        lake.raise_version()
+    return attempt.commit(entry)
+
+
+def _entry(attempt: Attempt, feed: Feed, results: "list[TaskResult]", options: WriteOptions) -> Entry | None:
+    from exporter.jobs.lesser_copies import LesserCopies  # late: it loads Arrow
 
     state = attempt.state
     lesser = LesserCopies(attempt, results, [] if options.replace else list(state.files.values()))
     for result in results:
         result.leave_out(lesser.new)
     if not (entry := feed.entry(results)) or options.dry_run:
-        return True
-    entry = lesser.left_out_of(_with_files(entry, state, results))
-    if entry.labels or any(file.place.table in RENDERING_TABLES for file in entry.add):
-        lake.raise_version()
-    return attempt.commit(entry)
+        return None
+    return lesser.left_out_of(_with_files(entry, state, results))
 
 
 def _write_files(attempt: Attempt, feed: Feed, options: WriteOptions, workers: Workers) -> "list[TaskResult]":

@@ -18,7 +18,7 @@ from exporter.storage.filesystem import Storage
 if TYPE_CHECKING:
     from exporter.jobs.task import TaskResult
 
-RENDERING_TABLES = {family.rendering_table for family in FAMILIES.values() if family.rendering_table}
+_RENDERING_TABLES = {family.rendering_table for family in FAMILIES.values() if family.rendering_table}
 _FILES_AHEAD = 4
 
 
@@ -32,8 +32,7 @@ class LesserCopies:
             new.add(result.copies)
         self._warnings = results[0].warnings if results else []
         old, known = Copies(), attempt.state.traces if stored else set()
-        has_renderings = any(file.place.table in RENDERING_TABLES for file in stored)
-        if new.marks and (has_renderings or set(new.renderings) - new.lesser(())):
+        if new.marks and (_has_renderings(stored) or set(new.renderings) - new.lesser(())):
             old = stored_copies(attempt.storage, stored)
         old.add(new)
         found = old.lesser(known | new_ids) if old.outgrown or old.renderings else set()
@@ -58,6 +57,10 @@ class LesserCopies:
         )
 
 
+def _has_renderings(files: list[DataFile]) -> bool:
+    return any(file.place.table in _RENDERING_TABLES for file in files)
+
+
 def stored_copies(storage: Storage, files: Iterable[DataFile]) -> Copies:
     copies, files = Copies(), list(files)
     for family in FAMILIES.values():
@@ -72,8 +75,7 @@ def stored_copies(storage: Storage, files: Iterable[DataFile]) -> Copies:
 def remove_lesser_copies(attempt: Attempt) -> Entry | None:
     """A log that is rebuilt may bring back what a lost entry had removed."""
     files = list(attempt.state.files.values())
-    has_renderings = any(file.place.table in RENDERING_TABLES for file in files)
-    if not has_renderings or not (found := stored_copies(attempt.storage, files).lesser(())):
+    if not _has_renderings(files) or not (found := stored_copies(attempt.storage, files).lesser(())):
         return None
     swap = Swap(attempt)
     swap.remove(found, files)

@@ -28,6 +28,11 @@ class Attempt:
         self._marker: str | None = None
         self._in_doubt = False
 
+    def was_overtaken(self) -> bool:
+        """Read the log again, and say whether another job took this entry, and so may have removed files."""
+        self.state = log.read_log(self.storage, self.state)
+        return self.state.head >= self.number
+
     def __enter__(self) -> "Attempt":
         return self
 
@@ -107,10 +112,10 @@ def rewrite(storage: Storage, state: RunState, plan: Callable[[Attempt], Entry |
         with Attempt(storage, state) as attempt:
             try:
                 entry = plan(attempt)
-            except MissingFileError:  # fine if a later commit removed the file
-                state = log.read_log(storage, state)
-                if state.head < attempt.number:
+            except MissingFileError:
+                if not attempt.was_overtaken():
                     raise
+                state = attempt.state
                 next(lost)
                 continue
             if entry is None:

@@ -94,9 +94,11 @@ class Lake:
         return self._version == version.UNKNOWN
 
     def _restore_version(self) -> None:
-        has_labels = any(state.labels for state in self.states(on_damage=lambda _: None).values())
-        if has_labels or self.lacks_version:
-            self._version = layout.FORMAT_VERSION if has_labels else layout.FIRST_VERSION
+        states = self.states(on_damage=lambda _: None).values()
+        # Folders are listed, since a damaged log would hide their files.
+        is_later = any(state.labels for state in states) or any(map(self.storage.paths_under, version.later_tables()))
+        if is_later or self.lacks_version:
+            self._version = layout.FORMAT_VERSION if is_later else layout.FIRST_VERSION
             version.write(self.storage, self._version)
 
     def raise_version(self) -> None:

@@ -5,8 +5,14 @@ import json
 from exporter.base.errors import MissingFileError, SteplakeError, StorageError
 from exporter.lake.layout import FIRST_VERSION, FORMAT_VERSION, SHARED_OWNER, VERSION_FILE
 from exporter.storage.filesystem import Storage
+from exporter.tables.declarations import all_tables
 
 UNKNOWN = 0
+
+
+def later_tables() -> list[str]:
+    """Return the tables whose files call for more than the first version."""
+    return [table.name for table in all_tables() if table.format_version > FIRST_VERSION]
 
 
 def read(storage: Storage, may_be_damaged: bool = False) -> int | None:

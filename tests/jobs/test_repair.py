@@ -189,6 +189,17 @@ def test_the_version_file_is_written_again_and_still_guards_labels(content, grow
     assert json.loads((grown / "_lake.json").read_text()) == {"format_version": 2}
 
 
+@pytest.mark.parametrize("loses_log", [False, True])
+def test_the_version_file_is_written_again_and_still_guards_timelines(loses_log, lake):
+    exporter.export(min((data.DATA / "timelines").rglob("*.json*")), lake)
+    assert files_of(lake, "timelines")
+    (lake / "_lake.json").unlink()
+    if loses_log:
+        garble(next(lake.glob("_log/*/00000001.json")))
+    exporter.repair(lake)
+    assert json.loads((lake / "_lake.json").read_text()) == {"format_version": 2}
+
+
 def test_replace_says_how_many_traces_it_removes(grown, logs):
     exporter.drop(grown, run="other")
     data.write(logs / "other/step_10.pb", data.small_step(10))
