@@ -60,11 +60,11 @@ protos: $(VENV)/test.stamp
 	$*/bin/python $(INSTALL) --upgrade 'pip>=25.1'
 
 $(VENV)/demo.stamp: $(SOURCES) | $(VENV)/bin/pip
-	$(BIN)/python $(INSTALL) -e '.[report]'
+	$(BIN)/python $(INSTALL) -e .
 	touch $@
 
 $(VENV)/test.stamp: $(SOURCES) | $(VENV)/bin/pip
-	$(BIN)/python $(INSTALL) -e '.[s3,gcs,dask,report]' --group test --group lint
+	$(BIN)/python $(INSTALL) -e '.[s3,gcs,dask]' --group test --group lint
 	touch $@
 
 $(VENV)/wheel.stamp: pyproject.toml | $(VENV)/bin/pip

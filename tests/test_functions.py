@@ -42,7 +42,7 @@ def test_report_and_timeline_return_their_file_and_can_write_it(lake_of, lake, t
     lake_of(data.stats([data.node("it's/{run}", 0, 5, memory=used)]), run="o'run")
     page = exporter.report(lake, tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text() == page["content"]
-    assert "when {run} $step ? peaked at 4.10 kB" in page["content"]
+    assert "The 4.10 kB at which {run} $step ? peaked" in page["content"]
     trace = exporter.timeline(lake)
     assert trace["output"] is None
     assert [e["name"] for e in json.loads(trace["content"])["traceEvents"] if e["ph"] == "X"] == ["it's/{run}"]

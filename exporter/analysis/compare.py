@@ -118,6 +118,15 @@ def judge(
     return comparison, found.ops
 
 
+def with_stalls(comparison: Comparison) -> str:
+    """Return a sentence on the whole loop, if it tells another story than the median step."""
+    old, new = max(1, comparison["base"]["mean_period_ns"]), max(1, comparison["candidate"]["mean_period_ns"])
+    if not comparison["step_ratio"] or 0.8 < new / old / comparison["step_ratio"] < 1.25:
+        return ""
+    means = f"{units.duration(new)} and {units.duration(old)}"
+    return f"With stalls and the time between steps, the means are {means}: {units.times(new / old)}."
+
+
 def _warnings(base_names: list[str], usable: list[Loop], bases: Bases, candidate: Loop) -> Iterator[str]:
     left_out = {
         "for too few steps": sorted(set(base_names) - {loop.name for loop in usable}),

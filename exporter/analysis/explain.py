@@ -1,6 +1,6 @@
 """Say where the time of a run goes, and what to do about it."""
 
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from exporter.analysis.findings import findings
 from exporter.analysis.findings.finding import Finding
@@ -36,6 +36,14 @@ class Explanation(TypedDict):
     warnings: list[str]
 
 
+class Overview(NamedTuple):
+    steps: int
+    median_ns: int | None
+    mean_ns: int | None
+    total_ns: float | None  # in and between steps, for one host
+    causes: dict[str, float]
+
+
 @on_fresh_snapshots
 def explain(lake: Location, *, run: str | None = None, storage_options: Options | None = None) -> Explanation:
     """Return the findings about one run, or else about the first twelve, largest loss of time first."""
@@ -47,27 +55,31 @@ def explain(lake: Location, *, run: str | None = None, storage_options: Options 
 
 
 def _explain(views: RunViews) -> RunExplanation:
-    found = findings(views)
+    found, run = findings(views), overview(views)
+    return RunExplanation(
+        run=views.run,
+        steps=run.steps,
+        median_step_ns=run.median_ns,
+        mean_step_ns=run.mean_ns,
+        causes=run.causes,
+        findings=[_plain(finding, run.total_ns) for finding in found],
+    )
+
+
+def overview(views: RunViews) -> Overview:
     (steps,) = views.rows(
         """SELECT _step_count(step, occurrence, capture, trace_id) AS steps,
             _bigint(median(wall_ns) FILTER (step IS NOT NULL)) AS median_ns,
             _bigint(avg(wall_ns) FILTER (step IS NOT NULL)) AS mean_ns,
             (SELECT sum(duration_ns) FROM _causes WHERE run_share > 0)
-                * count(DISTINCT (step, occurrence, coalesce(capture, trace_id::VARCHAR))) / count(*) AS run_ns
+                * count(DISTINCT (step, occurrence, coalesce(capture, trace_id::VARCHAR))) / count(*) AS total_ns
         FROM step_summary
         WHERE trace_id IN (SELECT trace_id FROM _causes WHERE run_share > 0)"""
     )
     causes = views.rows(
         "SELECT cause, sum(run_share) AS share FROM _causes WHERE run_share > 0 GROUP BY cause ORDER BY 2 DESC, 1"
     )
-    return RunExplanation(
-        run=views.run,
-        steps=steps["steps"],
-        median_step_ns=steps["median_ns"],
-        mean_step_ns=steps["mean_ns"],
-        causes={row["cause"]: row["share"] for row in causes},
-        findings=[_plain(finding, steps["run_ns"]) for finding in found],
-    )
+    return Overview(**steps, causes={row["cause"]: row["share"] for row in causes})
 
 
 def _plain(finding: Finding, run_ns: float | None) -> Explained:

@@ -65,7 +65,11 @@ def history(
     `run` is a glob, and `labels` keeps the runs that have them all. One run with several captures goes by capture.
     """
     opened = Lake(lake, storage_options)
-    snapshot = Snapshot(opened, _chosen(opened, run, checked(labels)))
+    return history_of(opened, _chosen(opened, run, checked(labels)))
+
+
+def history_of(lake: Lake, chosen: list[Chosen]) -> History:
+    snapshot = Snapshot(lake, chosen)
     members = snapshot.members
     if len(members) == 1 and members[0].capture is None and len(captures := snapshot.captures(members[0].run)) > 1:
         members = [Member(members[0].run, capture) for capture in captures]
@@ -76,13 +80,27 @@ def history(
     series = [loops[one["run"]] for one in runs if one["run"] in loops]
     labels_of = {one["run"]: one["labels"] for one in runs}
     found, warnings = lasting_changes(series), snapshot.warnings()
-    changes = [_change(opened, labels_of, series, *change, warnings) for change in found]
+    changes = [_change(lake, labels_of, series, *change, warnings) for change in found]
     warnings += _too_recent(series[found[-1][1][0] if found else 0 :])
     if undated := [loop.name for loop in series if started[loop.name] is None]:
         warnings.append(f"put last, by name, since nothing says when they were recorded: {units.listed(undated)}")
     if len(series) < 2 * LASTING:
         warnings.append(f"a change shows only among {2 * LASTING} or more runs with steps, not {len(series)}")
     return History(runs=runs, changes=changes, warnings=warnings)
+
+
+def change_sentence(change: Change, run: str) -> str:
+    """`run` stands where the change's first run is named."""
+    before, after = change["before_ns"], change["after_ns"]
+    what = "a step, with stalls and the time between steps," if change["with_stalls"] else "a step"
+    ratio = units.times(max(1, after) / max(1, before))
+    return f"From {run} on, {what} takes {units.duration(after)} instead of {units.duration(before)}: {ratio}."
+
+
+def label_sentences(change: Change) -> Iterator[str]:
+    for key, values in change["labels"].items():
+        old, new = values["before"] or "(none)", values["after"] or "(none)"
+        yield f"Since {change['previous_run']}, {key} went from {old} to {new}."
 
 
 def _chosen(lake: Lake, run: str | None, labels: dict[str, str]) -> list[Chosen]:

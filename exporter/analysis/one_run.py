@@ -18,6 +18,7 @@ class RunViews:
         self._snapshot = Snapshot(lake, run, step)
         self._snapshot.bound_memory()
         self.whole_run = self._snapshot.members[0].run  # without a capture
+        self.labels = self._snapshot.labels[self.whole_run]
         self._snapshot.db.execute("SET VARIABLE run = $1", [self.whole_run])  # for queries run on a whole lake too
 
     def rows(self, sql: str, **parameters: Any) -> list[Row]:

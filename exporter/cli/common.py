@@ -97,10 +97,10 @@ def label_option(help: str) -> Callable[[Function], Function]:
     return click.option("--label", "labels", metavar="KEY=VALUE", multiple=True, callback=parse_labels, help=help)
 
 
-def run_option(help: str, required: bool = False) -> Callable[[Function], Function]:
+def run_option(help: str, required: bool = False, takes_globs: bool = True) -> Callable[[Function], Function]:
     def only_one(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> str | None:
         if len(set(names)) > 1:
-            raise click.BadParameter("give it once; a glob such as 'pr-*' names several runs")
+            raise click.BadParameter("give it once" + "; a glob such as 'pr-*' names several runs" * takes_globs)
         return names[0] if names else None
 
     return click.option("--run", metavar="NAME", multiple=True, required=required, callback=only_one, help=help)

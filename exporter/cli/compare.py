@@ -78,6 +78,8 @@ def _warnings(result: "Comparison") -> list[str]:
 
 
 def _headline(result: "Comparison", quote: Callable[[str], str]) -> str:
+    from exporter.analysis.compare import with_stalls
+
     base, candidate = result["base"], result["candidate"]
     line = (
         f"{quote(candidate['run'])} takes {units.duration(candidate['median_ns'])}"
@@ -85,12 +87,7 @@ def _headline(result: "Comparison", quote: Callable[[str], str]) -> str:
     )
     if not (ratio := result["step_ratio"]):
         return f"{line}."
-    line += f": {units.times(ratio)}."
-    old, new = max(1, base["mean_period_ns"]), max(1, candidate["mean_period_ns"])
-    if not 0.8 < new / old / ratio < 1.25:
-        means = f"{units.duration(new)} and {units.duration(old)}"
-        line += f" With stalls and the time between steps, the means are {means}: {units.times(new / old)}."
-    return line
+    return f"{line}: {units.times(ratio)}. {with_stalls(result)}".rstrip()
 
 
 def _extent(side: "StepTimes", quote: Callable[[str], str]) -> str:
@@ -102,13 +99,14 @@ def _extent(side: "StepTimes", quote: Callable[[str], str]) -> str:
 
 def tables(ops: Sequence[Mapping[str, Any]], causes: Sequence[Mapping[str, Any]]) -> Iterator[Table]:
     """Yield the ops that changed, and then the causes unless the ops say it all."""
+    from exporter.analysis.gate.causes import add_to_the_ops
+
     if ops:
         rows = [{**op, "finding": _finding(op)} for op in ops]
         # A narrow terminal drops columns from the right.
         times = ["op_name", "base_ns", "candidate_ns", "change_ns", "finding"]
         yield _table([*times, "base_bytes", "candidate_bytes", "source_line", "device", "framework_name"], rows)
-    largest_ns = max((abs(cause["change_ns"]) for cause in causes), default=0)
-    if any(cause["cause"] != "compute" and 5 * abs(cause["change_ns"]) > largest_ns for cause in causes):
+    if add_to_the_ops(causes):
         rows = [{**cause, "changed_most": cause["detail"]} for cause in causes]
         yield _table(["cause", "base_ns", "candidate_ns", "change_ns", "changed_most"], rows)
 

@@ -10,7 +10,7 @@ import click
 
 import exporter
 from exporter.base import units
-from exporter.cli.common import Command, json_option, print_json, printable, storage_option, warn
+from exporter.cli.common import Command, json_option, print_json, printable, run_option, storage_option, warn
 
 if TYPE_CHECKING:
     from exporter.analysis.explain import Explained, RunExplanation
@@ -21,7 +21,7 @@ _INDENT = "   "
 
 @click.command(cls=Command)
 @click.argument("lake")
-@click.option("--run", metavar="NAME", help="The run to explain. Default: every run, up to 12.")
+@run_option("The run to explain. Default: every run, up to 12.")
 @json_option
 @storage_option
 def explain(lake: str, as_json: bool, **options: Any) -> None:

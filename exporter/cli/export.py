@@ -22,6 +22,7 @@ from exporter.cli.common import (
     label_option,
     print_json,
     printable,
+    run_option,
     storage_option,
     warn,
 )
@@ -39,7 +40,7 @@ _MOST_LISTED = 10
 @click.command("export", cls=Command, context_settings=HELP_FLAGS)
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.argument("lake")
-@click.option("--run", metavar="NAME", help="Name the top folder's run; subfolders become NAME/sub.")
+@run_option("Name the top folder's run; subfolders become NAME/sub.", takes_globs=False)
 @label_option("Label the runs that gain traces. Repeatable.")
 @click.option(
     "--steps-per-partition",

@@ -87,15 +87,11 @@ def _print_runs(result: "History") -> None:
 
 
 def _print_change(change: "Change") -> None:
-    before, after = change["before_ns"], change["after_ns"]
-    what = "a step, with stalls and the time between steps," if change["with_stalls"] else "a step"
-    times = (
-        f"{units.duration(after)} instead of {units.duration(before)}: {units.times(max(1, after) / max(1, before))}"
-    )
-    click.secho("\n" + printable(f"From {change['run']} on, {what} takes {times}."), bold=True)
-    for key, values in change["labels"].items():
-        old, new = values["before"] or "(none)", values["after"] or "(none)"
-        click.echo(printable(f"Since {change['previous_run']}, {key} went from {old} to {new}."))
+    from exporter.analysis.history import change_sentence, label_sentences
+
+    click.secho("\n" + printable(change_sentence(change, change["run"])), bold=True)
+    for sentence in label_sentences(change):
+        click.echo(printable(sentence))
     found = list(tables(change["ops"][:_MOST_OPS], change["causes"]))
     for table in found:
         click.echo()

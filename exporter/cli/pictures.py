@@ -6,7 +6,7 @@ import click
 
 import exporter
 from exporter.base import units
-from exporter.cli.common import Command, printable, storage_option, warn
+from exporter.cli.common import Command, printable, run_option, storage_option, warn
 
 if TYPE_CHECKING:
     from exporter.analysis.document import Document
@@ -25,15 +25,16 @@ def _print(document: "Document") -> None:
 @click.command(cls=Command)
 @click.argument("lake")
 @click.option("--output", "-o", metavar="FILE.html", required=True, help="A file or URL, or - for standard output.")
-@click.option("--run", metavar="NAME", help="The run to report on. Default: every run, up to 12.")
+@click.option("--run", metavar="NAME", multiple=True, help="A run, glob or RUN@CAPTURE. Repeatable. Default: all.")
 @click.option("--against", metavar="BASE", help="Also compare the run with this one.")
 @storage_option
 def report(lake: str, output: str, **options: Any) -> None:
-    """Write findings and charts as one HTML file that works offline.
+    """Write one HTML file that works offline: the verdict on a run, or the history of several.
 
     \b
     Examples:
-      steplake report lake/ -o report.html
+      steplake report lake/ -o report.html --run train
+      steplake report lake/ -o history.html --run 'nightly-*'
       steplake report lake/ -o report.html --run pr-1234 --against main
     """
     _print(exporter.report(lake, None if output == "-" else output, **options))
@@ -42,7 +43,7 @@ def report(lake: str, output: str, **options: Any) -> None:
 @click.command(cls=Command)
 @click.argument("lake")
 @click.option("--output", "-o", metavar="FILE.json", required=True, help="A file or URL, or - for standard output.")
-@click.option("--run", metavar="NAME", help="The run. Needed if the lake has several.")
+@run_option("The run. Needed if the lake has several.", takes_globs=False)
 @click.option("--step", type=int, metavar="N", help="The step. Default: the slowest.")
 @storage_option
 def timeline(lake: str, output: str, **options: Any) -> None:

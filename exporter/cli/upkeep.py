@@ -48,7 +48,7 @@ def status(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
 
 @click.command(cls=Command)
 @click.argument("lake")
-@click.option("--run", metavar="NAME", help="Only this run, or those that a glob matches.")
+@run_option("Only this run, or those that a glob matches.")
 @json_option
 @storage_option
 def refresh(lake: str, run: str | None, as_json: bool, storage_options: dict[str, Any]) -> None:
@@ -68,7 +68,7 @@ def refresh(lake: str, run: str | None, as_json: bool, storage_options: dict[str
 
 @click.command(cls=Command)
 @click.argument("lake")
-@click.option("--run", metavar="NAME", help="Only this run, or those that a glob matches.")
+@run_option("Only this run, or those that a glob matches.")
 @json_option
 @storage_option
 def compact(lake: str, run: str | None, as_json: bool, storage_options: dict[str, Any]) -> None:

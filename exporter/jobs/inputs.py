@@ -11,7 +11,6 @@ from exporter.base.errors import MissingExtraError, StorageError, UsageError
 from exporter.base.text import is_unicode
 from exporter.jobs.summary import Summary
 from exporter.sources.discover import Folder, IsRun, discover
-from exporter.sources.file import SourceFile
 from exporter.sources.names import no_input_by_name
 from exporter.sources.pipes import is_pipe, spool
 from exporter.storage.credentials import redact
@@ -44,7 +43,11 @@ def find_folders(
     def listed(location: str) -> list[Folder]:
         try:
             found = discover(location, run, options, names_a_run)
-            summary.expect_input(redact(location), [file for folder in found for file in _candidates(folder)])
+            for folder in found:
+                candidates = [file for file in folder.files if file.named or not no_input_by_name(file.name)]
+                summary.count(skipped=len(folder.files) - len(candidates))
+                folder.files = candidates
+            summary.expect_input(redact(location), [file for folder in found for file in folder.files])
             return found
         except StorageError as error:
             is_about_it = error.url.rstrip("/") == redact(location).rstrip("/")
@@ -57,10 +60,6 @@ def find_folders(
     named = [location for location in dict.fromkeys(locations) if location not in pipes]
     found = threads.map_all(listed, named, threads.IO_THREADS)
     folders = [folder for some in found for folder in some]
-    for folder in folders:
-        candidates = _candidates(folder)
-        summary.count(skipped=len(folder.files) - len(candidates))
-        folder.files = candidates
     places: dict[str, str] = {}
     for file in (file for folder in folders for file in folder.files):
         path = file.storage.full_path(file.info.path)
@@ -71,7 +70,3 @@ def find_folders(
         return
     with TemporaryDirectory() as scratch:
         yield [*folders, *(spool(pipe, number, run, Path(scratch)) for number, pipe in enumerate(pipes))]
-
-
-def _candidates(folder: Folder) -> list[SourceFile]:
-    return [file for file in folder.files if file.named or not no_input_by_name(file.name)]

@@ -27,9 +27,10 @@ def recognise_text(head: bytes, wanted: Kind | None, named: bool) -> Content | N
             return Content(PRINTED, kind)
     opening = text.lstrip()[:1]
     if opening in ("{", "[", '"'):
-        if content := _recognise_rendering(_unquoted(text).lstrip().lstrip('"')):
+        unquoted = _unquoted(text)
+        if content := _recognise_rendering(unquoted.lstrip().lstrip('"')):
             return content
-        container, keys = JSON, _JSON_KEY.findall(_unquoted(text))
+        container, keys = JSON, _JSON_KEY.findall(unquoted)
     else:
         container, keys = TEXT, [key for key in _TEXT_KEY.findall(text) if key]
     if not keys:

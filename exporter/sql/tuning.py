@@ -9,7 +9,7 @@ from exporter.sql.outdated import outdated_tables
 from exporter.tables import declarations
 
 MANY_ROWS = 1_000_000
-_BYTES_PER_THREAD, _BYTES_PER_ROW = 125_000_000, 10  # a row takes 13 bytes or more in a profile
+_BYTES_PER_THREAD, _BYTES_PER_ROW = 125_000_000, 8  # a row takes 13 bytes or more in a profile
 
 
 def _bulk_rows(files: list[DataFile]) -> int:

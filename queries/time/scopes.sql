@@ -5,7 +5,7 @@
 -- Columns:
 --   run: The run.
 --   device: The device.
---   scope: A prefix of op names that ends before a slash.
+--   scope: A prefix of op names that ends before a slash. An op that is named as the scope belongs to it.
 --   depth: How many parts it has.
 --   total_ns: Compute time of its ops in the whole run.
 --   backward_ns: The part of that in the backward pass: under gradients/, gradient_tape/ or JAX's
@@ -37,13 +37,15 @@ per_op AS (
 ),
 
 prefixes AS (
-    SELECT *, unnest(range(1, len(parts))) AS depth FROM per_op
+    SELECT *, array_to_string(parts[:depth], '/') AS scope
+    FROM (SELECT *, unnest(range(1, len(parts) + 1)) AS depth FROM per_op)
+    QUALIFY bool_or(depth < len(parts)) OVER (PARTITION BY run, scope)
 )
 
 SELECT
     run,
     device,
-    array_to_string(parts[:depth], '/') AS scope,
+    scope,
     depth,
     _bigint(sum(op_ns)) AS total_ns,
     _bigint(sum(CASE WHEN is_backward THEN op_ns ELSE 0 END)) AS backward_ns,

@@ -1,13 +1,14 @@
-"""Reports, opened in headless Chromium."""
+"""Reports, opened in headless Chromium at a phone's width."""
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from exporter.protobuf.pool import message_class
+import exporter
 from tests.support import data
 from tests.support.lakes import cli, rows
 
 pytestmark = pytest.mark.slow
+WIDTH = 390
 
 
 @pytest.fixture(scope="module")
@@ -20,97 +21,129 @@ def browser(tool):
 @pytest.fixture
 def show(browser, tmp_path):
     """Open a report, and check what must hold for any."""
+    trouble = []
 
-    def open_report(lake, *flags):
+    def open_report(lake, *flags, **options):
         file = tmp_path / "report.html"
         cli("report", lake, "-o", file, *flags)
-        assert file.stat().st_size < 6_000_000
-        page, trouble = browser.new_page(viewport={"width": 390, "height": 800}), []
+        assert file.stat().st_size < 1_000_000
+        page = browser.new_page(viewport={"width": WIDTH, "height": 800}, **options)
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        page.on("pageerror", trouble.append)
+        page.on("pageerror", lambda error: trouble.append(error))
         page.on("request", lambda request: request.url != file.as_uri() and trouble.append(request.url))
         page.goto(file.as_uri())
-        page.wait_for_function(
-            "() => [...document.querySelectorAll('.chart')].every(c => c.querySelector('.trace path'))"
-        )
-        assert trouble == []
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert page.evaluate("document.documentElement.scrollWidth") <= WIDTH
         return page
 
-    return open_report
+    yield open_report
+    assert trouble == []
 
 
-def plotted(page, section, trace=0):
-    return page.eval_on_selector(f"section.{section} .chart", f"chart => chart.data[{trace}].customdata")
+@pytest.fixture
+def many_ops(lake_of, lake):
+    """Op N takes N microseconds, so that the order of the texts differs from that of the numbers."""
+    lake_of(*[data.stats([data.node(f"net/op{n}", 0, n, op="Rare" if n == 7 else "Op") for n in range(1, 1201)])] * 2)
+    return lake
 
 
-def sections(page):
-    return page.eval_on_selector_all("section", "all => all.map(section => section.className)")
+def first_column(page):
+    return page.locator("tbody td:first-child").all_inner_texts()
 
 
-def findings(page):
-    return page.locator(".findings li").all_inner_texts()
+def test_every_op_can_be_found_and_sorted(show, many_ops):
+    page = show(many_ops)
+    assert first_column(page) == [f"net/op{n}" for n in range(1200, 1175, -1)]
+    assert page.locator(".count").inner_text() == "Showing 25 of 1,200."
+    page.get_by_text("Show more").click()
+    assert len(first_column(page)) == 275
+
+    search = page.get_by_label("Search ops")
+    search.fill("RARE net/")
+    assert first_column(page) == ["net/op7"]
+    assert page.get_by_text("Show more").is_hidden()
+    search.fill("(.*")
+    assert page.locator(".count").inner_text() == "Nothing matches."
+
+    search.fill("op100")
+    thousands = [f"net/op{n}" for n in range(1000, 1010)]
+    page.get_by_role("button", name="Total").click()
+    assert first_column(page) == [*reversed(thousands), "net/op100"]
+    page.get_by_role("button", name="Total").click()
+    assert first_column(page) == ["net/op100", *thousands]
+    search.fill("")
+    page.locator("th button").first.press("Enter")
+    assert first_column(page)[:11] == [f"net/op{n}" for n in range(1, 12)]
 
 
-@pytest.mark.parametrize(
-    ("run", "wanted"),
-    [(run, ["steps", "devices", "ops", "scopes", "path", "memory", "holders"]) for run in ("cnn", "cluster")]
-    + [("xplane_tf", ["steps", "devices", "ops", "scopes"])],
-)
-def test_figures_equal_the_views(run, wanted, show, recorded_lake, recorded):
-    def column(sql):
-        return [value for (value,) in rows(recorded, sql.replace("$", f"WHERE run = '{run}'"))]
+def test_a_swipe_on_a_chart_scrolls_and_a_tap_reaches_a_thin_bar(show, cases_lake):
+    page = show(cases_lake, "--run=jax_faults", has_touch=True, is_mobile=True)
+    touch = page.context.new_cdp_session(page)
+    for chart in ("#steps .plot > svg", "#ops .bars"):
+        page.locator(chart).evaluate("chart => chart.scrollIntoView({block: 'center'})")
+        before, box = page.evaluate("scrollY"), page.locator(chart).bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        touch.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [{"x": x, "y": y}]})
+        for moved in range(20, 220, 20):
+            touch.send("Input.dispatchTouchEvent", {"type": "touchMove", "touchPoints": [{"x": x, "y": y - moved}]})
+        page.wait_for_function("before => scrollY > before + 100", arg=before)
+        touch.send("Input.dispatchTouchEvent", {"type": "touchCancel", "touchPoints": []})
+        assert page.locator("#tip").is_hidden()
 
-    page = show(recorded_lake, f"--run={run}")
-    assert sections(page) == wanted
-    assert plotted(page, "steps") == column("SELECT wall_ns FROM step_summary $")
-    assert plotted(page, "ops") == column("SELECT median_ns FROM top_ops $ ORDER BY steps = 0, 1 DESC LIMIT 12")
-    assert plotted(page, "devices") == column(
-        "SELECT avg(busy_ns)::BIGINT FROM device_utilization $ GROUP BY device ORDER BY device"
-    )
-    if "memory" in wanted:
-        assert [max(plotted(page, "memory"))] == column("SELECT arg_max(peak_bytes, wall_ns) FROM step_summary $")
-    for sql in page.locator(".findings pre").all_text_contents():
-        assert rows(recorded, sql)
+    page.locator("#steps .target").nth(1).tap(position={"x": 3, "y": 3})  # far above that step's bar
+    ((wall_ns,),) = rows(cases_lake, "SELECT wall_ns FROM step_summary WHERE run = 'jax_faults' AND step = 1")
+    assert page.locator("#tip").inner_text().startswith(f"Step 1: {wall_ns:,} ns")
+    assert page.evaluate("document.documentElement.scrollWidth") <= WIDTH
 
 
-def test_findings_name_the_planted_faults(show, recorded_lake, recorded):
-    assert findings(show(recorded_lake, "--run=cluster"))[0].startswith("Straggler. worker:1 ")
-
-    page = show(recorded_lake, "--run=tfdata/parallel")
-    assert "Node 5, ParallelMapV2" in findings(page)[0]
-    assert sections(page) == ["pipeline"]
-    costs = rows(
-        recorded,
-        "SELECT cost_ns FROM tfdata_bottlenecks WHERE run = 'tfdata/parallel' AND step = 60 ORDER BY depth, node_id",
-    )
-    assert plotted(page, "pipeline") == [cost for (cost,) in costs]
-
-    first, second, *_ = findings(show(recorded_lake, "--run=cnn_regressed", "--against=cnn"))
-    assert first.startswith("Regression. smooth/pool takes 281 ms")
-    assert second.startswith("Regression. widen/tile")
-    assert "allocates 59.0 MB" in second
+def test_without_scripts_all_but_the_controls_show(show, cases_lake):
+    page = show(cases_lake, "--run=jax_faults", java_script_enabled=False)
+    assert page.locator(".headline").inner_text().startswith("A step takes 13.4 ms")
+    assert page.locator(".findings li").first.inner_text().startswith("Compiling.")
+    for card in page.locator(".card:not(#all-ops)").all():
+        assert card.locator(".strip rect:visible, .plot rect:not(.target):visible").count() > 0
+    assert page.locator("tbody tr:visible").count() == page.locator("tbody tr").count() > 25
+    assert page.locator("input").is_hidden()
 
 
-def test_a_long_run_stays_small_and_shows_its_outlier_leak_and_limit(show, lake_of, lake):
-    def step(number):
-        used = data.memory((1, 8), allocator="GPU_0_bfc", allocator_bytes_in_use=80_000 + number)
-        return data.stats({data.GPU: [data.node("a", 0, 900 if number == 7776 else 100, memory=used)]})
-
-    lake_of(*map(step, range(10_000)), message_class("DeviceAttributes")(name="/gpu:0", memory_limit=100_000))
+def test_a_history_of_200_runs(show, lake):
+    for night in range(200):
+        with exporter.Writer(lake, f"night-{199 - night}", labels={"commit": f"c{night}"}) as writer:
+            for step in range(5):
+                start, sort = night * 86_400_000_000 + step * 1000, 300 if night >= 120 else 100
+                writer.add(data.stats([data.node("dense", start, 100), data.node("sort", start + 100, sort)]), step)
     page = show(lake)
-    assert plotted(page, "steps", trace=1) == [900_000]
-    titles = [finding.partition(".")[0] for finding in findings(page)]
-    assert titles == ["No GPU kernels were recorded", "Memory near the limit", "Growing memory", "Slow step"]
+    headline = "From night-79 on, a step takes 400 us instead of 200 us: 2.00 times as long."
+    assert page.locator(".headline").inner_text() == headline
+    assert "commit went from c119 to c120" in page.locator(".verdict").inner_text()
+    assert page.locator("#change-1 .name").all_inner_texts() == ["sort"]
+    assert page.locator("#trend .target").count() == 200
+    assert page.evaluate("document.documentElement.scrollHeight") < 4000
+    page.get_by_text("Show more").click()
+    assert first_column(page) == [f"night-{n}" for n in range(200)]
+    page.get_by_label("Search runs").fill("commit=c120")
+    assert first_column(page) == ["night-79"]
 
 
-def test_names_show_as_text(show, lake_of, lake):
-    name, run = "</script><b>x</b>{0}&amp;", "<img src=x onerror=alert(1)>{1}"
-    lake_of(
-        data.stats({"<i>d</i>": [data.node(name, 0, 5, memory=data.memory((1, 8), allocator="<u>m</u>"))]}), run=run
-    )
-    page = show(lake)
+def test_names_show_as_text(show, lake):
+    name, run = '</script></title><b>x</b>{0}&amp;"' + "y" * 200, "<img src=x onerror=alert(1)>{1}"
+    nodes = [data.node(name, 0, 5, memory=data.memory((1, 8), allocator="<u>m</u>")), data.node("b", 5, 1)]
+    for each in (run, f"{run}2"):
+        with exporter.Writer(lake, each, labels={"note": "<b>l</b>"}) as writer:
+            for step in (1, 2):
+                writer.add(data.stats({"<i>d</i>": nodes}), step)
+
+    page = show(lake, "--run", run, "--against", f"{run}2")
     assert page.locator("h1").inner_text() == run
-    assert name in findings(page)[0]
-    assert name in page.locator("section.ops .annotation-text").all_text_contents()
-    assert page.locator("article img, article b, article i, article u").count() == 0
+    assert f"{run}2" in page.locator(".headline").inner_text()
+    assert name in page.locator(".findings").inner_text()
+    assert name == first_column(page)[0] == page.locator("#ops .name").first.inner_text()
+    for place in ("#steps .target", "#ops li"):
+        page.locator(place).first.hover()
+        assert name in page.locator("#tip").inner_text()
+    assert page.locator("img, b, i, u").count() == 0
+
+    page = show(lake)
+    page.locator("#trend .target").first.hover()
+    assert "<b>l</b>" in page.locator("#tip").inner_text()
+    assert sorted(first_column(page)) == [run, f"{run}2"]
+    assert page.locator("img, b, i, u").count() == 0

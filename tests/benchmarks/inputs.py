@@ -33,10 +33,10 @@ class Inputs:
             return _once(folder / f"{shape}_{steps}", write) / name
 
         self.large = make_up("tpu", 300)
-        self.largest = {
-            "eight TPU cores": make_up("tpu", 2000),
-            "one host line": make_up("host", 11_300),
-            "GPU kernels and launches": make_up("gpu", 7400),
+        self.largest = {  # each beside a smaller one of its shape, since shapes differ in their events per byte
+            "eight TPU cores": (self.large, make_up("tpu", 2000)),
+            "one host line": (make_up("host", 1700), make_up("host", 11_300)),
+            "GPU kernels and launches": (make_up("gpu", 1100), make_up("gpu", 7400)),
         }
         self.continuous = make_up("continuous", 3125, "vm.xplane.riegeli")
         self.events = next(record("session").glob("events.*"))

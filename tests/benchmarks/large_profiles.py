@@ -54,12 +54,14 @@ def against_xprof(inputs, scratch, rounds, python):
     )
     findings = _findings(exported.output, scratch, "explain", "report")
     _memory_row("Its memory", profile, {"export": exported, "top_ops": asked, **findings})
+    page = _megabytes(findings["report"].output)
+    row("Its report", "Under 6 MB", f"{page:.1f} MB", page < 6)
 
 
 def largest(inputs, scratch):
-    for shape, profile in inputs.largest.items():
-        small, large = (_to_answer(one, scratch, 1) for one in (inputs.large, profile))
-        work, size = f"{_megabytes(profile) / 1000:.1f} GB, {shape}", _megabytes(profile) / _megabytes(inputs.large)
+    for shape, (smaller, profile) in inputs.largest.items():
+        small, large = (_to_answer(one, scratch, 1) for one in (smaller, profile))
+        work, size = f"{_megabytes(profile) / 1000:.1f} GB, {shape}", _megabytes(profile) / _megabytes(smaller)
         ratio = sum(one.seconds for one in large) / sum(one.seconds for one in small)
         row(
             f"{work}: export, then `top_ops`",

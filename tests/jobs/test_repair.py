@@ -191,8 +191,7 @@ def test_the_version_file_is_written_again_and_still_guards_labels(content, grow
 
 @pytest.mark.parametrize("loses_log", [False, True])
 def test_the_version_file_is_written_again_and_still_guards_timelines(loses_log, lake):
-    exporter.export(min((data.DATA / "timelines").rglob("*.json*")), lake)
-    assert files_of(lake, "timelines")
+    exporter.export(data.DATA / "timelines/plain", lake)
     (lake / "_lake.json").unlink()
     if loses_log:
         garble(next(lake.glob("_log/*/00000001.json")))

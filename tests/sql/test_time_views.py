@@ -105,6 +105,13 @@ def test_scopes(lake_of):
     ]
 
 
+def test_an_op_that_is_named_as_a_scope_belongs_to_it(lake_of):
+    nodes = [node("loss", 0, 50), node("loss/shape", 50, 1), node("alone", 51, 9)]
+    assert rows(lake_of(stats(nodes)), "SELECT scope, depth, total_ns, op_count FROM scopes") == [
+        ("loss", 1, 51 * US, 2)
+    ]
+
+
 def path(lake):
     return [
         (name, busy // US, wait // US)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from exporter.analysis.compare import Comparison
 from exporter.analysis.findings import computing, doubts, waiting
-from exporter.analysis.findings.finding import Finding, Level, as_text
+from exporter.analysis.findings.finding import Finding, Level
 from exporter.analysis.one_run import RunViews
 from exporter.base.units import duration, size
 from exporter.sql.catalog import finding_query
@@ -59,7 +59,3 @@ def _changes(comparison: Comparison) -> Iterator[Finding]:
         rule = _shown("regression", base=base, run=run, op_name=op["op_name"])
         sentence = f"{{0}} {', and '.join(parts)} in {{1}}."
         yield Finding(Level.REGRESSION, "Regression", sentence, (op["op_name"], name), "", evidence, rule=rule)
-    if not comparison["regressions"]:
-        level = Level.REGRESSION if comparison["verdict"] in ("regression", "uniform_slowdown") else Level.NOTE
-        sentence, rule = f"Against {{0}}: {as_text(comparison['message'])}", _shown("changes", base=base, run=run)
-        yield Finding(level, "Comparison", sentence, (name,), "", evidence, rule=rule)

@@ -143,6 +143,8 @@ def limiting_node(row: Row) -> Finding:
         f"Node {row['node_id']}, {{0}}, limits the input pipeline: it costs {duration(row['cost_ns'])} "
         f"for each element of output, at a parallelism of {row['parallelism']:g}."
     )
-    advice = "If the steps wait for input, raise its parallelism or cache() its output."
+    sentence += " AUTOTUNE may not go higher." * row["at_limit"]
+    remedy = "give the host more cores, make it cheaper" if row["at_limit"] else "raise its parallelism"
+    advice = f"If the steps wait for input, {remedy} or cache() its output."
     evidence = "FROM tfdata_bottlenecks ORDER BY step DESC, rank"
     return Finding(Level.NOTE, "Limiting input stage", sentence, (row["name"],), advice, evidence)

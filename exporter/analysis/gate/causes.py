@@ -1,7 +1,8 @@
 """Which causes of time differ between two loops."""
 
 from collections import Counter, defaultdict
-from typing import TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
 from exporter.analysis.gate.loop import Loop
 from exporter.analysis.gate.noise import Thresholds
@@ -17,6 +18,12 @@ class CauseChange(TypedDict):
     base_ns: int
     candidate_ns: int
     change_ns: int
+
+
+def add_to_the_ops(causes: Sequence[Mapping[str, Any]]) -> bool:
+    """Say whether a notable part of the change lies outside the compute."""
+    largest_ns = max((abs(cause["change_ns"]) for cause in causes), default=0)
+    return any(cause["cause"] != "compute" and 5 * abs(cause["change_ns"]) > largest_ns for cause in causes)
 
 
 def cause_changes(snapshot: Snapshot, base: Loop, candidate: Loop, limits: Thresholds) -> list[CauseChange]:

@@ -1,1 +1,1 @@
-"""Pictures of a lake, made from the views alone."""
+"""The HTML report, made from the views alone. Its charts are drawn here, so that they show without scripts."""

@@ -1,61 +1,72 @@
 "use strict";
+// The page is whole without this script, which adds searching, sorting and tooltips that work by touch.
+document.documentElement.classList.add("js");
 
-const FONT = { family: "system-ui, sans-serif", size: 12, color: "#1d2530" };
-const ruler = document.createElement("canvas").getContext("2d");
-ruler.font = `${FONT.size}px ${FONT.family}`;
+const FIRST_ROWS = 25;
+const MORE_ROWS = 250;
+const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 
-const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+function searchable(box) {
+  const [search, body, count, more] = ["input", "tbody", ".count", ".more"].map((part) => box.querySelector(part));
+  const heads = [...box.querySelectorAll("th")];
+  const textOf = (row) => [...row.cells].filter((cell) => !cell.dataset.n).map((cell) => cell.textContent).join("\n");
+  const rows = [...body.children].map((row) => ({ row, text: textOf(row).toLowerCase() }));
+  let limit = FIRST_ROWS;
 
-// Cut from the middle, since op names differ at both ends. The tooltip has the whole name.
-function fit(name, pixels) {
-  let shown = name;
-  for (let keep = name.length; keep > 8 && ruler.measureText(shown).width > pixels; keep--) {
-    const front = Math.floor(keep / 3);
-    shown = `${name.slice(0, front)}…${name.slice(front + 1 - keep)}`;
+  function show() {
+    const words = search.value.toLowerCase().split(/\s+/);
+    const found = rows.filter(({ text }) => words.every((word) => text.includes(word)));
+    const shown = found.slice(0, limit).map(({ row }) => row);
+    body.replaceChildren(...shown);
+    const [some, all] = [shown, found].map((list) => list.length.toLocaleString("en"));
+    count.textContent = found.length ? `Showing ${some} of ${all}.` : "Nothing matches.";
+    more.hidden = shown.length === found.length;
   }
-  return shown;
+
+  function sortBy(head, column) {
+    const isNumber = head.classList.contains("n");
+    const descends = head.ariaSort ? head.ariaSort === "ascending" : isNumber;
+    for (const other of heads) other.ariaSort = null;
+    head.ariaSort = descends ? "descending" : "ascending";
+    for (const entry of rows) entry.key = entry.row.cells[column].dataset.n ?? entry.row.cells[column].textContent;
+    const compare = isNumber ? (a, b) => a - b : inNaturalOrder;
+    // Unknown values go last either way.
+    rows.sort((a, b) => !a.key - !b.key || compare(a.key, b.key) * (descends ? -1 : 1));
+    show();
+  }
+
+  search.addEventListener("input", () => { limit = FIRST_ROWS; show(); });
+  more.addEventListener("click", () => { limit += MORE_ROWS; show(); });
+  heads.forEach((head, column) => head.addEventListener("click", () => sortBy(head, column)));
+  show();
+  box.classList.add("ready");
 }
 
-// A name that is too long takes two lines, broken after a slash if one is near.
-function wrap(name, pixels) {
-  let fits = name.length;
-  while (fits > 8 && ruler.measureText(name.slice(0, fits)).width > pixels) fits--;
-  if (fits === name.length) return [name];
-  const slash = name.lastIndexOf("/", fits - 1) + 1;
-  const cut = slash > fits / 2 ? slash : fits;
-  return [name.slice(0, cut), fit(name.slice(cut), pixels)];
+function tooltips() {
+  // The browser's own would come late, and never by touch.
+  for (const row of document.querySelectorAll("li[title]")) {
+    row.dataset.tip = row.title;
+    row.removeAttribute("title");
+  }
+  for (const title of document.querySelectorAll("svg title")) {
+    title.parentNode.dataset.tip = title.textContent;
+    title.remove();
+  }
+  const tip = Object.assign(document.createElement("div"), { id: "tip", role: "tooltip", hidden: true });
+  document.body.append(tip);
+
+  function point({ target, pageX, pageY, clientY }) {
+    tip.textContent = target.closest("[data-tip]")?.dataset.tip ?? "";
+    tip.hidden = !tip.textContent;
+    const room = document.documentElement.clientWidth - tip.offsetWidth - 8;
+    tip.style.left = `${Math.max(8, Math.min(pageX + 12, room))}px`;
+    tip.style.top = `${clientY > tip.offsetHeight + 24 ? pageY - tip.offsetHeight - 16 : pageY + 20}px`;
+  }
+  document.addEventListener("pointermove", (event) => event.pointerType === "mouse" && point(event));
+  document.addEventListener("pointerup", point); // a swipe ends in pointercancel instead
 }
 
-function barLabels(labels, width) {
-  const common = { xref: "paper", yanchor: "bottom", showarrow: false, borderpad: 0 };
-  return labels.flatMap(({ name, figure }, row) => [
-    { ...common, y: row - 0.18, x: 0, xanchor: "left", align: "left",
-      text: wrap(name, width - ruler.measureText(figure).width - 36).map(asText).join("<br>") },
-    { ...common, y: row - 0.18, x: 1, xanchor: "right", text: figure, font: { color: "#59636f" } },
-  ]);
-}
-
-function draw(chart) {
-  const { data, layout, labels } = JSON.parse(chart.nextElementSibling.textContent);
-  const width = chart.clientWidth;
-  const side = labels ? 4 : 56;
-  const annotations = barLabels(labels ?? [], width);
-  const secondLines = annotations.some(({ text }) => text.includes("<br>")) ? 20 * labels.length : 0;
-  Plotly.react(chart, data, {
-    ...layout,
-    width,
-    height: layout.height + secondLines,
-    font: FONT,
-    margin: { l: side, r: labels ? 4 : 16, t: layout.showlegend ? 30 : 6, b: 30 },
-    xaxis: { ...layout.xaxis, automargin: true, zeroline: false, tickangle: 0 },
-    yaxis: { ...layout.yaxis, automargin: true },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
-    hovermode: "closest",
-    hoverlabel: { align: "left" },
-    annotations,
-  }, { displayModeBar: false });
-}
-
-const drawAll = () => document.querySelectorAll(".chart").forEach(draw);
-drawAll();
-window.addEventListener("resize", drawAll);
+document.addEventListener("DOMContentLoaded", () => {
+  document.querySelectorAll(".searchable").forEach(searchable);
+  tooltips();
+});

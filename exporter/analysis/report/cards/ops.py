@@ -1,0 +1,195 @@
+"""Ops, summed over alike devices: the costliest, their types, source lines and scopes, and a table of all."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+from exporter.analysis.one_run import RunViews
+from exporter.analysis.report.cards.causes import COLORS
+from exporter.analysis.report.parts.bars import Bar, bars, exact
+from exporter.analysis.report.parts.colors import BLUE, GREEN
+from exporter.analysis.report.parts.markup import card
+from exporter.analysis.report.parts.table import Column, table
+from exporter.base.units import counted, duration, flops, percent, whole_percent
+from exporter.sql.query import Row
+
+_MOST_BARS = 10
+_PASSES_ON = 0.95  # a scope with this part of its parent's time says all that the parent would
+_TELLING = 0.005, 0.99  # the shares of the time between which a scope is worth a bar
+_KEY = "op_name, op_type, module, program_id, role, on_accelerator"
+_FACTS = "'^(layer|source_line|framework_name|shape|bound|flops|bytes_accessed|flops_per_second|peak_share)$'"
+_SAME_OP = " AND ".join(f"costs.{key} IS NOT DISTINCT FROM medians.{key}" for key in _KEY.split(", "))
+_OPS = f"""
+    WITH costs AS (
+        SELECT
+            {_KEY}, sum(total_ns) AS total_ns, sum(executions) AS executions,
+            CASE WHEN count(DISTINCT COLUMNS({_FACTS})) = 1 THEN any_value(COLUMNS({_FACTS})) END
+        FROM op_costs GROUP BY {_KEY}
+    ),
+    medians AS (
+        SELECT {_KEY}, sum(median_ns) FILTER (steps > 0) AS median_ns, count(*) AS devices
+        FROM (SELECT *, _is_accelerator(device) AS on_accelerator FROM top_ops) GROUP BY ALL
+    )
+    SELECT
+        costs.*, median_ns, devices,
+        costs.module || CASE
+            WHEN count(DISTINCT costs.program_id) OVER (PARTITION BY costs.module) < 2 THEN ''
+            ELSE coalesce(' #' || dense_rank() OVER (PARTITION BY costs.module ORDER BY costs.program_id), '')
+        END AS program,
+        CASE WHEN costs.on_accelerator THEN 'device' WHEN costs.role = 'input' THEN 'input' ELSE 'host' END AS side,
+        total_ns / nullif(sum(total_ns) OVER (PARTITION BY side), 0) AS share
+    FROM costs JOIN medians ON {_SAME_OP}
+    ORDER BY total_ns DESC, costs.op_name, costs.module, costs.program_id"""
+
+
+@dataclass(frozen=True)
+class Side:
+    """The ops of the accelerators, the host or its input. They never share a scale, since one waits for another."""
+
+    name: str
+    ops: list[Row]
+    where: str
+
+    @property
+    def total_ns(self) -> int:
+        return sum(op["total_ns"] or 0 for op in self.ops)
+
+    @property
+    def measure(self) -> str:
+        return f"Time in the whole recording, summed over {self.where}"
+
+
+def sides(views: RunViews) -> list[Side]:
+    """Return those that have ops, beginning with the one that computes the model."""
+    ops = views.rows(_OPS)
+    kinds = views.rows("SELECT DISTINCT regexp_extract(device, '([GT]PU):[^/]*$', 1) AS kind FROM top_ops ORDER BY 1")
+    devices = " and ".join(f"{row['kind']}s" for row in kinds if row["kind"]) or "accelerators"
+    places = {"device": f"the {devices}", "host": "the CPU's threads", "input": "the threads that make or await input"}
+    found = [Side(name, [op for op in ops if op["side"] == name], where) for name, where in places.items()]
+    return [side for side in found if side.ops]
+
+
+def op_tip(op: Row) -> list[str | None]:
+    rate = op["flops_per_second"] and f"{flops(op['flops_per_second'])}/s"
+    executions = counted(op["executions"] or 0, "execution")
+    return [
+        op["op_name"],
+        op["framework_name"] if op["framework_name"] != op["op_name"] else None,
+        op["shape"],
+        f"{exact(op['total_ns'])} in {executions} on {counted(op['devices'], 'device')}",
+        op["median_ns"] and f"{exact(op['median_ns'])} in a step, as the median of those that ran it",
+        op["module"] and op["module"] + f", program {op['program_id']}" * (op["program_id"] is not None),
+        f"{rate}, {whole_percent(op['peak_share'])} of the {op['bound']} peak" if rate and op["peak_share"] else rate,
+    ]
+
+
+def _figure(total_ns: int, whole_ns: int) -> str:
+    return f"{duration(total_ns)} · {whole_percent(total_ns / whole_ns)}"
+
+
+def _rest(side: Side, shown_ns: int, count: int, noun: str) -> str:
+    if count <= _MOST_BARS:
+        return ""
+    return f" These {_MOST_BARS} of {counted(count, noun)} have {whole_percent(shown_ns / side.total_ns)} of it."
+
+
+def top_ops(side: Side, key: str, title: str) -> Iterator[Element]:
+    if not (ops := [op for op in side.ops if op["total_ns"]][:_MOST_BARS]):
+        return
+    names, whole_ns = Counter(op["op_name"] for op in ops), side.total_ns
+
+    def bar(op: Row) -> Bar:
+        line = op["source_line"] and op["source_line"].rpartition("/")[2]
+        notes = [op["module"] and op["layer"], line, (op["program"] or op["role"]) * (names[op["op_name"]] > 1)]
+        figure, note = _figure(op["total_ns"], whole_ns), " · ".join(filter(None, notes))
+        return Bar(op["op_name"], figure, {op["role"]: op["total_ns"]}, op_tip(op), note)
+
+    caption = f"{side.measure}.{_rest(side, sum(op['total_ns'] for op in ops), len(side.ops), 'op')}"
+    yield card(key, title, caption, bars(list(map(bar, ops)), COLORS))
+
+
+def _grouped(side: Side, key: str, title: str, noun: str, name_of: Callable[[Row], str | None]) -> Iterator[Element]:
+    groups: dict[str, list[Row]] = defaultdict(list)
+    for op in side.ops:
+        if op["total_ns"] and (name := name_of(op)):
+            groups[name].append(op)
+    totals, whole_ns = Counter({name: sum(op["total_ns"] for op in ops) for name, ops in groups.items()}), side.total_ns
+
+    def bar(name: str, total_ns: int) -> Bar:
+        ops = groups[name]
+        parts = {role: sum(op["total_ns"] for op in ops if op["role"] == role) for role in COLORS}
+        tip = [f"{exact(total_ns)} in {counted(len(ops), 'op')}", f"The costliest is {ops[0]['op_name']}"]
+        return Bar(name, _figure(total_ns, whole_ns), parts, tip, counted(len(ops), "op"))
+
+    if len(top := totals.most_common(_MOST_BARS)) > 1:
+        caption = f"{side.measure}.{_rest(side, sum(ns for _, ns in top), len(groups), noun)}"
+        if (unnamed := 1 - totals.total() / whole_ns) > 0.01:
+            caption += f" The recording gives no {noun} for {whole_percent(unnamed)}."
+        yield card(key, title, caption, bars([bar(*group) for group in top], COLORS))
+
+
+def op_types(side: Side) -> Iterator[Element]:
+    return _grouped(side, "types", "Op types", "type", lambda op: op["op_type"])
+
+
+def source_lines(side: Side) -> Iterator[Element]:
+    return _grouped(side, "lines", "Source lines", "line", lambda op: op["source_line"])
+
+
+def scopes(views: RunViews, side: Side) -> Iterator[Element]:
+    rows = views.rows(
+        """SELECT scope, sum(total_ns) AS total_ns, sum(backward_ns) AS backward_ns FROM scopes
+        WHERE _is_accelerator(device) = $on_accelerator AND total_ns > 0
+        GROUP BY scope ORDER BY 2 DESC, scope LIMIT 1000""",
+        on_accelerator=side.ops[0]["on_accelerator"],
+    )
+    total_ns = {row["scope"]: row["total_ns"] for row in rows}
+    for row in rows:
+        if row["total_ns"] >= _PASSES_ON * total_ns.get(parent := row["scope"].rpartition("/")[0], 0):
+            total_ns.pop(parent, None)
+    whole_ns = side.total_ns
+    kept = [row for row in rows if _TELLING[0] <= total_ns.get(row["scope"], 0) / whole_ns <= _TELLING[1]][:_MOST_BARS]
+    if len(kept) > 1:
+        caption = f"Compute time in the whole recording, summed over {side.where}. A scope includes those below it."
+        colors = {"forward and other": BLUE, "backward": GREEN}
+        yield card("scopes", "Scopes", caption, bars([_scope_bar(row, whole_ns) for row in kept], colors))
+
+
+def _scope_bar(row: Row, whole_ns: int) -> Bar:
+    parts = {"forward and other": row["total_ns"] - row["backward_ns"], "backward": row["backward_ns"]}
+    tip = [f"{name}: {exact(value)}" for name, value in parts.items() if value]
+    return Bar(row["scope"], _figure(row["total_ns"], whole_ns), parts, tip)
+
+
+def all_ops(found: list[Side]) -> Iterator[Element]:
+    has_sides, has_modules = len(found) > 1, len({op["program"] for side in found for op in side.ops}) > 1
+    rows = [
+        op
+        | {
+            "side": op["side"] if has_sides else None,
+            "program": op["program"] if has_modules else None,
+            "model_op": op["framework_name"] if op["framework_name"] != op["op_name"] else None,
+        }
+        for side in found
+        for op in side.ops
+    ]
+    columns = [
+        Column("Op", "op_name"),
+        Column("Total", "total_ns", duration),
+        Column("Share", "share", percent),
+        Column("In a step", "median_ns", duration, is_minor=True),
+        Column("Executions", "executions", "{:,}".format, is_minor=True),
+        Column("Of peak", "peak_share", whole_percent, is_minor=True),
+        Column("Side", "side", is_minor=True),
+        Column("Type", "op_type", is_minor=True),
+        Column("Program", "program", is_minor=True),
+        Column("In the model", "model_op", is_minor=True),
+        Column("Source", "source_line", is_minor=True),
+    ]
+    if rows:
+        caption = f"{counted(len(rows), 'op')}, each summed over alike devices."
+        if any(row["median_ns"] is not None for row in rows):
+            caption += " The time in a step is the median of the steps that ran it."
+        caption += f" A share is of one side's time: {' or '.join(side.name for side in found)}." * has_sides
+        yield card("all-ops", "All ops", caption, table(columns, rows, "ops"), wide=True)

@@ -1,0 +1,157 @@
+"""Time by step and by device, and the critical path."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from xml.etree.ElementTree import Element
+
+from exporter.analysis.one_run import RunViews
+from exporter.analysis.report.cards.causes import COLORS, WORDS
+from exporter.analysis.report.parts.bars import Bar, bars, exact
+from exporter.analysis.report.parts.colors import BLUE, GREEN, GREY, INK, PALE, PURPLE, UNKNOWN, legend
+from exporter.analysis.report.parts.markup import card
+from exporter.analysis.report.parts.plot import Plot, from_zero, slots
+from exporter.base.units import counted, duration, in_natural_order, whole_percent
+from exporter.sql.query import Row
+
+_MOST_COLUMNS, _MOST_DEVICES, _MOST_LINKS = 100, 16, 10
+_BETWEEN_OPACITY = 0.45
+_DEVICE_COLORS = {
+    "compute": BLUE,
+    "copies": GREEN,
+    "transfers and collectives": PURPLE,
+    "not recorded": UNKNOWN,
+    "idle": PALE,
+}
+_STEP_CAUSES = f"""
+    WITH steps AS (
+        SELECT
+            s.step, s.occurrence, s.trace_id, any_value(host) AS host, any_value(capture) AS capture,
+            any_value(s.start_ns) AS start_ns, any_value(wall_ns) AS wall_ns, sum(duration_ns) AS whole_ns
+        FROM step_summary AS s
+        JOIN _causes USING (trace_id, step, occurrence)
+        GROUP BY ALL
+    ),
+    slowest_hosts AS (
+        FROM steps
+        QUALIFY row_number() OVER (
+            PARTITION BY step, occurrence, coalesce(capture, trace_id::VARCHAR) ORDER BY wall_ns DESC, trace_id
+        ) = 1
+    ),
+    shown AS (
+        FROM (
+            SELECT
+                *, count(*) OVER () AS steps, (SELECT median(wall_ns) FROM steps) AS median_ns,
+                (SELECT count(DISTINCT host) > 1 FROM steps) AS has_hosts,
+                ntile({_MOST_COLUMNS}) OVER (ORDER BY CASE WHEN host IS NULL THEN step END, start_ns, trace_id) AS place
+            FROM slowest_hosts
+        )
+        QUALIFY row_number() OVER (PARTITION BY place ORDER BY whole_ns DESC, step) = 1
+    )
+    SELECT shown.*, is_between, cause, duration_ns, detail
+    FROM shown
+    JOIN _causes USING (trace_id, step, occurrence)
+    ORDER BY place, is_between, list_position(_causes_by_number(), cause)"""
+
+
+def step_causes(views: RunViews) -> Iterator[Element]:
+    rows = views.rows(_STEP_CAUSES)
+    columns = [list(causes) for _, causes in groupby(rows, lambda row: row["place"])]
+    if len(columns) < 2:
+        return
+    first = rows[0]
+    labels = [str(causes[0]["step"]) for causes in columns]
+    plot = Plot(
+        slots(labels, 32 // (2 + max(map(len, labels))) or 1), from_zero(max(r["whole_ns"] for r in rows), duration)
+    )
+    for at, causes in enumerate(columns):
+        bottom = 0
+        for row in causes:
+            top, opacity = bottom + row["duration_ns"], _BETWEEN_OPACITY if row["is_between"] else 1
+            plot.box(at - 0.4, at + 0.4, bottom, top, COLORS[row["cause"]], opacity)
+            bottom = top
+        plot.band(at - 0.5, at + 0.5, _step_tip(causes))
+    plot.line([(plot.x.low, first["median_ns"]), (plot.x.high, first["median_ns"])], INK, dashed=True)
+    caption = "What each traced step spent its time on. The dashed line is the median step."
+    if any(row["is_between"] and row["duration_ns"] > plot.y.high / 100 for row in rows):
+        caption += " Pale parts lie between a step and the next."
+    if first["steps"] > len(columns):
+        caption += f" Each column is the slowest of up to {-(-first['steps'] // len(columns)):,} steps."
+    caption += " Each step is shown on its slowest host." * first["has_hosts"]
+    shown = {WORDS[cause]: color for cause, color in COLORS.items() if any(row["cause"] == cause for row in rows)}
+    yield card("steps", "Steps", caption, legend(shown), plot.draw("step"), wide=True)
+
+
+def _step_tip(causes: list[Row]) -> list[str]:
+    step = causes[0]
+    where = f" on {step['host']}" * step["has_hosts"]
+    lines = [f"Step {step['step']}{where}: {exact(step['wall_ns'])}"]
+    for row in sorted(causes, key=lambda row: (row["is_between"], -row["duration_ns"])):
+        line = f"{'then ' * row['is_between']}{duration(row['duration_ns'])} {WORDS[row['cause']]}"
+        lines.append(f"{line}, above all {row['detail']}" if row["detail"] else line)
+    return lines
+
+
+def devices(views: RunViews, has_steps: bool) -> Iterator[Element]:
+    rows = views.rows(
+        """SELECT
+            device, avg(wall_ns) AS wall_ns, count(compute_ns) > 0 AS is_known,
+            {
+                'compute': avg(coalesce(compute_ns, 0)), 'copies': avg(copy_ns),
+                'transfers and collectives': avg(transfer_ns),
+                'not recorded': avg(CASE WHEN compute_ns IS NULL THEN idle_ns ELSE lost_ns END),
+                'idle': avg(CASE WHEN compute_ns IS NULL THEN 0 ELSE idle_ns - lost_ns END)
+            } AS parts,
+            _is_accelerator(device) AS is_accelerator
+        FROM step_breakdown WHERE wall_ns > 0 AND (step IS NOT NULL) = $has_steps GROUP BY device""",
+        has_steps=has_steps,
+    )
+    if not rows:
+        return
+    caption = "The mean step on each device." if has_steps else "The whole profile on each device."
+    caption += " Whatever compute hides counts as compute."
+    if len(rows) > _MOST_DEVICES:
+        caption += f" Of {len(rows):,} devices, these are the busiest and the least busy."
+        rows = [row for row in rows if row["is_accelerator"]] or rows
+        rows.sort(key=lambda row: row["parts"]["compute"])
+        del rows[_MOST_DEVICES // 2 : max(_MOST_DEVICES // 2, len(rows) - _MOST_DEVICES // 2)]
+    rows.sort(key=lambda row: (not row["is_accelerator"], in_natural_order(row["device"])))
+    yield card("devices", "Devices", caption, bars(list(map(_device_bar, rows)), _DEVICE_COLORS))
+
+
+def _device_bar(row: Row) -> Bar:
+    parts = row["parts"]
+    busy = f"computes {whole_percent(parts['compute'] / row['wall_ns'])}" if row["is_known"] else "kernels unknown"
+    return Bar(row["device"], busy, parts, [row["device"], *(f"{k}: {exact(v)}" for k, v in parts.items() if v)])
+
+
+def critical_path(views: RunViews, step: Row, extent: str) -> Iterator[Element]:
+    """A chain that runs for under half of its step would point at the wrong ops, and is left out."""
+    rows = views.rows(
+        f"""FROM (
+            SELECT *, count(*) OVER () AS length, sum(duration_ns) OVER () AS busy_ns, sum(wait_ns) OVER () AS waited_ns
+            FROM critical_path WHERE trace_id = $trace_id ORDER BY duration_ns + wait_ns DESC LIMIT {_MOST_LINKS}
+        ) ORDER BY position""",
+        trace_id=step["trace_id"],
+    )
+    if len(rows) < 2 or 2 * rows[0]["busy_ns"] < step["wall_ns"]:
+        return
+    chain, has_devices = rows[0], len({row["device"] for row in rows}) > 1
+    caption = (
+        f"{extent.capitalize()}, a chain of {counted(chain['length'], 'op')} runs for "
+        f"{duration(chain['busy_ns'])} and waits for {duration(chain['waited_ns'])}, of {duration(step['wall_ns'])}."
+    )
+    caption += f" These are its {len(rows)} longest links, in order." * (len(rows) < chain["length"])
+    links = [
+        Bar(
+            row["op_name"],
+            duration((row["wait_ns"] or 0) + row["duration_ns"]),
+            {"waiting before": row["wait_ns"], "running": row["duration_ns"]},
+            [
+                f"Link {row['position']}, on {row['device']}",
+                f"Waits {exact(row['wait_ns'] or 0)}, then runs {exact(row['duration_ns'])}",
+            ],
+            row["device"] if has_devices else None,
+        )
+        for row in rows
+    ]
+    yield card("path", "Critical path", caption, bars(links, {"waiting before": GREY, "running": BLUE}))

@@ -1,0 +1,53 @@
+"""HTML and SVG as a tree, in which a string is always text."""
+
+import re
+from collections.abc import Iterable
+from string import Formatter
+from typing import TypeAlias
+from xml.etree.ElementTree import Element
+
+Content: TypeAlias = "Element | str | Iterable[Content] | None"
+
+SHORT_NAME = 28
+
+
+def tag(name: str, /, *content: Content, **attributes: object) -> Element:
+    """`name` may carry classes, as in `p.caption`. An underscore in an attribute's name stands for a hyphen."""
+    name, *classes = name.split(".")
+    given = {"class": " ".join(classes) or None, **attributes}
+    element = Element(name, {key.replace("_", "-"): str(value) for key, value in given.items() if value is not None})
+    _append(element, content)
+    return element
+
+
+def _append(parent: Element, content: Content) -> None:
+    if isinstance(content, Element):
+        parent.append(content)
+    elif isinstance(content, str):
+        if len(parent):
+            parent[-1].tail = (parent[-1].tail or "") + content
+        else:
+            parent.text = (parent.text or "") + content
+    elif content is not None:
+        for part in content:
+            _append(parent, part)
+
+
+def breakable(name: str) -> list[Content]:
+    """Let a long name wrap after its separators. What is copied stays the same."""
+    first, *rest = re.split(r"(?:(?<=/)|(?<=::))(?=.)", name) if len(name) > SHORT_NAME else [name]
+    return [first, *([tag("wbr"), part] for part in rest)]
+
+
+def with_names(sentence: str, *names: object) -> list[Content]:
+    """Set the names apart that stand in a sentence as {0}, {1} and so on."""
+    parts = Formatter().parse(sentence)
+    return [[text, field and tag("code", breakable(str(names[int(field)])))] for text, field, *_ in parts]
+
+
+def card(key: str, title: str, caption: Content, *content: Content, wide: bool = False) -> Element:
+    return tag("section.card" + ".wide" * wide, tag("h2", title), tag("p.caption", caption), content, id=key)
+
+
+def figures(values: dict[str, str | None]) -> Element:
+    return tag("dl", (tag("div", tag("dt", name), tag("dd", value)) for name, value in values.items() if value))

@@ -1,0 +1,81 @@
+"""The page of one run: the verdict, the findings, and then the cards that bear them out."""
+
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from exporter.analysis.compare import judge
+from exporter.analysis.findings import findings
+from exporter.analysis.one_run import RunViews
+from exporter.analysis.report.cards import changes, memory, ops, steps, waits
+from exporter.analysis.report.cards.roofline import roofline
+from exporter.analysis.report.cards.verdict import findings_list, verdict
+from exporter.analysis.report.parts.markup import Content, tag
+from exporter.base import units
+from exporter.lake.root import Lake
+from exporter.sql.catalog import finding_query
+from exporter.sql.query import Row
+
+_TYPICAL_STEP = """
+    SELECT *, count(DISTINCT step) OVER () > 1 AS has_others
+    FROM step_summary WHERE step IS NOT NULL AND wall_ns IS NOT NULL
+    ORDER BY abs(wall_vs_median - 1), step, trace_id LIMIT 1"""
+
+
+def run_page(lake: Lake, run: str, against: str | None) -> tuple[list[Content], list[str]]:
+    """Return what stands below the title, and any warnings."""
+    comparison, changed_ops = judge(lake, against, run) if against else (None, [])
+    views = RunViews(lake, run)
+    found, peaks = findings(views, comparison), memory.peaks(views)
+    cards = [*(changes.comparison_cards(comparison, changed_ops) if comparison else ()), *_cards(views, peaks)]
+    links: Content = ([tag("a", card.findtext("h2"), href=f"#{card.get('id')}"), " "] for card in cards)
+    body: list[Content] = [
+        tag("p.caption", _about(views)),
+        verdict(views, comparison, memory.peak_figure(peaks)),
+        findings_list(found),
+        tag("nav", links) if len(cards) > 3 else None,
+        tag("div.cards", cards) if cards else tag("p", "This run holds no timings and no tf.data model."),
+    ]
+    return body, comparison["warnings"] if comparison else []
+
+
+def _about(views: RunViews) -> str:
+    (run,) = views.rows(
+        """SELECT
+            (SELECT min(start_ns) FROM _recorded) AS start_ns,
+            (SELECT histogram(model) FROM device_inventory WHERE _is_accelerator(device) AND model <> '') AS models"""
+    )
+    models = [f"{count:,} x {model}" if count > 1 else model for model, count in (run["models"] or {}).items()]
+    when = run["start_ns"] and f"Recorded {units.moment(run['start_ns'])[:16]} UTC"
+    return " · ".join(filter(None, [when, *models, units.pairs(views.labels)]))
+
+
+def _cards(views: RunViews, peaks: list[Row]) -> Iterator[Element]:
+    step = views.first(_TYPICAL_STEP)
+    # One step's files spare sorting all the events of a large profile.
+    typical = views.at_step(step["step"] if step else None)
+    extent = f"in step {step['step']}" + " (a typical one)" * step["has_others"] if step else "in the whole recording"
+    views.keep("top_ops")
+    sides = ops.sides(views)
+
+    yield from steps.step_causes(views)
+    stages = list(waits.input_stages(views))
+    if is_input_bound := views.first(finding_query("input")) is not None:
+        yield from stages
+    yield from waits.pipeline(views)
+    if sides:
+        yield from ops.top_ops(sides[0], "ops", "Top ops")
+        yield from ops.op_types(sides[0])
+        yield from ops.source_lines(sides[0])
+        yield from ops.scopes(views, sides[0])
+        yield from roofline(views, sides[0])
+    yield from steps.devices(views, has_steps=step is not None)
+    yield from waits.collectives(typical, extent)
+    yield from waits.copies(typical, extent)
+    if step:
+        yield from steps.critical_path(typical, step, extent)
+    if not is_input_bound:
+        yield from stages
+    for side in sides[1:]:
+        yield from ops.top_ops(side, f"{side.name}-ops", f"Top {side.name} ops")
+    yield from memory.memory(views, peaks, has_steps=step is not None)
+    yield from ops.all_ops(sides)

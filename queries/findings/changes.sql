@@ -1,2 +1,0 @@
--- Every op of both runs, the largest change first.
-SELECT * FROM regressions(getvariable('base'), getvariable('run'));

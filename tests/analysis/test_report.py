@@ -1,0 +1,165 @@
+"""What a report says, read from its HTML."""
+
+import re
+from html.parser import HTMLParser
+from xml.etree.ElementTree import HTML_EMPTY, TreeBuilder
+
+import pytest
+
+import exporter
+from exporter.base.units import size
+from exporter.protobuf.pool import message_class
+from tests.support import data
+from tests.support.lakes import cli, rows
+
+
+def parse(html):
+    tree, parser = TreeBuilder(), HTMLParser()
+
+    def start(name, attributes):
+        tree.start(name, dict(attributes))
+        if name in HTML_EMPTY:
+            tree.end(name)
+
+    parser.handle_starttag, parser.handle_endtag, parser.handle_data = start, tree.end, tree.data
+    parser.feed(html.strip())
+    return tree.close()
+
+
+class Page:
+    def __init__(self, lake, run=None, **options):
+        self.body = parse(exporter.report(lake, run=run, **options)["content"]).find("body")
+        self.cards = {card.get("id"): card for card in self.body.iter("section") if card.get("id")}
+        self.headline = words(self.body.find(".//p[@class='headline']"))
+        self.figures = {words(name): words(value) for name, value in self.body.iterfind(".//dl/div")}
+        self.findings = [words(item) for item in self.body.iterfind("ol/li")]
+
+    def names(self, card):
+        return [
+            words(item[0]).removesuffix(words(item[0].find("small"))).strip() for item in self.cards[card].iter("li")
+        ]
+
+    def tips(self, card):
+        found = self.cards[card]
+        return [item.get("title") for item in found.iter("li")] or [title.text for title in found.iter("title")]
+
+    def exact(self, card, pattern=r"([\d,]+) (?:ns|bytes)"):
+        return [int(re.search(pattern, tip)[1].replace(",", "")) for tip in self.tips(card)]
+
+    def table(self, card):
+        return [[words(cell) for cell in row] for row in self.cards[card].iterfind(".//tbody/tr")]
+
+
+def words(element):
+    return "" if element is None else "".join(element.itertext())
+
+
+@pytest.mark.parametrize("run", ["cluster", "cnn", "xplane_tf"])
+@pytest.mark.quick_cases(1)
+def test_figures_equal_the_views(run, recorded_lake, recorded):
+    def column(sql):
+        return [value for (value,) in rows(recorded, sql.replace("$", f"WHERE run = '{run}'"))]
+
+    page = Page(recorded_lake, run)
+    assert page.exact("steps") == column("SELECT wall_ns FROM step_summary $")
+    ranked = "SELECT sum(total_ns) FROM {} $ AND role <> 'input' GROUP BY {} ORDER BY 1 DESC LIMIT 10"
+    assert page.exact("ops") == column(ranked.format("top_ops", "op_name, op_type, module"))
+    assert page.exact("types") == column(ranked.format("op_types", "op_type"))
+    assert {row[0] for row in page.table("all-ops")} == set(column("SELECT op_name FROM top_ops $"))
+    busy = column("SELECT avg(busy_ns) FROM device_utilization $ GROUP BY device ORDER BY device")
+    assert page.exact("devices") == pytest.approx(busy, abs=1)
+    if run != "xplane_tf":
+        (peak,) = column("SELECT max(peak_bytes) FROM step_summary $")
+        assert page.figures["Peak allocated within a step"] == size(peak)
+        assert sum(page.exact("holders")) == max(page.exact("memory")) == peak
+    for query in page.body.iter("pre"):
+        assert rows(recorded, query.text)
+
+
+@pytest.mark.slow
+def test_it_opens_with_the_verdict(cases_lake, recorded_lake):
+    page = Page(cases_lake, "jax_faults")
+    assert page.headline == "A step takes 13.4 ms, but 107 ms on average. 78% of the time goes to compiling."
+    assert [index + 1 for index, tip in enumerate(page.tips("steps")) if "compiling" in tip] == [5, 10, 15]
+    assert page.names("lines")[0] == "planted_jax.py:24"
+
+    page = Page(recorded_lake, "cnn_regressed", against="cnn")
+    ratio = exporter.compare(recorded_lake, "cnn", "cnn_regressed")["step_ratio"]
+    assert f"{ratio:.2f} times as long as in cnn" in page.headline
+    assert page.findings[0].startswith("Regression. smooth/pool takes 281 ms")
+    assert "allocates 59.0 MB" in page.findings[1]
+    assert page.names("changed-ops")[0] == "smooth/pool"
+
+
+@pytest.mark.slow
+def test_input_and_communication(cases_lake, recorded_lake, recorded):
+    page = Page(cases_lake, "keras_input_bound")
+    assert page.names("input")[0] == "augment"
+    assert (page.names("input-ops")[0], page.names("types")[0]) == ("PyFunc", "MatMul")
+    assert Page(cases_lake, "tpu_async").tips("collectives")[0].startswith("70,000 ns exposed, of 100,000 ns")
+
+    page = Page(recorded_lake, "tfdata/parallel")
+    assert list(page.cards) == ["pipeline"]
+    costs = "SELECT cost_ns FROM tfdata_bottlenecks WHERE run = 'tfdata/parallel' AND step = 60 ORDER BY depth, node_id"
+    assert page.exact("pipeline") == [cost for (cost,) in rows(recorded, costs)]
+    assert "AUTOTUNE may not go higher" in page.findings[0]
+    assert "AUTOTUNE chose parallelism 2, which is its limit" in words(page.cards["pipeline"])
+
+
+@pytest.mark.slow
+def test_a_long_run_shows_its_outlier_leak_and_limit(lake_of, lake):
+    def step(number):
+        used = data.memory((1, 8), allocator="GPU_0_bfc", allocator_bytes_in_use=80_000 + number)
+        return data.stats({data.GPU: [data.node("a", 0, 900 if number == 7776 else 100, memory=used)]})
+
+    lake_of(*map(step, range(10_000)), message_class("DeviceAttributes")(name="/gpu:0", memory_limit=100_000))
+    page = Page(lake)
+    assert sorted(page.exact("steps")) == [100_000] * 99 + [900_000]
+    titles = [finding.partition(".")[0] for finding in page.findings]
+    assert titles == ["No GPU kernels were recorded", "Memory near the limit", "Growing memory", "Slow step"]
+    assert page.figures["Peak memory"] == "90.0 kB of 100 kB"
+    assert page.tips("devices") == ["GPU:0\nnot recorded: 100,080 ns"]
+
+
+@pytest.mark.slow
+def test_several_runs_give_their_history(history_lake):
+    page = Page(history_lake, "nightly/*")
+    assert page.headline.startswith("From nightly/nightly-12 on, a step takes")
+    assert page.names("change-1")[0] == "features/sort/TopKV2"
+    assert [row[0] for row in page.table("all-runs")] == [f"nightly/nightly-{n}" for n in range(18, 0, -1)]
+    assert page.exact("trend") == [r["median_step_ns"] for r in exporter.history(history_lake, run="nightly/*")["runs"]]
+
+
+def test_no_run_that_is_named_is_dropped(lake_of, lake):
+    for run in "abc":
+        lake_of(data.stats([data.node(run, 0, 5)]), run=run)
+    page = cli("report", lake, "--run=a", "--run=c", "-o-").stdout
+    assert re.findall(r"<tr><td>(\w)</td>", page) == ["c", "a"]
+    assert "choose one" in cli("report", lake, "--run=a", "--run=c", "--against=b", "-o-", status=2).stderr
+    for command in (["explain"], ["timeline", "-o-"], ["refresh"], ["compact"], ["export", lake / "other"]):
+        assert "give it once" in cli(*command, lake, "--run=a", "--run=c", status=2).stderr
+
+
+def test_gpu_workers(public_export):
+    page = Page(public_export["lake"], "xplane-gpu-workers")
+    assert page.figures["Peak memory"] == "6.21 GB of 15.5 GB"
+    assert not set(page.names("ops")) & set(page.names("host-ops"))
+
+
+def test_a_tpus_ops_are_summed_over_its_cores_and_nothing_speaks_of_steps(public_export):
+    page = Page(public_export["lake"], "xplane-tpu")
+    assert len(set(page.names("ops"))) == 10
+    assert all(" on 4 devices" in tip for tip in page.tips("ops")[:7])
+    assert "roofline" in page.cards
+    assert not any(re.search(r"\bsteps?\b", words(card.find("p"))) for card in page.cards.values())
+
+
+def test_holders_add_up_and_a_short_critical_path_has_no_card(public_export):
+    page = Page(public_export["lake"], "gpu-resnet")
+    assert sum(page.exact("holders")) == page.exact("memory")[0]
+    assert "path" not in page.cards
+
+
+def test_a_gpu_whose_kernels_are_unknown_is_not_drawn_as_idle(public_export):
+    page = Page(public_export["lake"], "gpu-no-kernels")
+    assert re.fullmatch(r"GPU:0\ncopies: 21,000 ns\nnot recorded: [\d,]+ ns", page.tips("devices")[0])
