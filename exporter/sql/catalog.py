@@ -111,8 +111,9 @@ def views(empty_tables: frozenset[str] = frozenset()) -> dict[str, View]:
     """Return every view. A family whose tables are all empty is left out of the unions, which then bind sooner."""
     written = _written()
     read: dict[str, set[str]] = defaultdict(set)
+    of_families = {table.name for table in declarations.all_tables() if table.family}
     for view in written.values():
-        read[view.topic].update(t.name for t in declarations.all_tables() if t.family and t.name in view.uses)
+        read[view.topic].update(of_families.intersection(view.uses))
     staged = {}
     for name, types in staged_columns().items():
         feeders = tuple(v.name for v in written.values() if v.feeds == name and not read[v.topic] <= empty_tables)
@@ -125,8 +126,9 @@ def public_views() -> list[View]:
     return [view for view in views().values() if view.is_public]
 
 
-def public_names() -> list[str]:
-    return [view.name for view in public_views()] + list(declarations.table_names())
+@cache
+def public_names() -> tuple[str, ...]:
+    return (*(view.name for view in public_views()), *declarations.table_names())
 
 
 def describe(name: str) -> tuple[dict[str, str], dict[str, str]]:

@@ -134,6 +134,21 @@ def test_a_lake_of_format_1_still_opens_whole(lake):
     assert len(steps_in(lake)) == wanted["node_execs"]
 
 
+def test_a_lake_of_format_2_still_opens_whole(lake):
+    shutil.copytree(data.DATA / "lake_v2", lake)
+    wanted = json.loads((data.DATA / "lake_v2.json").read_text())
+    assert json.loads(cli("verify", lake, "--json").stdout)["stray"] == []
+    for _ in ("as it was written", "after upkeep"):
+        counts = " UNION ALL ".join(f"SELECT '{table}', count(*) FROM {table}" for table in wanted)
+        assert dict(rows(lake, counts)) == wanted
+        assert rows(lake, "SELECT run, labels, steps FROM runs ORDER BY run") == [
+            ("hook", {}, 2),
+            ("jax", {"commit": "4f2a9c1"}, 5),
+        ]
+        cli("compact", lake)
+    assert exporter.export(data.DATA / "timelines/hook", lake, run="hook")["duplicates"] == 2
+
+
 def test_a_table_without_step_folders_keeps_the_rows_of_every_step(lake):
     summary = exporter.export(data.DATA / "planted/jax_async", lake, steps_per_partition=1)
     assert rows(lake, "SELECT count(*), count(DISTINCT step) FROM xplane_host_spans") == [
