@@ -48,6 +48,7 @@ class Change(TypedDict):
     labels: dict[str, LabelChange]
     ops: list[Regression] | list[Improvement]
     causes: list[CauseChange]
+    shares_few_ops: bool  # so the runs on its two sides are probably of different models
 
 
 class History(TypedDict):
@@ -65,7 +66,8 @@ def history(
     `run` is a glob, and `labels` keeps the runs that have them all. One run with several captures goes by capture.
     """
     opened = Lake(lake, storage_options)
-    return history_of(opened, _chosen(opened, run, checked(labels)))
+    named = opened.choose(run) if run else [Chosen(state) for state in opened.with_data()]
+    return history_of(opened, with_labels(named, checked(labels)))
 
 
 def history_of(lake: Lake, chosen: list[Chosen]) -> History:
@@ -103,8 +105,7 @@ def label_sentences(change: Change) -> Iterator[str]:
         yield f"Since {change['previous_run']}, {key} went from {old} to {new}."
 
 
-def _chosen(lake: Lake, run: str | None, labels: dict[str, str]) -> list[Chosen]:
-    named = lake.choose(run) if run else [Chosen(state) for state in lake.with_data()]
+def with_labels(named: list[Chosen], labels: dict[str, str]) -> list[Chosen]:
     if chosen := [one for one in named if all(one.state.labels.get(key, "") == labels[key] for key in labels)]:
         return chosen
     raise SteplakeError(f"no such run has {units.pairs(labels)}" if named else "the lake holds no run")
@@ -185,4 +186,5 @@ def _change(
         },
         ops=found.regressions if after_ns > before_ns else found.improvements,
         causes=found.causes,
+        shares_few_ops=found.shares_few_ops,
     )

@@ -6,7 +6,7 @@ import click
 
 import exporter
 from exporter.base import units
-from exporter.cli.common import Command, printable, run_option, storage_option, warn
+from exporter.cli.common import Command, label_option, printable, run_option, storage_option, warn
 
 if TYPE_CHECKING:
     from exporter.analysis.document import Document
@@ -27,6 +27,7 @@ def _print(document: "Document") -> None:
 @click.option("--output", "-o", metavar="FILE.html", required=True, help="A file or URL, or - for standard output.")
 @click.option("--run", metavar="NAME", multiple=True, help="A run, glob or RUN@CAPTURE. Repeatable. Default: all.")
 @click.option("--against", metavar="BASE", help="Also compare the run with this one.")
+@label_option("Only runs with this label. Repeatable.")
 @storage_option
 def report(lake: str, output: str, **options: Any) -> None:
     """Write one HTML file that works offline: the verdict on a run, or the history of several.

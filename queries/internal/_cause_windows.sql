@@ -2,7 +2,7 @@
 -- Uses: _device_steps, _host_spans, _hosts, _problems
 CREATE OR REPLACE VIEW _cause_windows AS
 WITH chosen AS MATERIALIZED (
-    SELECT * FROM _device_steps
+    SELECT *, bool_or(is_accelerator) OVER (PARTITION BY trace_id) AS has_accelerator FROM _device_steps
     WHERE wall_ns IS NOT NULL
     QUALIFY row_number() OVER (
         PARTITION BY trace_id, step, occurrence ORDER BY is_accelerator DESC, compute_ns DESC NULLS LAST, device
@@ -64,9 +64,9 @@ judged AS (
 
 SELECT
     run, step, occurrence, trace_id, device, is_accelerator, is_between, start_ns, length_ns, is_judged,
-    -- Where some of its work may be missing, nobody can say that the device waited.
+    -- Where some of its work may be missing, nobody can say that the device waited. A GPU may have lost whole steps.
     coalesce(
-        has_untimed_work OR is_outdated OR (is_accelerator AND lost_events)
+        has_untimed_work OR is_outdated OR (has_accelerator AND lost_events)
             OR (launch_ns IS NOT NULL AND compute_ns IS NULL),
         false
     ) AS is_in_doubt

@@ -130,6 +130,29 @@ def test_several_runs_give_their_history(history_lake):
     assert page.exact("trend") == [r["median_step_ns"] for r in exporter.history(history_lake, run="nightly/*")["runs"]]
 
 
+@pytest.mark.slow
+def test_time_that_was_not_recorded_is_never_idle_nor_the_hosts(cases_lake):
+    dropped = Page(cases_lake, "gpu_events_dropped")
+    assert dropped.headline.endswith("of the time was not recorded.")
+    assert not any("host" in finding.partition(".")[0] for finding in dropped.findings)
+    assert "computes 30%" in words(dropped.cards["devices"])
+    for page in (dropped, Page(cases_lake, "kernel_end_late")):
+        assert "not recorded" in page.tips("devices")[0] and "idle" not in page.tips("devices")[0]
+
+
+def test_runs_of_different_models_have_no_change_between_them(lake):
+    for night in range(12):
+        model = "small" if night < 6 else "large"
+        with exporter.Writer(lake, f"n{night}", labels={"model": model}) as writer:
+            writer.add(data.stats([data.node(model, night * 1000, 100 if night < 6 else 500)]), 1)
+    page = Page(lake)
+    assert page.headline.startswith("These runs seem to be of different models")
+    assert list(page.cards) == ["trend", "all-runs"]
+    assert [row[0] for row in Page(lake, labels={"model": "small"}).table("all-runs")] == [
+        f"n{5 - n}" for n in range(6)
+    ]
+
+
 def test_no_run_that_is_named_is_dropped(lake_of, lake):
     for run in "abc":
         lake_of(data.stats([data.node(run, 0, 5)]), run=run)

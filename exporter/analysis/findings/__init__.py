@@ -53,7 +53,8 @@ def _changes(comparison: Comparison) -> Iterator[Finding]:
     for op in comparison["regressions"][:5]:
         parts = []
         if op["slower"]:
-            parts.append(f"takes {duration(op['candidate_ns'] or 0)} a step, against {duration(op['base_ns'] or 0)}")
+            before = "none" if op["base_ns"] is None else duration(op["base_ns"])
+            parts.append(f"takes {duration(op['candidate_ns'] or 0)} a step, against {before}")
         if op["hungrier"]:
             parts.append(f"allocates {size(op['candidate_bytes'] or 0)} a step, against {size(op['base_bytes'] or 0)}")
         rule = _shown("regression", base=base, run=run, op_name=op["op_name"])

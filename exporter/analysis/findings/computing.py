@@ -28,7 +28,7 @@ def costliest_op(row: Row) -> Finding:
         advice = "See whether the model needs it in every step and at this size, or whether a cheaper op would do."
         return Finding(Level.FAULT, "One op dominates", f"{sentence}.", names, advice, evidence, row["time_share"])
     advice = _BY_BOUND.get(
-        row["bound"], "Start here to shorten the compute. Sum op_costs by layer to see the whole model."
+        row["bound"], "Start here to shorten the compute. Sum the ops by layer or type to see the whole model."
     )
     return Finding(Level.NOTE, "Costliest op", f"{sentence}.", names, advice, evidence)
 

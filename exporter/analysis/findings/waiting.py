@@ -131,7 +131,7 @@ def straggler(row: Row) -> Finding:
 
 def idle_device(row: Row) -> Finding:
     sentence = (
-        f"{{0}} computes for only {whole_percent(row['utilization'])} of a typical step, where the busiest device "
+        f"{{0}} computes for {whole_percent(row['utilization'])} of a typical step, where the busiest device "
         f"does for {whole_percent(row['busiest'])}."
     )
     advice = "Spread the work more evenly, or run without that device."

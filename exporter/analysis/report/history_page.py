@@ -18,10 +18,10 @@ _MOST_OPS, _MOST_CHANGES, _MOST_DOTS, _LONGEST_MARK = 5, 20, 100, 24
 
 def history_page(history: History) -> list[Content]:
     timed = [run for run in history["runs"] if run["median_step_ns"] is not None]
-    numbered = dict(enumerate(history["changes"], 1))
+    numbered = dict(enumerate((change for change in history["changes"] if not change["shares_few_ops"]), 1))
     newest_first = [_change(number, numbered[number]) for number in reversed(numbered)][:_MOST_CHANGES]
     cards = [*_trend(timed, numbered), *newest_first, _runs(history["runs"], numbered)]
-    return [_verdict(history, timed), tag("div.cards", cards)]
+    return [_verdict(history, timed, list(numbered.values())), tag("div.cards", cards)]
 
 
 def _when(run: HistoryRun) -> str | None:
@@ -32,17 +32,20 @@ def _ratio(change: Change) -> float:
     return max(1, change["after_ns"]) / max(1, change["before_ns"])
 
 
-def _verdict(history: History, timed: list[HistoryRun]) -> Element:
-    changes, headline = history["changes"], "No lasting change stands out from the noise."
-    if changes:
+def _verdict(history: History, timed: list[HistoryRun], changes: list[Change]) -> Element:
+    headline = "No lasting change stands out from the noise."
+    if is_mixed := len(changes) < len(history["changes"]):
+        headline = "These runs seem to be of different models, so their trend says little."
+    elif changes:
         headline = change_sentence(changes[-1], "{0}")
     elif len(timed) < 2 * LASTING:
         headline = "These are too few runs to show a trend."
-    newest = timed[-1]["median_step_ns"] if timed else None
+    newest = next((run["median_step_ns"] for run in reversed(timed) if run["started_at"]), None)
+    last = None if is_mixed or not changes else changes[-1]
     return tag(
-        "section.verdict" + ".bad" * bool(changes and _ratio(changes[-1]) > 1),
-        tag("p.headline", with_names(headline, *(change["run"] for change in changes[-1:]))),
-        tag("p", _blame(changes[-1]), " ".join(label_sentences(changes[-1]))) if changes else None,
+        "section.verdict" + ".bad" * bool(last and _ratio(last) > 1),
+        tag("p.headline", with_names(headline, last and last["run"])),
+        tag("p", _blame(last), " ".join(label_sentences(last))) if last else None,
         figures(
             {
                 "Runs": f"{len(history['runs']):,}",

@@ -5,13 +5,14 @@ from pathlib import Path
 from xml.etree.ElementTree import tostring
 
 from exporter.analysis.document import Document, deliver
-from exporter.analysis.history import history_of
+from exporter.analysis.history import history_of, with_labels
 from exporter.analysis.one_run import only_run
 from exporter.analysis.report.history_page import history_page
 from exporter.analysis.report.parts.colors import hatching
 from exporter.analysis.report.parts.markup import Content, tag
 from exporter.analysis.report.run_page import run_page
-from exporter.base.units import listed
+from exporter.base.units import listed, pairs
+from exporter.lake.labels import Labels, checked
 from exporter.lake.root import Chosen, Lake
 from exporter.sql.retry import on_fresh_snapshots
 from exporter.storage.filesystem import Location, Options
@@ -25,25 +26,27 @@ def report(
     *,
     run: str | Iterable[str] | None = None,
     against: str | None = None,
+    labels: Labels | None = None,
     storage_options: Options | None = None,
 ) -> Document:
     """Return one HTML page, and write it to `output` if that is given.
 
-    `run` is a name, a glob or several. One run gets its verdict, findings and charts, and `against` names a base
-    to compare it with. Several get their history.
+    `run` is a name, a glob or several, and `labels` keeps the runs that have them all. One run gets its verdict,
+    findings and charts, and `against` names a base to compare it with. Several get their history.
     """
     names = list(filter(None, [run] if run is None or isinstance(run, str) else run))
-    page, warnings = _page(Lake(lake, storage_options), names, against)
+    page, warnings = _page(Lake(lake, storage_options), names, against, checked(labels))
     return deliver(page, output, storage_options, warnings)
 
 
 @on_fresh_snapshots
-def _page(lake: Lake, names: list[str], against: str | None) -> tuple[str, list[str]]:
+def _page(lake: Lake, names: list[str], against: str | None, labels: dict[str, str]) -> tuple[str, list[str]]:
     named = [one for name in names for one in lake.choose(name)]
-    chosen = {one.name: one for one in named or (Chosen(state) for state in lake.with_data() if state.run != against)}
+    named = named or [Chosen(state) for state in lake.with_data() if state.run != against]
+    chosen = {one.name: one for one in with_labels(named, labels)}
     if len(chosen) > 1 and not against:
         history = history_of(lake, list(chosen.values()))
-        title = f"History of {listed(names, 3) or 'all runs'}"
+        title = f"History of {listed(names, 3) or 'all runs'}" + f" with {pairs(labels)}" * bool(labels)
         return _html(title, history_page(history), history["warnings"]), history["warnings"]
     run = only_run(sorted(chosen))
     body, warnings = run_page(lake, run, against)

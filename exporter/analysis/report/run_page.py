@@ -63,7 +63,8 @@ def _cards(views: RunViews, peaks: list[Row]) -> Iterator[Element]:
         yield from stages
     yield from waits.pipeline(views)
     if sides:
-        yield from ops.top_ops(sides[0], "ops", "Top ops")
+        lacks_kernels = sides[0].name == "host" and views.first("FROM step_summary WHERE launch_ns > 0 LIMIT 1")
+        yield from ops.top_ops(sides[0], "ops", "Top host ops" if lacks_kernels else "Top ops")
         yield from ops.op_types(sides[0])
         yield from ops.source_lines(sides[0])
         yield from ops.scopes(views, sides[0])

@@ -60,7 +60,7 @@ def memory(views: RunViews, found: list[Row], has_steps: bool) -> Iterator[Eleme
         caption += " One that keeps no count of its own is shown without earlier memory, such as weights."
     if len(found) > _MOST_ALLOCATORS:
         caption += f" These are {_MOST_ALLOCATORS} of {len(found):,}."
-    colors = {"allocated meanwhile": BLUE, "held from before": GREY, "free": PALE}
+    colors = {"allocated meanwhile": BLUE, "not traced to an op": GREY, "free": PALE}
     allocators = bars([_allocator_bar(peak, has_steps) for peak in found[:_MOST_ALLOCATORS]], colors)
     if not top["peak_bytes"]:
         yield card("memory", "Memory", caption, allocators)
@@ -74,7 +74,7 @@ def _allocator_bar(peak: Row, has_steps: bool) -> Bar:
     within = peak["peak_bytes"] or 0
     parts = {
         "allocated meanwhile": within,
-        "held from before": peak["held_bytes"] - within,
+        "not traced to an op": peak["held_bytes"] - within,
         "free": peak["limit_bytes"] and peak["limit_bytes"] - peak["held_bytes"],
     }
     tip = [
@@ -100,7 +100,7 @@ def _curve(views: RunViews, peak: Row, extent: str) -> list[Content]:
         ORDER BY time_ns""",
         **{name: peak[name] for name in _PLACE},
     )
-    if len(rows) < 3:
+    if len(rows) < 3 or 100 * peak["peak_bytes"] < peak["held_bytes"]:
         return []
     plot = Plot(from_zero(rows[-1]["at_ns"], duration), from_zero(peak["peak_bytes"], size))
     ends = [*(row["at_ns"] for row in rows), plot.x.high]
@@ -120,18 +120,21 @@ def _holders(views: RunViews, peak: Row, extent: str) -> Iterator[Element]:
         ORDER BY held_bytes DESC, op_name LIMIT {_MOST_HOLDERS}""",
         **{name: peak[name] for name in _PLACE},
     )
-    if not rows:
+    if not any(row["op_name"] for row in rows):
         return
 
     def bar(name: str, kind: str, held_bytes: int) -> Bar:
         figure = f"{size(held_bytes)} · {whole_percent(held_bytes / peak['held_bytes'])}"
         return Bar(name, figure, {kind: held_bytes}, [exact(held_bytes, "bytes")])
 
-    shown = [bar(row["op_name"] or "(op not recorded)", "one op", row["held_bytes"]) for row in rows]
+    shown = [
+        bar(row["op_name"] or "(op not recorded)", "one op" if row["op_name"] else "the rest", row["held_bytes"])
+        for row in rows
+    ]
     if others := rows[0]["holders"] - len(rows):
         rest = peak["peak_bytes"] - sum(row["held_bytes"] for row in rows)
         shown.append(bar(counted(others, "other op"), "the rest", rest))
     if earlier := peak["held_bytes"] - peak["peak_bytes"]:
-        shown.append(bar("Held from before, such as weights", "the rest", earlier))
+        shown.append(bar("Not traced to an op, such as weights and inputs", "the rest", earlier))
     caption = f"The {size(peak['held_bytes'])} at which {peak['name']} peaked in {extent}, by the op that allocated it."
     yield card("holders", "Who held the peak", caption, bars(shown, {"one op": BLUE, "the rest": GREY}))

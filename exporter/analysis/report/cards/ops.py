@@ -28,7 +28,7 @@ _OPS = f"""
         FROM op_costs GROUP BY {_KEY}
     ),
     medians AS (
-        SELECT {_KEY}, sum(median_ns) FILTER (steps > 0) AS median_ns, count(*) AS devices
+        SELECT {_KEY}, avg(median_ns) FILTER (steps > 0) AS median_ns, count(*) AS devices
         FROM (SELECT *, _is_accelerator(device) AS on_accelerator FROM top_ops) GROUP BY ALL
     )
     SELECT
@@ -37,7 +37,11 @@ _OPS = f"""
             WHEN count(DISTINCT costs.program_id) OVER (PARTITION BY costs.module) < 2 THEN ''
             ELSE coalesce(' #' || dense_rank() OVER (PARTITION BY costs.module ORDER BY costs.program_id), '')
         END AS program,
-        CASE WHEN costs.on_accelerator THEN 'device' WHEN costs.role = 'input' THEN 'input' ELSE 'host' END AS side,
+        CASE
+            WHEN costs.on_accelerator THEN 'device'
+            WHEN 'input' IN (costs.role, _waits_for(costs.op_type)) THEN 'input'
+            ELSE 'host'
+        END AS side,
         total_ns / nullif(sum(total_ns) OVER (PARTITION BY side), 0) AS share
     FROM costs JOIN medians ON {_SAME_OP}
     ORDER BY total_ns DESC, costs.op_name, costs.module, costs.program_id"""
@@ -71,16 +75,16 @@ def sides(views: RunViews) -> list[Side]:
 
 
 def op_tip(op: Row) -> list[str | None]:
-    rate = op["flops_per_second"] and f"{flops(op['flops_per_second'])}/s"
     executions = counted(op["executions"] or 0, "execution")
     return [
         op["op_name"],
         op["framework_name"] if op["framework_name"] != op["op_name"] else None,
         op["shape"],
         f"{exact(op['total_ns'])} in {executions} on {counted(op['devices'], 'device')}",
-        op["median_ns"] and f"{exact(op['median_ns'])} in a step, as the median of those that ran it",
+        op["median_ns"] and f"{exact(op['median_ns'])} in a step on one device",
         op["module"] and op["module"] + f", program {op['program_id']}" * (op["program_id"] is not None),
-        f"{rate}, {whole_percent(op['peak_share'])} of the {op['bound']} peak" if rate and op["peak_share"] else rate,
+        op["flops_per_second"] and f"{flops(op['flops_per_second'])}/s",
+        op["peak_share"] and f"{whole_percent(op['peak_share'])} of the {op['bound']} peak",
     ]
 
 
@@ -181,6 +185,7 @@ def all_ops(found: list[Side]) -> Iterator[Element]:
         Column("In a step", "median_ns", duration, is_minor=True),
         Column("Executions", "executions", "{:,}".format, is_minor=True),
         Column("Of peak", "peak_share", whole_percent, is_minor=True),
+        Column("Bound by", "bound", is_minor=True),
         Column("Side", "side", is_minor=True),
         Column("Type", "op_type", is_minor=True),
         Column("Program", "program", is_minor=True),
@@ -190,6 +195,6 @@ def all_ops(found: list[Side]) -> Iterator[Element]:
     if rows:
         caption = f"{counted(len(rows), 'op')}, each summed over alike devices."
         if any(row["median_ns"] is not None for row in rows):
-            caption += " The time in a step is the median of the steps that ran it."
+            caption += " The time in a step is for one device, and the median of the steps that ran it."
         caption += f" A share is of one side's time: {' or '.join(side.name for side in found)}." * has_sides
         yield card("all-ops", "All ops", caption, table(columns, rows, "ops"), wide=True)

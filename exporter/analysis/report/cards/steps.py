@@ -52,6 +52,42 @@ _STEP_CAUSES = f"""
     JOIN _causes USING (trace_id, step, occurrence)
     ORDER BY place, is_between, list_position(_causes_by_number(), cause)"""
 
+# A device has no row for a step in which none of its work was recorded.
+_DEVICES = """
+    WITH doubted AS (
+        SELECT trace_id, step, occurrence, device, duration_ns AS unknown_ns FROM step_causes WHERE cause = 'unknown'
+    ),
+    every_step AS (
+        SELECT
+            devices.device, s.wall_ns, b.wall_ns IS NOT NULL AND b.compute_ns IS NULL AS lacks_kernels,
+            b.compute_ns, copy_ns, transfer_ns, coalesce(idle_ns, s.wall_ns) AS rest_ns,
+            CASE
+                WHEN lacks_kernels THEN rest_ns
+                WHEN d.device = devices.device OR b.wall_ns IS NULL
+                    THEN least(rest_ns, greatest(0, lost_ns, unknown_ns))
+                ELSE coalesce(lost_ns, 0)
+            END AS unseen_ns
+        FROM (SELECT DISTINCT trace_id, device FROM step_breakdown) AS devices
+        JOIN step_summary AS s USING (trace_id)
+        LEFT JOIN step_breakdown AS b ON (b.trace_id, b.step, b.occurrence, b.device)
+            IS NOT DISTINCT FROM (s.trace_id, s.step, s.occurrence, devices.device)
+        LEFT JOIN doubted AS d
+            ON (d.trace_id, d.step, d.occurrence) IS NOT DISTINCT FROM (s.trace_id, s.step, s.occurrence)
+        WHERE s.wall_ns > 0 AND (s.step IS NOT NULL) = $has_steps
+    )
+    SELECT
+        device, avg(wall_ns) AS wall_ns, count(compute_ns) > 0 OR NOT bool_or(lacks_kernels) AS is_known,
+        {
+            'compute': avg(coalesce(compute_ns, 0)),
+            'copies': avg(coalesce(copy_ns, 0)),
+            'transfers and collectives': avg(coalesce(transfer_ns, 0)),
+            'not recorded': avg(unseen_ns),
+            'idle': avg(rest_ns - unseen_ns)
+        } AS parts,
+        _is_accelerator(device) AS is_accelerator
+    FROM every_step
+    GROUP BY device"""
+
 
 def step_causes(views: RunViews) -> Iterator[Element]:
     rows = views.rows(_STEP_CAUSES)
@@ -92,19 +128,7 @@ def _step_tip(causes: list[Row]) -> list[str]:
 
 
 def devices(views: RunViews, has_steps: bool) -> Iterator[Element]:
-    rows = views.rows(
-        """SELECT
-            device, avg(wall_ns) AS wall_ns, count(compute_ns) > 0 AS is_known,
-            {
-                'compute': avg(coalesce(compute_ns, 0)), 'copies': avg(copy_ns),
-                'transfers and collectives': avg(transfer_ns),
-                'not recorded': avg(CASE WHEN compute_ns IS NULL THEN idle_ns ELSE lost_ns END),
-                'idle': avg(CASE WHEN compute_ns IS NULL THEN 0 ELSE idle_ns - lost_ns END)
-            } AS parts,
-            _is_accelerator(device) AS is_accelerator
-        FROM step_breakdown WHERE wall_ns > 0 AND (step IS NOT NULL) = $has_steps GROUP BY device""",
-        has_steps=has_steps,
-    )
+    rows = views.rows(_DEVICES, has_steps=has_steps)
     if not rows:
         return
     caption = "The mean step on each device." if has_steps else "The whole profile on each device."
@@ -120,7 +144,8 @@ def devices(views: RunViews, has_steps: bool) -> Iterator[Element]:
 
 def _device_bar(row: Row) -> Bar:
     parts = row["parts"]
-    busy = f"computes {whole_percent(parts['compute'] / row['wall_ns'])}" if row["is_known"] else "kernels unknown"
+    verb = "computes" if row["is_accelerator"] else "runs ops"  # a CPU's ops may be waiting
+    busy = f"{verb} {whole_percent(parts['compute'] / row['wall_ns'])}" if row["is_known"] else "kernels unknown"
     return Bar(row["device"], busy, parts, [row["device"], *(f"{k}: {exact(v)}" for k, v in parts.items() if v)])
 
 

@@ -26,7 +26,9 @@ def verdict(views: RunViews, comparison: Comparison | None, peak: dict[str, str 
     if not run.causes:
         return None
     (extent,) = views.rows(
-        """SELECT max(wall_ns) AS longest_ns, count(DISTINCT capture) AS captures, count(DISTINCT host) AS hosts
+        """SELECT
+            max(wall_ns) AS longest_ns, count(DISTINCT capture) AS captures, count(DISTINCT host) AS hosts,
+            (SELECT coalesce(sum(run_share), 0) FROM _causes WHERE step IS NULL) AS outside
         FROM step_summary WHERE trace_id IN (SELECT trace_id FROM _causes WHERE run_share > 0)"""
     )
     if comparison:
@@ -35,6 +37,8 @@ def verdict(views: RunViews, comparison: Comparison | None, peak: dict[str, str 
         headline, detail = _of_steps(run, run.median_ns)
     else:
         headline, detail = _without_steps(views, run, extent["longest_ns"])
+    if run.steps and extent["outside"] >= 0.02:
+        detail = [detail, f" Of the time below, {whole_percent(extent['outside'])} lies outside the steps."]
     if extent["captures"] > 1:
         detail = [detail, f" Its {extent['captures']:,} captures are taken together; RUN@CAPTURE picks one."]
     return tag(
@@ -77,10 +81,14 @@ def _of_steps(run: Overview, median_ns: int) -> tuple[Content, Content]:
 def _without_steps(views: RunViews, run: Overview, span_ns: int) -> tuple[Content, Content]:
     headline = f"The recorded ops span {duration(span_ns)}. {_main_cause(run)}"
     detail = "The profile marks no steps."
-    program = views.first("FROM programs ORDER BY total_ns DESC, device LIMIT 1")
+    program = views.first(
+        """SELECT *, count(DISTINCT program_id) OVER (PARTITION BY module) AS compilations
+        FROM programs ORDER BY total_ns DESC, device LIMIT 1"""
+    )
     if program and program["median_ns"]:
         detail += f" Its main program, {{0}}, takes {duration(program['median_ns'])}"
         detail += f", as the median of {counted(program['executions'], 'execution')}" * (program["executions"] > 1)
+        detail += f", in the costliest of its {program['compilations']:,} compilations" * (program["compilations"] > 1)
         return headline, with_names(f"{detail}.", program["module"])
     return headline, detail
 
@@ -89,9 +97,10 @@ def _against(comparison: Comparison) -> tuple[Content, Content]:
     base, candidate, ratio = comparison["base"], comparison["candidate"], comparison["step_ratio"]
     what = "One execution of {1}" if candidate["program"] else "A step" if candidate["steps"] else "The profile"
     how = f"{times(ratio)} as" if ratio else "against"
+    how += " one of {2}" * (base["program"] not in (None, candidate["program"]))
     headline = f"{what} takes {duration(candidate['median_ns'])}, {how} in {{0}} ({duration(base['median_ns'])})."
     headline += f" {as_text(with_stalls(comparison))}"
-    return with_names(headline.strip(), base["run"], candidate["program"]), comparison["message"]
+    return with_names(headline.strip(), base["run"], candidate["program"], base["program"]), comparison["message"]
 
 
 def findings_list(found: Sequence[Finding]) -> list[Content]:

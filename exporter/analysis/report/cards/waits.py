@@ -55,7 +55,8 @@ def _collective_bar(row: Row) -> Bar:
 def copies(views: RunViews, extent: str) -> Iterator[Element]:
     rows = views.rows(
         f"""SELECT
-            kind, count(*) AS copies, sum(duration_ns) AS total_ns, arg_max(op_name, duration_ns) AS worst,
+            kind, count(*) AS copies, count(DISTINCT device) AS devices,
+            sum(duration_ns) AS total_ns, arg_max(op_name, duration_ns) AS worst,
             CASE WHEN count(size_bytes) = count(*) THEN sum(size_bytes) END AS size_bytes
         FROM transfers GROUP BY kind HAVING total_ns > 0 ORDER BY total_ns DESC, kind LIMIT {_MOST_BARS}"""
     )
@@ -69,12 +70,13 @@ def copies(views: RunViews, extent: str) -> Iterator[Element]:
                 row["size_bytes"] and exact(row["size_bytes"], "bytes"),
                 row["worst"] and f"Longest in {row['worst']}",
             ],
-            counted(row["copies"], "transfer") + (f", {size(row['size_bytes'])}" if row["size_bytes"] else ""),
+            f"{counted(row['copies'], 'transfer')} on {counted(row['devices'], 'device')}"
+            + (f", {size(row['size_bytes'])}" if row["size_bytes"] else ""),
         )
         for row in rows
     ]
     if shown:
-        caption = f"Transfers {extent}, summed over devices, whether or not compute hides them."
+        caption = f"The recorded transfers {extent}, summed even where they overlap one another or compute hides them."
         yield card("copies", "Transfers", caption, bars(shown, {"copying": GREEN}))
 
 

@@ -41,7 +41,9 @@ def from_zero(largest: float, show: Callable[[float], str]) -> Axis:
 
 def logarithmic(values: Sequence[float], show: Callable[[float], str]) -> Axis:
     low, high = min(values) / 2, max(values) * 2
-    powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
+    last = math.floor(math.log10(high))
+    low = min(low, 10.0 ** (last - 1))  # for two ticks at least
+    powers = range(min(last - 1, math.ceil(math.log10(low))), last + 1)
     shown = powers[:: max(1, math.ceil(len(powers) / _MOST_TICKS))]
     return Axis(low, high, {10.0**power: _trimmed(show(10.0**power)) for power in shown}, True)
 
