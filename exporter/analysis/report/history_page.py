@@ -114,7 +114,7 @@ def _runs(runs: list[HistoryRun], changes: dict[int, Change]) -> Element:
     columns = [
         Column("Run", "run"),
         Column("Median step", "median_step_ns", duration),
-        Column("Mean step", "mean_step_ns", duration),
+        Column("Mean step", "mean_step_ns", duration, is_minor=True),
         Column("Steps", "steps", "{:,}".format, is_minor=True),
         Column("Started (UTC)", "when", is_minor=True),
         Column("Executions of", "program", is_minor=True),
