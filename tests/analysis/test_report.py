@@ -7,7 +7,7 @@ from xml.etree.ElementTree import HTML_EMPTY, TreeBuilder
 import pytest
 
 import exporter
-from exporter.base.units import size
+from exporter.base.units import size, whole_percent
 from exporter.protobuf.pool import message_class
 from tests.support import data
 from tests.support.lakes import cli, rows
@@ -68,6 +68,8 @@ def test_figures_equal_the_views(run, recorded_lake, recorded):
     assert {row[0] for row in page.table("all-ops")} == set(column("SELECT op_name FROM top_ops $"))
     busy = column("SELECT avg(busy_ns) FROM device_utilization $ GROUP BY device ORDER BY device")
     assert page.exact("devices") == pytest.approx(busy, abs=1)
+    scopes = dict(rows(recorded, f"SELECT scope, sum(share) FROM scopes WHERE run = '{run}' GROUP BY 1"))
+    assert words(page.cards["scopes"].find(".//li")).endswith(whole_percent(scopes[page.names("scopes")[0]]))
     if run != "xplane_tf":
         (peak,) = column("SELECT max(peak_bytes) FROM step_summary $")
         assert page.figures["Peak allocated within a step"] == size(peak)

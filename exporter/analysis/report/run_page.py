@@ -8,6 +8,7 @@ from exporter.analysis.findings import findings
 from exporter.analysis.one_run import RunViews
 from exporter.analysis.report.cards import changes, memory, ops, steps, waits
 from exporter.analysis.report.cards.roofline import roofline
+from exporter.analysis.report.cards.sides import sides_of
 from exporter.analysis.report.cards.verdict import findings_list, verdict
 from exporter.analysis.report.parts.markup import Content, tag
 from exporter.base import units
@@ -55,7 +56,7 @@ def _cards(views: RunViews, peaks: list[Row]) -> Iterator[Element]:
     typical = views.at_step(step["step"] if step else None)
     extent = f"in step {step['step']}" + " (a typical one)" * step["has_others"] if step else "in the whole recording"
     views.keep("top_ops")
-    sides = ops.sides(views)
+    sides = sides_of(views)
 
     yield from steps.step_causes(views)
     stages = list(waits.input_stages(views))

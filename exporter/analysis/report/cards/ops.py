@@ -1,91 +1,22 @@
-"""Ops, summed over alike devices: the costliest, their types, source lines and scopes, and a table of all."""
+"""The costliest ops, their types, source lines and scopes, and a table of all."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from exporter.analysis.one_run import RunViews
 from exporter.analysis.report.cards.causes import COLORS
+from exporter.analysis.report.cards.sides import Side, op_tip
 from exporter.analysis.report.parts.bars import Bar, bars, exact
 from exporter.analysis.report.parts.colors import BLUE, GREEN
 from exporter.analysis.report.parts.markup import card
 from exporter.analysis.report.parts.table import Column, table
-from exporter.base.units import counted, duration, flops, percent, whole_percent
+from exporter.base.units import counted, duration, percent, whole_percent
 from exporter.sql.query import Row
 
 _MOST_BARS = 10
 _PASSES_ON = 0.95  # a scope with this part of its parent's time says all that the parent would
 _TELLING = 0.005, 0.99  # the shares of the time between which a scope is worth a bar
-_KEY = "op_name, op_type, module, program_id, role, on_accelerator"
-_FACTS = "'^(layer|source_line|framework_name|shape|bound|flops|bytes_accessed|flops_per_second|peak_share)$'"
-_SAME_OP = " AND ".join(f"costs.{key} IS NOT DISTINCT FROM medians.{key}" for key in _KEY.split(", "))
-_OPS = f"""
-    WITH costs AS (
-        SELECT
-            {_KEY}, sum(total_ns) AS total_ns, sum(executions) AS executions,
-            CASE WHEN count(DISTINCT COLUMNS({_FACTS})) = 1 THEN any_value(COLUMNS({_FACTS})) END
-        FROM op_costs GROUP BY {_KEY}
-    ),
-    medians AS (
-        SELECT {_KEY}, avg(median_ns) FILTER (steps > 0) AS median_ns, count(*) AS devices
-        FROM (SELECT *, _is_accelerator(device) AS on_accelerator FROM top_ops) GROUP BY ALL
-    )
-    SELECT
-        costs.*, median_ns, devices,
-        costs.module || CASE
-            WHEN count(DISTINCT costs.program_id) OVER (PARTITION BY costs.module) < 2 THEN ''
-            ELSE coalesce(' #' || dense_rank() OVER (PARTITION BY costs.module ORDER BY costs.program_id), '')
-        END AS program,
-        CASE
-            WHEN costs.on_accelerator THEN 'device'
-            WHEN 'input' IN (costs.role, _waits_for(costs.op_type)) THEN 'input'
-            ELSE 'host'
-        END AS side,
-        total_ns / nullif(sum(total_ns) OVER (PARTITION BY side), 0) AS share
-    FROM costs JOIN medians ON {_SAME_OP}
-    ORDER BY total_ns DESC, costs.op_name, costs.module, costs.program_id"""
-
-
-@dataclass(frozen=True)
-class Side:
-    """The ops of the accelerators, the host or its input. They never share a scale, since one waits for another."""
-
-    name: str
-    ops: list[Row]
-    where: str
-
-    @property
-    def total_ns(self) -> int:
-        return sum(op["total_ns"] or 0 for op in self.ops)
-
-    @property
-    def measure(self) -> str:
-        return f"Time in the whole recording, summed over {self.where}"
-
-
-def sides(views: RunViews) -> list[Side]:
-    """Return those that have ops, beginning with the one that computes the model."""
-    ops = views.rows(_OPS)
-    kinds = views.rows("SELECT DISTINCT regexp_extract(device, '([GT]PU):[^/]*$', 1) AS kind FROM top_ops ORDER BY 1")
-    devices = " and ".join(f"{row['kind']}s" for row in kinds if row["kind"]) or "accelerators"
-    places = {"device": f"the {devices}", "host": "the CPU's threads", "input": "the threads that make or await input"}
-    found = [Side(name, [op for op in ops if op["side"] == name], where) for name, where in places.items()]
-    return [side for side in found if side.ops]
-
-
-def op_tip(op: Row) -> list[str | None]:
-    executions = counted(op["executions"] or 0, "execution")
-    return [
-        op["op_name"],
-        op["framework_name"] if op["framework_name"] != op["op_name"] else None,
-        op["shape"],
-        f"{exact(op['total_ns'])} in {executions} on {counted(op['devices'], 'device')}",
-        op["median_ns"] and f"{exact(op['median_ns'])} in a step on one device",
-        op["module"] and op["module"] + f", program {op['program_id']}" * (op["program_id"] is not None),
-        op["flops_per_second"] and f"{flops(op['flops_per_second'])}/s",
-        op["peak_share"] and f"{whole_percent(op['peak_share'])} of the {op['bound']} peak",
-    ]
 
 
 def _figure(total_ns: int, whole_ns: int) -> str:
@@ -143,7 +74,12 @@ def source_lines(side: Side) -> Iterator[Element]:
 
 def scopes(views: RunViews, side: Side) -> Iterator[Element]:
     rows = views.rows(
-        """SELECT scope, sum(total_ns) AS total_ns, sum(backward_ns) AS backward_ns FROM scopes
+        """SELECT
+            scope, sum(total_ns) AS total_ns, sum(backward_ns) AS backward_ns,
+            (
+                SELECT sum(total_ns) FROM top_ops WHERE role = 'compute' AND _is_accelerator(device) = $on_accelerator
+            ) AS whole_ns
+        FROM scopes
         WHERE _is_accelerator(device) = $on_accelerator AND total_ns > 0
         GROUP BY scope ORDER BY 2 DESC, scope LIMIT 1000""",
         on_accelerator=side.ops[0]["on_accelerator"],
@@ -152,18 +88,18 @@ def scopes(views: RunViews, side: Side) -> Iterator[Element]:
     for row in rows:
         if row["total_ns"] >= _PASSES_ON * total_ns.get(parent := row["scope"].rpartition("/")[0], 0):
             total_ns.pop(parent, None)
-    whole_ns = side.total_ns
-    kept = [row for row in rows if _TELLING[0] <= total_ns.get(row["scope"], 0) / whole_ns <= _TELLING[1]][:_MOST_BARS]
+    kept = [row for row in rows if row["scope"] in total_ns and row["whole_ns"]]
+    kept = [row for row in kept if _TELLING[0] <= row["total_ns"] / row["whole_ns"] <= _TELLING[1]][:_MOST_BARS]
     if len(kept) > 1:
         caption = f"Compute time in the whole recording, summed over {side.where}. A scope includes those below it."
         colors = {"forward and other": BLUE, "backward": GREEN}
-        yield card("scopes", "Scopes", caption, bars([_scope_bar(row, whole_ns) for row in kept], colors))
+        yield card("scopes", "Scopes", caption, bars(list(map(_scope_bar, kept)), colors))
 
 
-def _scope_bar(row: Row, whole_ns: int) -> Bar:
+def _scope_bar(row: Row) -> Bar:
     parts = {"forward and other": row["total_ns"] - row["backward_ns"], "backward": row["backward_ns"]}
     tip = [f"{name}: {exact(value)}" for name, value in parts.items() if value]
-    return Bar(row["scope"], _figure(row["total_ns"], whole_ns), parts, tip)
+    return Bar(row["scope"], _figure(row["total_ns"], row["whole_ns"]), parts, tip)
 
 
 def all_ops(found: list[Side]) -> Iterator[Element]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from exporter.analysis.one_run import RunViews
-from exporter.analysis.report.cards.ops import Side, op_tip
+from exporter.analysis.report.cards.sides import Side, op_tip
 from exporter.analysis.report.parts.colors import BLUE, INK, ORANGE, legend
 from exporter.analysis.report.parts.markup import card
 from exporter.analysis.report.parts.plot import Plot, logarithmic
