@@ -45,7 +45,7 @@ def iso_moment(nanoseconds: int) -> str:
 
 def in_natural_order(name: str) -> list[str | tuple[int, str]]:
     """A sort key that puts run-2 before run-10."""
-    return [(len(part), part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+    return [(len(part), part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def counted(number: int, noun: str) -> str:

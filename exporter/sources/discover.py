@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from fsspec.utils import glob_translate
 
 from exporter.base.errors import MissingFileError, UsageError
+from exporter.base.units import in_natural_order
 from exporter.families.registry import FAMILIES
 from exporter.lake.layout import VERSION_FILE
 from exporter.sources.file import SourceFile
@@ -54,7 +55,7 @@ def discover(
     root = url_of(posixpath.dirname(storage.root) if named else storage.root)
     top = run or root.rpartition("/")[2] or "run"
     folders = {root: Folder(top, root)}
-    for info in sorted(_outside_lakes(found), key=lambda info: _natural_order(info.path)):
+    for info in sorted(_outside_lakes(found), key=lambda info: in_natural_order(info.path)):
         url = url_of(posixpath.dirname(storage.full_path(info.path)))
         if url not in folders:
             below = url[len(root) :].strip("/")
@@ -100,8 +101,3 @@ def _under_real_name(path: str, names_a_run: IsRun | None) -> str:
 def _outside_lakes(found: list[FileInfo]) -> Iterator[FileInfo]:
     lakes = tuple(f.path.removesuffix(VERSION_FILE) for f in found if posixpath.basename(f.path) == VERSION_FILE)
     return (info for info in found if not info.path.startswith(lakes))
-
-
-def _natural_order(path: str) -> list[tuple[int, str]]:
-    """Sort step_2 before step_10."""
-    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(re.split(r"([0-9]+)", path))]

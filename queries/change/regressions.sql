@@ -16,7 +16,7 @@
 --   candidate_spread_ns: The same in the candidate.
 --   base_bytes: The median that it allocates per step in the base run.
 --   candidate_bytes: The same in the candidate.
---   change_bytes: The difference, taking an absent op as 0. NULL if either run has only timelines.
+--   change_bytes: The difference, taking an absent op as 0. NULL if either run recorded no memory.
 --   base_spread_bytes: The interquartile range of that in the base run.
 --   candidate_spread_bytes: The same in the candidate.
 --   base_steps: In how many steps of the base run it ran.

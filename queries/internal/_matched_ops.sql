@@ -129,7 +129,7 @@ ranked AS (
 SELECT
     * EXCLUDE (kind, exact_kind, has_same_names, shared, place),
     -- If so, an op without bytes allocates nothing.
-    member IN (SELECT member FROM _members(names) ANTI JOIN _without_memory USING (trace_id)) AS records_memory,
+    member IN (SELECT member FROM placed ANTI JOIN _without_memory USING (trace_id)) AS records_memory,
     CASE
         WHEN place <= shared THEN (exact_kind::HUGEINT << 32) + place
         ELSE (hash(kind)::HUGEINT << 32) - row_number() OVER (

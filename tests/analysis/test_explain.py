@@ -100,6 +100,10 @@ CASES = {
         [{HOST: {"main": COMPILES, "pool": [("dot", 500, 500, DOT)]}}],
         ["take 50% of the time. The longest is 300 ns, for f."],
     ),
+    "compiling before the first step": (
+        [loop([500, 600, 700, 800, 900], main=COMPILES)],
+        ["take 50% of the time, before the first step. The longest is 300 ns, for f."],
+    ),
     "a host that only coordinates": (
         [loop([0, 100]), {HOST: {"main": [("a:Op", 0, 1, {}), ("b:Op", 900, 1, {})]}}],
         [],

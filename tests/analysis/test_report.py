@@ -188,3 +188,14 @@ def test_holders_add_up_and_a_short_critical_path_has_no_card(public_export):
 def test_a_gpu_whose_kernels_are_unknown_is_not_drawn_as_idle(public_export):
     page = Page(public_export["lake"], "gpu-no-kernels")
     assert re.fullmatch(r"GPU:0\ncopies: 21,000 ns\nnot recorded: [\d,]+ ns", page.tips("devices")[0])
+
+
+@pytest.mark.slow
+def test_a_doubtful_base_is_named(lake_of, lake):
+    for run in ("base", "new"):
+        space = data.profile({"/host:CPU": {"main": [("train", 0, 9, {"step_num": 1}), ("a:Op", 1, 5, {})]}})
+        space.warnings.extend(["events were dropped"] * (run == "base"))
+        lake_of(space, run=run)
+    notes = [words(note) for note in Page(lake, "new", against="base").body.iterfind("p[@class='warning']")]
+    assert notes == ["Note: base: the profiler warned: events were dropped."]
+    assert not exporter.report(lake, run="base", against="new")["warnings"]

@@ -7,6 +7,7 @@ from exporter.protobuf.pool import message_class
 from tests.support import data
 from tests.support.data import profile
 from tests.support.lakes import rows
+from tests.support.riegeli import riegeli
 
 HOST, GPU, TPU = "/host:CPU", "/device:GPU:0", "/device:TPU:0"
 
@@ -225,3 +226,29 @@ def test_memory_from_before_the_steps_may_be_freed_inside_one(lake_of):
     changes = [event("MemoryAllocation", 1), event("MemoryDeallocation", 12), event("MemoryAllocation", 30)]
     lake = lake_of(profile({HOST: {"main": [marker(1, 10, 10), *changes]}}))
     assert rows(lake, "SELECT peak_bytes FROM peak_memory WHERE step IS NULL") == [(100,)]
+
+
+@pytest.mark.slow
+def test_a_profile_without_allocator_events_has_unknown_memory(logs, lake):
+    allocation = {"allocator_name": "cpu", "addr": 1, "allocation_bytes": 2**30, "tf_op": "a"}
+    for run, allocates in (("plain", False), ("with_memory", True)):
+        events = []
+        for step in range(8):
+            events += [marker(step, 100 * step, 90), ("a:Op", 100 * step + 1, 80, {})]
+            events += [("MemoryAllocation", 100 * step + 2, 0, allocation)] * allocates
+        data.write(logs / f"{run}/vm.xplane.pb", profile({HOST: {"main": events}}).SerializeToString())
+    data.write(logs / "plain/devices.txt", '[name: "/device:CPU:0" device_type: "CPU"]')
+    exporter.export(logs, lake)
+    for pair in (("plain", "with_memory"), ("with_memory", "plain")):
+        result = exporter.compare(lake, *pair)
+        assert (result["verdict"], result["improvements"]) == ("no_change", [])
+        assert rows(lake, f"SELECT change_bytes FROM regressions{pair}") == [(None,)]
+    assert rows(lake, "SELECT change_bytes FROM regressions('with_memory', 'with_memory')") == [(0,)]
+
+
+def test_processes_are_named_alike_whatever_their_files_end_in(logs, lake):
+    for start, name in enumerate(["vm_0.xplane.pb", "vm_1.xplane.riegeli"]):
+        space = profile({HOST: {"main": [marker(1, start, 50)]}}).SerializeToString()
+        data.write(logs / name, space if name.endswith(".pb") else riegeli([space]))
+    exporter.export(logs, lake)
+    assert rows(lake, "SELECT host FROM step_summary ORDER BY ALL") == [("vm_0",), ("vm_1",)]

@@ -3,13 +3,13 @@
 from exporter.analysis.findings.finding import Finding, Level, as_text
 from exporter.sql.query import Row
 
-_MINOR = ("no_steps", "unclaimed_ops", "unreadable_program", "invalid_text")
+MINOR_PROBLEMS = ("no_steps", "unclaimed_ops", "unreadable_program", "invalid_text")
 
 
 def problem(row: Row) -> Finding:
     message = as_text(row["message"])
     more = f" The view recording_problems has {row['messages'] - 1:,} more like it." * (row["messages"] > 1)
-    level = Level.NOTE if row["problem"] in _MINOR else Level.DOUBT
+    level = Level.NOTE if row["problem"] in MINOR_PROBLEMS else Level.DOUBT
     sentence = f"{message[:1].upper()}{message[1:]}.{more}"
     return Finding(level, "Doubtful recording", sentence, (), "", "SELECT problem, message FROM recording_problems")
 

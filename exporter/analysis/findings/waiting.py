@@ -16,9 +16,10 @@ def _steps(preposition: str, steps: list[int] | None) -> str:
 
 
 def compiling(row: Row) -> Finding:
-    when = ", and ".join(filter(None, [_steps("in", row["in_steps"]), _steps("after", row["after_steps"])]))
+    places = [_steps("in", row["in_steps"]), _steps("after", row["after_steps"])]
     if len(row["in_steps"] or ()) == row["steps"] > 2:
-        when = "in every step"
+        places = ["in every step"]
+    when = ", and ".join(filter(None, ["before the first step" * bool(row["before_steps"] and row["steps"]), *places]))
     sentence = f"Tracing and compiling take {whole_percent(row['share'])} of the time{', ' * bool(when)}{when}."
     sentence += f" The longest is {duration(row['longest_ns'])}, for {{0}}."
     advice = "If this is warm-up, start the profiler later. " * row["may_be_warm_up"]

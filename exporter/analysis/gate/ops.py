@@ -66,7 +66,7 @@ def side_by_side(bases: Sequence[Ops], candidate: Ops) -> list[Row]:
 
 
 def records_memory(ops: Ops) -> bool:
-    """If so, an op without bytes allocates nothing. If not, as with timelines, nothing is known."""
+    """If so, an op without bytes allocates nothing. If not, nothing is known."""
     return all(op["records_memory"] for op in ops.values())
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from exporter.analysis.compare import judge
+from exporter.analysis.compare import Comparison, judge
 from exporter.analysis.findings import findings
+from exporter.analysis.findings.doubts import MINOR_PROBLEMS
 from exporter.analysis.one_run import RunViews
 from exporter.analysis.report.cards import changes, memory, ops, steps, waits
 from exporter.analysis.report.cards.roofline import roofline
@@ -36,7 +37,17 @@ def run_page(lake: Lake, run: str, against: str | None) -> tuple[list[Content], 
         tag("nav", links) if len(cards) > 3 else None,
         tag("div.cards", cards) if cards else tag("p", "This run holds no timings and no tf.data model."),
     ]
-    return body, comparison["warnings"] if comparison else []
+    return body, _about_the_base(comparison, views.whole_run) if comparison else []
+
+
+def _about_the_base(comparison: Comparison, run: str) -> list[str]:
+    """The findings tell only of the run's own recording."""
+    doubts = {
+        problem["problem"]: f"{problem['run']}: {problem['message']}"
+        for problem in comparison["recording_problems"]
+        if problem["run"] != run and problem["problem"] not in MINOR_PROBLEMS
+    }
+    return [*doubts.values(), *comparison["warnings"]]
 
 
 def _about(views: RunViews) -> str:

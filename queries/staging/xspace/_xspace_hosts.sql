@@ -9,8 +9,8 @@ WITH files AS (
         source_offset,
         wall_time,
         regexp_extract(source, '/plugins/profile/([^/]+)/[^/]*$', 1) AS folder,
-        regexp_replace(regexp_extract(source, '[^/]*$'), '(\.xplane)?(\.(pb|pbtxt|binpb|txt|json))?(\.(gz|zst))?$', '')
-            AS stem
+        -- As in families/xspace/columns.py.
+        regexp_extract(source, '([^/]*?)(\.xplane)?(\.(pb|pbtxt|binpb|txt|json|riegeli))?(\.(gz|zst))?$', 1) AS stem
     FROM _profiles AS p
     JOIN traces USING (trace_id)
 ),
