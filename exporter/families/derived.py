@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from exporter.families.definition import Family
 from exporter.tables import declarations
-from exporter.tables.arrays import from_rows, used_text
+from exporter.tables.arrays import from_rows, used_text, whole
 
 
 def blank_tables(family: Family) -> dict[str, pa.Table]:
@@ -20,7 +20,7 @@ def derive_all(family: Family, facts: Mapping[str, pa.Table], trace_ids: list[in
     blank = blank_tables(family)
     by_trace: dict[int, dict[str, pa.Table]] = defaultdict(dict)
     for name, table in facts.items():
-        runs = pc.run_end_encode(table["trace_id"].combine_chunks())
+        runs = pc.run_end_encode(whole(table["trace_id"]))
         ends = runs.run_ends.to_pylist()
         for trace_id, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False):
             by_trace[trace_id][name] = table if len(ends) == 1 else _with_own_text(table.slice(start, end - start))

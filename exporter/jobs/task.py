@@ -18,7 +18,6 @@ from exporter.lake.records import DataFile
 from exporter.storage.filesystem import Storage
 
 _Written = tuple[dict[str, int], list[DataFile]]  # rows by table, and files
-_ROWS_WORTH_A_THREAD = 100_000
 
 
 @dataclass
@@ -87,23 +86,13 @@ def run_task(task: Task) -> TaskResult:
 
     result = TaskResult(flat.trace_ids, flat.duplicates, flat.refusals, Counter(), steps, flat.warnings)
     of_pieces = map_all(write_piece, range(len(flat.pieces)), task.threads)
-    parts = _halves(flat.tables) if len(task.messages) == 1 else [flat.tables]  # a lone one may leave cores idle
-    of_tables = map_all(lambda tables: write(tables, task.pattern, groups), parts, task.threads)
-    for rows, files in (*of_tables, *of_pieces):
+    for rows, files in (write(flat.tables, task.pattern, groups), *of_pieces):
         result.rows.update(rows)
         result.files += files
     result.copies = flat.copies
     if any(message.is_rendering or message.stages for message in task.messages):
         result.shares = _shares(flat.tables, result)
     return result
-
-
-def _halves(tables: dict[str, pa.Table]) -> list[dict[str, pa.Table]]:
-    """Set the longest table apart, if it is worth a thread."""
-    longest = max(tables, key=lambda name: tables[name].num_rows, default=None)
-    if longest is None or tables[longest].num_rows < _ROWS_WORTH_A_THREAD:
-        return [tables]
-    return [{longest: tables[longest]}, {name: table for name, table in tables.items() if name != longest}]
 
 
 def _shares(tables: dict[str, pa.Table], result: TaskResult) -> Counter[tuple[int, str, int | None]]:

@@ -7,6 +7,8 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from exporter.tables.arrays import taken, whole
+
 Group = TypeVar("Group")
 
 _LONG_RUN = 256  # slices of this many rows are cheaper than a copy
@@ -31,11 +33,11 @@ def split(
     table: pa.Table, group_of_step: Mapping[int, Group], by_device: bool
 ) -> Iterator[tuple[Group | None, str | None, pa.Table]]:
     """Yield the rows of each group of steps and each device, ordered by step. No step gives group None."""
-    steps = table["step"].combine_chunks()
+    steps = whole(table["step"])
     ordered, key = _rank(steps)
     devices: list[str | None] = [None]
     if by_device:
-        column = table["device"].combine_chunks()
+        column = whole(table["device"])
         devices = column.dictionary.to_pylist()
         key = pc.add(pc.multiply(key, len(devices)), column.indices)
     runs = pc.run_end_encode(key)
@@ -43,7 +45,8 @@ def split(
         # By device first, so that each part ends up as one run of rows.
         device = pc.subtract(key, pc.multiply(rank := pc.divide(key, len(devices)), len(devices)))
         order = pc.sort_indices(pc.add(pc.multiply(device, len(ordered) + 1), rank))
-        table, runs = table.take(order), pc.run_end_encode(key.take(order))
+        table = pa.table([taken(whole(column), order) for column in table.columns], schema=table.schema)
+        runs = pc.run_end_encode(key.take(order))
 
     ends = runs.run_ends.to_pylist()
     parts: dict[tuple[Group | None, str | None], list[list[int]]] = defaultdict(list)

@@ -1,7 +1,7 @@
 """Small Arrow helpers. Text stays dictionary-encoded from the decoder to the Parquet writer."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 from exporter.tables import declarations
 from exporter.tables.declarations import Column, Table
+
+_WORTH_SHARING = 4096
 
 
 def spread(values: pa.Array | Sequence[str | None], indices: pa.Array) -> pa.Array:
@@ -20,6 +22,25 @@ def spread(values: pa.Array | Sequence[str | None], indices: pa.Array) -> pa.Arr
 def constant(text: str, count: int) -> pa.Array:
     zeros = pa.repeat(pa.scalar(0, pa.int8()), count)
     return pa.DictionaryArray.from_arrays(zeros, pa.array([text], pa.string()), safe=False)
+
+
+@lru_cache(maxsize=4)
+def _zeros(size: int) -> pa.Buffer:
+    return pa.py_buffer(bytes(size))
+
+
+def nulls(count: int, kind: pa.DataType) -> pa.Array:
+    """Half of a profile's columns are NULL throughout, so they share one buffer."""
+    if pa.types.is_dictionary(kind):
+        return pa.DictionaryArray.from_arrays(nulls(count, kind.index_type), pa.nulls(0, kind.value_type), safe=False)
+    if count < _WORTH_SHARING or not pa.types.is_primitive(kind):
+        return pa.nulls(count, kind)
+    return pa.Array.from_buffers(kind, count, [_zeros(8 << count.bit_length())] * 2, null_count=count)
+
+
+def taken(values: pa.Array, places: pa.Array) -> pa.Array:
+    """`take` would copy even a column of NULLs."""
+    return nulls(len(places), values.type) if values.null_count == len(values) else values.take(places)
 
 
 def map_text(array: pa.Array, convert: Callable[[str], str | None]) -> pa.Array:

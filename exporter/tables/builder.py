@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from exporter.protobuf.decode.plan import join
 from exporter.protobuf.decode.result import Decoded, Rows
 from exporter.tables import declarations
-from exporter.tables.arrays import assemble, constant, list_of, spread, stored_type, with_nulls
+from exporter.tables.arrays import assemble, constant, list_of, nulls, spread, stored_type, with_nulls
 
 Result = TypeVar("Result")
 # A function is called only if its column is needed. Were it to hold the builder, neither would be freed soon.
@@ -99,7 +99,7 @@ class Builder:
         if column.field:
             return self.inherit(self.field(origin, column.field), origin, path)
         if column.derived:
-            return pa.nulls(len(self.levels[path]), stored_type(column))
+            return nulls(len(self.levels[path]), stored_type(column))
         if not (column.ordinal or column.serial):
             raise LookupError(f"nothing supplies the column {column.name}")
         rows = self.levels[origin]

@@ -20,7 +20,7 @@ from exporter.lake.state import RunState
 from exporter.sql.outdated import outdated_tables
 from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
-from exporter.tables.arrays import assemble, stored_type
+from exporter.tables.arrays import assemble, nulls, stored_type
 
 BATCH_ROWS = 2_000_000  # traces are taken together up to this, which bounds memory unless one is larger
 _FILES_AHEAD = 4
@@ -88,7 +88,7 @@ def _facts(storage: Storage, files: list[DataFile], trace_ids: list[int]) -> dic
     for file, rows in zip(files, _read(storage, files), strict=True):
         declared = declarations.table(file.place.table)
         rows = rows.filter(pc.is_in(rows["trace_id"], pa.array(trace_ids, pa.int64())))
-        columns = {c.name: pa.nulls(rows.num_rows, stored_type(c)) for c in declared.columns}
+        columns = {c.name: nulls(rows.num_rows, stored_type(c)) for c in declared.columns}
         parts[declared.name].append(
             assemble(declared, columns | dict(zip(rows.column_names, rows.columns, strict=True)))
         )

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.protobuf.decode.result import Rows
-from exporter.tables.arrays import spread
+from exporter.tables.arrays import nulls, spread
 from exporter.tables.builder import Builder
 
 PLANES, EVENTS = "planes", "planes.lines.events"
@@ -58,7 +58,7 @@ def _resolve(metadata: str, path: str, field: str, builder: Builder) -> pa.Array
     table, ids = f"{PLANES}.{metadata}", builder.field(path, field).view(pa.int64())
     names = builder.once(table, lambda: builder.field(table, "value.name").dictionary_decode().dictionary_encode())
     if ids.null_count == len(ids):
-        return pa.nulls(len(ids), names.type)
+        return nulls(len(ids), names.type)
     planes, keys = builder.ancestors(path, PLANES), builder.field(table, "key")
     if planes[0] == planes[-1]:
         start, end = builder.levels[table].offsets[planes[0].as_py() :][:2].to_pylist()

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from exporter.families.xspace.lookup import Span, all_of, any_of, by_time, follow, has_any, look_up, only, rows_where
 from exporter.families.xspace.nesting import Nesting, nest
 from exporter.families.xspace.vocabulary import Name, Sort, Stat
-from exporter.tables.arrays import choose_text, used_text, whole
+from exporter.tables.arrays import choose_text, nulls, taken, used_text, whole
 
 # As in queries/prelude.sql.
 _LONGEST_NS, _LATEST_NS, _LATEST_EPOCH_NS = 10**17, 9 * 10**18, 4 * 10**18
@@ -32,14 +32,10 @@ def spread_matches(found: pa.Array, texts: pa.Array) -> pa.Array:
 def last_numbers(texts: pa.Array) -> pa.Array:
     """Return the number in each text such as "train 7"."""
     if texts.null_count == len(texts):
-        return pa.nulls(len(texts), pa.int64())
+        return nulls(len(texts), pa.int64())
     texts = used_text(texts)
     found = [_LAST_NUMBER.search(text) for text in texts.dictionary.to_pylist()]
     return pa.array([match and int(match[1]) for match in found], pa.int64()).take(texts.indices)
-
-
-def _taken(values: pa.Array, places: pa.Array) -> pa.Array:
-    return values.slice(0, len(places)) if values.null_count == len(values) else values.take(places)
 
 
 def within(values: pa.Array, least: int, greatest: int) -> pa.Array:
@@ -57,8 +53,8 @@ class Events:
         self.rows, self.planes, self.names, self.lines = map(self.column, ("event_id", "plane_index", "name", "line"))
         self.on_device = matches(self.column("plane"), "^/device:")
         self.on_host = pc.invert(self.on_device)
-        self._no_numbers = pa.nulls(len(self), pa.int64())
-        self._no_texts = pa.nulls(len(self), pa.dictionary(pa.int32(), pa.string()))
+        self._no_numbers = nulls(len(self), pa.int64())
+        self._no_texts = nulls(len(self), pa.dictionary(pa.int32(), pa.string()))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -88,7 +84,7 @@ class Events:
         places = pa.array([], pa.int32())
         if (code := self._stat_codes.get(name)) is not None:
             places = pc.indices_nonzero(pc.equal(self._stat_names.indices, code).fill_null(False))
-        return [_taken(whole(self._stats[column]), places) for column in ("event_id", *columns)]
+        return [taken(whole(self._stats[column]), places) for column in ("event_id", *columns)]
 
     @cached_property
     def _stat_codes(self) -> dict[str, pa.Scalar]:
@@ -249,7 +245,7 @@ class Events:
     def nearest(self, wanted: pa.Array) -> pa.Array:
         """Return the innermost wanted event of its line that each event starts in, other than itself."""
         if not has_any(wanted):
-            return pa.nulls(len(self), pa.int32())
+            return nulls(len(self), pa.int32())
         parents, (starts, ends) = self.nesting.parents, self.times
         found = follow(pc.if_else(wanted, self.rows, parents))[0].take(parents)
         # The Python tracer's calls straddle other events, so an ancestor may have ended.
@@ -262,7 +258,7 @@ class Events:
     def in_spans_of_plane(self, wanted: pa.Array) -> pa.Array:
         """Return the wanted event of its plane, on any line, in which each event starts."""
         if not has_any(wanted):
-            return pa.nulls(len(self), pa.int32())
+            return nulls(len(self), pa.int32())
         spans, planes = list(self.spans(wanted, self.rows)), pc.run_end_encode(self.planes)
         found, first, place = [], 0, 0
         for end in planes.run_ends.to_pylist():

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from exporter.families.xspace.events import Events
 from exporter.families.xspace.lookup import Span, all_of, by_time, has_any, look_up, mapped, only, rows_where
 from exporter.families.xspace.vocabulary import Name
+from exporter.tables.arrays import nulls
 
 _GPU_MODULE = ":XLA GPU module"
 _NO_RUN_ID = -1  # as TensorFlow gives it
@@ -43,7 +44,7 @@ def _gpu_modules(events: Events) -> tuple[pa.Array, pa.Array]:
     around = only(events.is_launch, events.nearest(is_program))
     is_apart = all_of(events.is_launch, around.is_null(), events.modules.is_valid())
     if not has_any(is_program) or not has_any(is_apart):
-        return around, pa.nulls(len(events), pa.int32())
+        return around, nulls(len(events), pa.int32())
     spans: dict[str, list[Span]] = defaultdict(list)
     programs = rows_where(
         all_of(is_program, events.has_place), *events.times, events.rows, events.names, events.text("module_name")
@@ -70,7 +71,7 @@ def _lists_by_module(launches: pa.Table) -> list[tuple[int, pa.Array, pa.Array]]
 
 def _cpu_executions(events: Events) -> tuple[pa.Array, pa.Array, pa.Array]:
     """One execution is one run_id of one program, and its first listed op stands for it."""
-    nothing = pa.nulls(len(events), pa.int32())
+    nothing = nulls(len(events), pa.int32())
     if not has_any(events.is_cpu_xla_op):
         return nothing, nothing, pa.repeat(False, len(events))
     run_ids = events.number("run_id")

@@ -11,6 +11,7 @@ from exporter.families.xspace.events import Events, matches
 from exporter.families.xspace.executions import Executions
 from exporter.families.xspace.lookup import all_of, any_of, follow, has_any, look_up, mapped, only, rows_where
 from exporter.families.xspace.vocabulary import Name, Stat
+from exporter.tables.arrays import nulls
 
 _THREAD_POOL = 15  # a type of link. It says which work woke a thread, not whose work the thread then did
 _RUN_ID_BITS = 2**27 - 1  # what a TPU keeps of the host's run_id
@@ -43,7 +44,7 @@ def trace_back(events: Events, executions: Executions) -> Links:
 
     on_own_thread = pc.and_(pc.equal(causes, events.rows), matches(events.lines, "^tf_data_"))
     origins, for_input = follow(causes, pc.or_(is_tf_data, on_own_thread))
-    functions = pa.nulls(len(events), pa.int32())
+    functions = nulls(len(events), pa.int32())
     if has_any(is_function):
         is_outermost = pc.and_(is_function, events.nearest(is_function).is_null())
         functions = follow(pc.if_else(is_outermost, events.rows, causes))[0]
@@ -69,7 +70,7 @@ def _producers(events: Events) -> pa.Array:
 
     consumers, producers = side("_ct", "_c", False), side("_pt", "_p", True)
     if not consumers.num_rows or not producers.num_rows:
-        return pa.nulls(len(events), pa.int32())
+        return nulls(len(events), pa.int32())
     order = [(name, "ascending") for name in ("type", "id", "start", "is_producer")]
     both = pa.concat_tables([consumers, producers]).sort_by(order)
     kinds, ids, _, rows, is_producer = (column.combine_chunks() for column in both.columns)
@@ -86,7 +87,7 @@ def _producers(events: Events) -> pa.Array:
 def _enqueued_by_run_id(events: Events) -> pa.Array:
     """Find the call that enqueued each TPU module, for profiles whose modules name no producer."""
     if not has_any(events.is_module):
-        return pa.nulls(len(events), pa.int32())
+        return nulls(len(events), pa.int32())
     keys = (
         pc.bit_wise_and(events.number("run_id"), _RUN_ID_BITS),
         events.number("queue_id").fill_null(0),

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.families.xspace.nesting import rank
+from exporter.tables.arrays import nulls
 
 _MOST_DOUBLINGS = 32  # enough for any chain of rows; only a cycle goes on longer
 
@@ -44,14 +45,14 @@ def rows_where(condition: pa.Array, *columns: pa.Array) -> list[tuple[Any, ...]]
 def look_up(wanted: pa.Array, keys: pa.Array, values: pa.Array) -> pa.Array:
     """Return the first value that goes with each wanted key."""
     if wanted.null_count == len(wanted) or keys.null_count == len(keys):
-        return pa.nulls(len(wanted), values.type)
+        return nulls(len(wanted), values.type)
     known = pc.and_(keys.is_valid(), values.is_valid())
     return values.filter(known).take(pc.index_in(wanted, keys.filter(known)))
 
 
 def mapped(wanted: pa.Array, mapping: dict[int, int]) -> pa.Array:
     if not mapping:
-        return pa.nulls(len(wanted), pa.int32())
+        return nulls(len(wanted), pa.int32())
     return look_up(wanted, pa.array(mapping, wanted.type), pa.array(mapping.values(), pa.int32()))
 
 
@@ -71,7 +72,7 @@ def by_time(times: pa.Array, spans: Iterable[Span]) -> pa.Array:
     """Return the value of the span that holds each time; where spans overlap, of the one begun last."""
     spans = sorted(spans, key=lambda span: (span.start, -span.end))
     if not spans:
-        return pa.nulls(len(times), pa.int32())
+        return nulls(len(times), pa.int32())
     starts = [span.start for span in spans]
     edges = [-(2**63), *sorted({edge for span in spans for edge in (span.start, span.end)})]
     owners: list[int | None] = []

@@ -11,6 +11,7 @@ from exporter.families.xspace.faulty_times import DAY_NS
 from exporter.families.xspace.links import Links
 from exporter.families.xspace.lookup import all_of, has_any, look_up, only, rows_where
 from exporter.families.xspace.vocabulary import Name
+from exporter.tables.arrays import nulls
 
 
 def awaited_ns(events: Events, links: Links) -> pa.Array:
@@ -19,7 +20,7 @@ def awaited_ns(events: Events, links: Links) -> pa.Array:
     ops = only(events.named(Name.END_OF_OP), links.producers)
     is_late = all_of(events.is_cpu_xla_op.take(ops), pc.greater(starts, ends.take(ops)))
     if not has_any(is_late):
-        return pa.nulls(len(events), pa.int64())
+        return nulls(len(events), pa.int64())
     tasks = _starts_by_line(events, events.named(Name.POOL_TASK))
     other_ops = _starts_by_line(events, events.is_cpu_xla_op)
     waits = []

@@ -1,5 +1,8 @@
 """What both writers put in a file."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import pyarrow as pa
 
 ROW_GROUP_ROWS = 65_536
@@ -7,13 +10,13 @@ PRUNING_COLUMNS = ("run", "step", "trace_id", "device")  # only these get statis
 ZSTD_LEVEL = 1
 
 
-def row_groups(table: pa.Table) -> list[pa.RecordBatch]:
-    """Cut a table into equal row groups."""
+def row_groups(table: pa.Table) -> Iterator[pa.RecordBatch]:
+    """Cut a table into equal row groups, one at a time since each may be a copy."""
     if 0 < table.num_rows <= ROW_GROUP_ROWS:
-        return [_as_batch(table)]
+        return iter([_as_batch(table)])
     count = -(-table.num_rows // ROW_GROUP_ROWS)
     edges = [table.num_rows * index // count for index in range(1, count + 1)]
-    return [_as_batch(table.slice(start, end - start)) for start, end in zip([0, *edges], edges, strict=False)]
+    return (_as_batch(table.slice(start, end - start)) for start, end in pairwise([0, *edges]))
 
 
 def _as_batch(table: pa.Table) -> pa.RecordBatch:

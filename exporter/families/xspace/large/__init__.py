@@ -22,6 +22,7 @@ from exporter.families.xspace.large.packed import Packed
 from exporter.families.xspace.large.piece import READ, Piece
 from exporter.families.xspace.large.sample import Sample, Thinned, thin
 from exporter.families.xspace.lookup import all_of, edges_before, look_up, only
+from exporter.tables.arrays import nulls
 
 
 class _Launches(NamedTuple):
@@ -79,7 +80,7 @@ class _Sampling:
             )
         piece = Piece({**self._tables, **self._pieces.load(index, READ)}, self.matched)
         ids = piece.number("correlation_id")
-        launches, further = pa.nulls(len(piece), pa.int32()), []
+        launches, further = nulls(len(piece), pa.int32()), []
         if not piece.is_of_host:
             launches = self._find_launches(ids)
             further = [launches, ids.is_valid(), edges_before(piece.exact_times[0], self._queue_edges)]
@@ -90,7 +91,7 @@ class _Sampling:
             self._launches[index] = _Launches(pc.min(ids).as_py(), pc.max(ids).as_py(), packed)
 
     def _find_launches(self, ids: pa.Array) -> pa.Array:
-        found = pa.nulls(len(ids), pa.int32())
+        found = nulls(len(ids), pa.int32())
         for _, some in sorted(self._launches.items()):
             open_ids = only(found.is_null(), ids)
             least, greatest = pc.min_max(open_ids).as_py().values()

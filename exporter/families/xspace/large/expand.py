@@ -12,7 +12,7 @@ from exporter.families.xspace.large.piece import EVENTS, STATS, Piece, renumbere
 from exporter.families.xspace.large.sample import Sample
 from exporter.families.xspace.lookup import has_any, only
 from exporter.families.xspace.own_columns import own_columns
-from exporter.tables.arrays import constant, whole, with_columns
+from exporter.tables.arrays import constant, taken, whole, with_columns
 
 _SPANS = "xplane_host_spans"
 
@@ -43,7 +43,7 @@ class Expansion:
     def rows(self, index: int, piece: Piece, facts: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
         (stand_ins,) = self._stand_ins[index].unpack()
         stand_ins = pc.add(stand_ins, pa.scalar(self._bounds[index], pa.int32()))
-        columns = {name: column.take(stand_ins) for name, column in self._columns.items()}
+        columns = {name: taken(column, stand_ins) for name, column in self._columns.items()}
 
         # How the members lie in one another is their own affair.
         is_member = self._is_member.take(stand_ins)
