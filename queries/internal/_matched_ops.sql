@@ -1,5 +1,5 @@
 -- Each op's figures in each member, with a key that is the same for the same op. docs/compare.md has the rules.
--- Uses: _members, _op_facts, _op_memory, _ranked_work, _without_memory
+-- Uses: _members, _op_facts, _op_memory, _ranked_work, _with_memory
 CREATE OR REPLACE MACRO _matched_ops(names) AS TABLE
 WITH measured AS (
     SELECT
@@ -129,7 +129,7 @@ ranked AS (
 SELECT
     * EXCLUDE (kind, exact_kind, has_same_names, shared, place),
     -- If so, an op without bytes allocates nothing.
-    member IN (SELECT member FROM placed ANTI JOIN _without_memory USING (trace_id)) AS records_memory,
+    member IN (SELECT member FROM _members(names) SEMI JOIN _with_memory USING (trace_id)) AS records_memory,
     CASE
         WHEN place <= shared THEN (exact_kind::HUGEINT << 32) + place
         ELSE (hash(kind)::HUGEINT << 32) - row_number() OVER (
