@@ -53,8 +53,6 @@ class Events:
         self.rows, self.planes, self.names, self.lines = map(self.column, ("event_id", "plane_index", "name", "line"))
         self.on_device = matches(self.column("plane"), "^/device:")
         self.on_host = pc.invert(self.on_device)
-        self._no_numbers = nulls(len(self), pa.int64())
-        self._no_texts = nulls(len(self), pa.dictionary(pa.int32(), pa.string()))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -107,14 +105,14 @@ class Events:
     def number(self, name: Stat) -> pa.Array:
         if name not in self._numbers:
             owners, values = self.with_number(name)
-            self._numbers[name] = self._by_event(owners, values) if len(owners) else self._no_numbers
+            self._numbers[name] = self._by_event(owners, values) if len(owners) else nulls(len(self), pa.int64())
         return self._numbers[name]
 
     def text(self, name: Stat) -> pa.Array:
         """Return a stat as a dictionary array."""
         owners, *texts = self._stat(name, "str_value", "ref_name")
         if not len(owners):
-            return self._no_texts
+            return nulls(len(self), pa.dictionary(pa.int32(), pa.string()))
         literal, referred = map(used_text, texts)
         return self._by_event(owners, choose_text(literal.is_valid(), literal, referred))
 
