@@ -1,14 +1,19 @@
 -- Each op's figures in each member, with a key that is the same for the same op. docs/compare.md has the rules.
 -- Uses: _members, _op_facts, _op_memory, _ranked_work, _with_memory
 CREATE OR REPLACE MACRO _matched_ops(names) AS TABLE
-WITH measured AS (
+WITH members AS MATERIALIZED (
     SELECT
-        trace_id, step, occurrence, device, op_name, op_type, module, program_id, execution_id,
-        sum(duration_ns) AS step_ns, sum(calls) AS step_calls
+        *,
+        hash(member) AS member_id,
+        hash(coalesce(capture, trace_id::VARCHAR)) AS repeat  -- a capture's hosts share their steps
+    FROM _members(names)
+),
+
+measured AS (
+    SELECT trace_id, step, occurrence, device, op_name, op_type, module, program_id, execution_id, duration_ns, calls
     FROM _ranked_work
-    GROUP BY ALL
     UNION ALL BY NAME
-    SELECT trace_id, step, occurrence, device, op_name, op_type, total_bytes AS step_bytes
+    SELECT trace_id, step, occurrence, device, op_name, op_type, total_bytes
     FROM _op_memory
     WHERE op_name IS NOT NULL
 ),
@@ -17,24 +22,75 @@ placed AS MATERIALIZED (
     SELECT
         *,
         CASE WHEN host IS NOT NULL THEN regexp_extract(device, '[^/]*$') ELSE device END AS unit,
-        coalesce(capture, trace_id::VARCHAR) AS repeat  -- a capture's hosts share their steps
+        hash(member, unit, op_name, module) AS op_id
     FROM measured
-    JOIN _members(names) USING (trace_id)
+    JOIN members USING (trace_id)
+),
+
+named AS MATERIALIZED (
+    SELECT
+        op_id, member, unit, op_name, module, op_type, program_id,
+        CASE WHEN module IS NOT NULL THEN trace_id END AS trace_id, sum(duration_ns) AS ns
+    FROM placed
+    GROUP BY ALL
+),
+
+-- A row for each op in each step, so without the names. Lists would be quicker, but cannot spill.
+numbers AS MATERIALIZED (
+    SELECT
+        op_id,
+        member_id,
+        trace_id,
+        CASE WHEN step IS NOT NULL THEN hash(step, occurrence, repeat) END AS step_id,
+        CASE WHEN execution_id IS NOT NULL THEN hash(execution_id, occurrence, trace_id) END AS execution_id,
+        sum(duration_ns::DOUBLE) AS ns,
+        sum(total_bytes::DOUBLE) AS bytes,
+        sum(calls::DOUBLE) AS calls
+    FROM placed
+    GROUP BY ALL
 ),
 
 -- If a member has no steps, each execution of an op's program is one, on every side.
 counting AS (
-    SELECT member, has_executions AND bool_or(has_executions AND NOT has_steps) OVER () AS by_execution
-    FROM (SELECT member, count(step) > 0 AS has_steps, count(execution_id) > 0 AS has_executions FROM placed GROUP BY ALL)
+    SELECT member_id, has_executions, has_executions AND bool_or(has_executions AND NOT has_steps) OVER () AS by_execution
+    FROM (
+        SELECT member_id, count(step_id) > 0 AS has_steps, count(execution_id) > 0 AS has_executions
+        FROM numbers
+        GROUP BY ALL
+    )
 ),
 
-per_step AS (
+per_turn AS (
+    SELECT op_id, trace_id, step_id AS turn, ns, bytes, calls
+    FROM numbers
+    JOIN counting USING (member_id)
+    WHERE NOT has_executions
+    UNION ALL
     SELECT
-        member, unit, op_name, module, CASE WHEN by_execution THEN execution_id ELSE step END AS turn, occurrence,
-        trace_id, CASE WHEN by_execution THEN trace_id::VARCHAR ELSE repeat END AS repeat, min(op_type) AS op_type,
-        sum(step_ns) AS ns, sum(step_bytes) AS bytes, sum(step_calls) AS calls
-    FROM placed
-    JOIN counting USING (member)
+        op_id, trace_id, CASE WHEN by_execution THEN execution_id ELSE step_id END AS turn,
+        sum(ns), sum(bytes), sum(calls)
+    FROM numbers
+    JOIN counting USING (member_id)
+    WHERE has_executions
+    GROUP BY ALL
+),
+
+-- What lies outside the steps counts only where they have no figure.
+quartiles AS (
+    SELECT
+        op_id, max(steps) AS steps,
+        arg_min(ns, is_outside) AS ns, arg_min(bytes, is_outside) AS bytes, arg_min(calls, is_outside) AS calls
+    FROM (
+        SELECT
+            op_id,
+            turn IS NULL AS is_outside,
+            list_unique(list(turn))::BIGINT AS steps,
+            quantile_cont(ns, [0.25, 0.5, 0.75]) AS ns,
+            quantile_cont(bytes, [0.25, 0.5, 0.75]) AS bytes,
+            quantile_cont(calls, 0.5) AS calls
+        FROM per_turn
+        GROUP BY ALL
+    )
     GROUP BY ALL
 ),
 
@@ -44,15 +100,15 @@ figures AS (
         unit,
         op_name,
         module,
-        min(op_type) AS op_type,
-        count(DISTINCT (turn, occurrence, repeat)) FILTER (turn IS NOT NULL) AS steps,
-        _bigint(_step_quantile(turn, ns, 0.5)) AS median_ns,
-        _bigint(_step_quantile(turn, ns, 0.75) - _step_quantile(turn, ns, 0.25)) AS spread_ns,
-        _bigint(_step_quantile(turn, bytes, 0.5)) AS median_bytes,
-        _bigint(_step_quantile(turn, bytes, 0.75) - _step_quantile(turn, bytes, 0.25)) AS spread_bytes,
-        _bigint(_step_quantile(turn, calls, 0.5)) AS call_count
-    FROM per_step
-    GROUP BY member, unit, op_name, module
+        op_type,
+        steps,
+        _bigint(round(ns[2])) AS median_ns,
+        _bigint(round(ns[3]) - round(ns[1])) AS spread_ns,
+        _bigint(round(bytes[2])) AS median_bytes,
+        _bigint(round(bytes[3]) - round(bytes[1])) AS spread_bytes,
+        _bigint(round(calls)) AS call_count
+    FROM (SELECT op_id, member, unit, op_name, module, min(op_type) AS op_type FROM named GROUP BY ALL)
+    JOIN quartiles USING (op_id)
 ),
 
 -- If a module was compiled more than once, the program in which the op took longest says what it is.
@@ -60,8 +116,8 @@ facts AS (
     SELECT DISTINCT ON (member, unit, op_name, module)
         member, unit, op_name, module, framework_name, source_line, shape, flops, opcode
     FROM (
-        SELECT member, unit, op_name, module, trace_id, program_id, sum(step_ns) AS ns
-        FROM placed
+        SELECT member, unit, op_name, module, trace_id, program_id, sum(ns) AS ns
+        FROM named
         WHERE module IS NOT NULL
         GROUP BY ALL
     )
@@ -129,7 +185,7 @@ ranked AS (
 SELECT
     * EXCLUDE (kind, exact_kind, has_same_names, shared, place),
     -- If so, an op without bytes allocates nothing.
-    member IN (SELECT member FROM _members(names) SEMI JOIN _with_memory USING (trace_id)) AS records_memory,
+    member IN (SELECT member FROM members SEMI JOIN _with_memory USING (trace_id)) AS records_memory,
     CASE
         WHEN place <= shared THEN (exact_kind::HUGEINT << 32) + place
         ELSE (hash(kind)::HUGEINT << 32) - row_number() OVER (
