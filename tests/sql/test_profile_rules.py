@@ -252,3 +252,15 @@ def test_processes_are_named_alike_whatever_their_files_end_in(logs, lake):
         data.write(logs / name, space if name.endswith(".pb") else riegeli([space]))
     exporter.export(logs, lake)
     assert rows(lake, "SELECT host FROM step_summary ORDER BY ALL") == [("vm_0",), ("vm_1",)]
+
+
+def test_without_steps_on_one_side_an_op_outside_programs_counts_whole_on_both(logs, lake):
+    """The marked side uses its step number twice, which must not halve the op's time."""
+    program = {"hlo_op": "dot", "hlo_module": "jit_f", "program_id": 1}
+    for run, markers in (("marked", [marker(1, 0, 90), marker(1, 100, 90)]), ("unmarked", [])):
+        events = [("a:Op", start, 20, {}) for start in (1, 101)]
+        events += [("dot", start, 30, program | {"run_id": start}) for start in (40, 140)]
+        data.write(logs / f"{run}/vm.xplane.pb", profile({HOST: {"main": markers + events}}).SerializeToString())
+    exporter.export(logs, lake)
+    found = rows(lake, "SELECT op_name, base_ns, candidate_ns FROM regressions('marked', 'unmarked') ORDER BY ALL")
+    assert found == [("a", 40, 40), ("dot", 30, 30)]
