@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 LARGE_BYTES = 24 * 2**20
 PIECE_BYTES = 3 * 2**20  # a piece takes about 20 times this while it is worked on
-_PIECES_BETWEEN_TRIMS = 4  # Arrow's aligned buffers leave holes in glibc's heap, which would grow by the piece
 
 
 def is_large(message: Message) -> bool:
@@ -90,7 +89,7 @@ class _Source:
         declared, blank = declarations.tables_of(self.family.name), blank_tables(self.family)
 
         def load(index: int, columns: Mapping[str, Collection[str]] | None) -> dict[str, pa.Table]:
-            if index % _PIECES_BETWEEN_TRIMS == _PIECES_BETWEEN_TRIMS - 1:
+            if (index + 1) % _pieces_between_trims(len(self.cut)) == 0:
                 pa.default_memory_pool().release_unused()
             wanted = [
                 replace(table, columns=tuple(c for c in table.columns if not columns or c.name in columns[table.name]))
@@ -101,6 +100,14 @@ class _Source:
             return none | self.builder(trace_id, index).build(wanted)
 
         return blank | self.builder(trace_id).build(declared), Pieces(range(len(self.cut)), load, self.threads)
+
+
+def _pieces_between_trims(pieces: int) -> int:
+    """Arrow's aligned buffers leave holes in glibc's heap, which grows by the piece unless it is trimmed.
+
+    Each trim costs page faults. A message of few pieces keeps little between passes, so it has room for more holes.
+    """
+    return max(4, 3000 // pieces)
 
 
 def _with_rows(tables: dict[str, pa.Table]) -> dict[str, pa.Table]:
