@@ -7,11 +7,12 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.tables.arrays import taken, whole
+from exporter.tables.arrays import whole
+from exporter.tables.picked import Part, Picked
 
 Group = TypeVar("Group")
 
-_LONG_RUN = 256  # slices of this many rows are cheaper than a copy
+_LONG_SLICE = 2048  # slices of this many rows are cheaper than a copy
 
 
 def step_groups(steps: set[int], per_partition: int | None, preceding: Sequence[int] = ()) -> list[list[int]]:
@@ -31,34 +32,40 @@ def distinct_steps(tables: Mapping[str, pa.Table]) -> set[int]:
 
 def split(
     table: pa.Table, group_of_step: Mapping[int, Group], by_device: bool
-) -> Iterator[tuple[Group | None, str | None, pa.Table]]:
+) -> Iterator[tuple[Group | None, str | None, Part]]:
     """Yield the rows of each group of steps and each device, ordered by step. No step gives group None."""
     steps = whole(table["step"])
     ordered, key = _rank(steps)
     devices: list[str | None] = [None]
-    if by_device:
+    if by_device:  # by device first, so that each part is one range of keys
         column = whole(table["device"])
         devices = column.dictionary.to_pylist()
-        key = pc.add(pc.multiply(key, len(devices)), column.indices)
-    runs = pc.run_end_encode(key)
-    if len(runs.values) > max(16, len(key) // _LONG_RUN):
-        # By device first, so that each part ends up as one run of rows.
-        device = pc.subtract(key, pc.multiply(rank := pc.divide(key, len(devices)), len(devices)))
-        order = pc.sort_indices(pc.add(pc.multiply(device, len(ordered) + 1), rank))
-        table = pa.table([taken(whole(column), order) for column in table.columns], schema=table.schema)
+        key = pc.add(pc.multiply(column.indices, len(ordered) + 1), key)
+    runs, order = pc.run_end_encode(key), None
+    if _slices(runs.values) > max(16, len(key) // _LONG_SLICE):
+        table, order = table.combine_chunks(), pc.sort_indices(key)
         runs = pc.run_end_encode(key.take(order))
 
     ends = runs.run_ends.to_pylist()
     parts: dict[tuple[Group | None, str | None], list[list[int]]] = defaultdict(list)
     for value, start, end in sorted(zip(runs.values.to_pylist(), [0, *ends[:-1]], ends, strict=True)):
-        rank, device = divmod(value, len(devices))
+        device, rank = divmod(value, len(ordered) + 1)
         ranges = parts[group_of_step[ordered[rank]] if rank < len(ordered) else None, devices[device]]
         if ranges and ranges[-1][1] == start:
             ranges[-1][1] = end
         else:
             ranges.append([start, end])
     for (group, name), ranges in parts.items():
-        yield group, name, pa.concat_tables(table.slice(start, end - start) for start, end in ranges)
+        if order is None:
+            yield group, name, pa.concat_tables(table.slice(start, end - start) for start, end in ranges)
+        else:
+            yield group, name, Picked(table, pa.concat_arrays([order[start:end] for start, end in ranges]))
+
+
+def _slices(keys: pa.Array) -> int:
+    """Count the stretches of these that sorting leaves together."""
+    order = pc.sort_indices(keys).cast(pa.int64())
+    return 1 + int(pc.not_equal(pc.pairwise_diff(order), 1).true_count)
 
 
 def _rank(steps: pa.Array) -> tuple[list[int], pa.Array]:

@@ -47,6 +47,7 @@ class Hole:
         one_group = dict.fromkeys(distinct_steps({self.table: table}), 0)
         for _, device, part in split(table, one_group, self.device_key is not None):
             if device is None or path_key(device) == self.device_key:
+                part = part.slice()
                 foreign = {p for p in pieces(part) if p[0] not in self.suspects or not self.spans(p[1])}
                 if rows := without_pieces(self.held.others(part), foreign):
                     self.found.append(rows)

@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.util import find_spec
 
-import pyarrow as pa
+from exporter.tables.picked import Part
 
 
 @cache
@@ -11,7 +11,7 @@ def _is_compiled() -> bool:
     return find_spec("exporter.tables.parquet._pages") is not None
 
 
-def encode(table: pa.Table) -> bytes:
+def encode(table: Part) -> bytes:
     if _is_compiled():
         from exporter.tables.parquet import encoder
 

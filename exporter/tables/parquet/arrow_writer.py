@@ -5,9 +5,10 @@ import pyarrow.parquet as pq
 
 from exporter.tables.arrays import used_text
 from exporter.tables.parquet.row_groups import PRUNING_COLUMNS, ZSTD_LEVEL, row_groups
+from exporter.tables.picked import Part
 
 
-def encode(table: pa.Table) -> bytes:
+def encode(table: Part) -> bytes:
     schema, sink = table.schema, pa.BufferOutputStream()
     integers = [field.name for field in schema if pa.types.is_integer(field.type)]
     others = [f.name + ".list.element" * pa.types.is_list(f.type) for f in schema if f.name not in integers]

@@ -10,6 +10,7 @@ from exporter.base.zstd import zstd
 from exporter.tables.parquet import _pages
 from exporter.tables.parquet.row_groups import PRUNING_COLUMNS, ZSTD_LEVEL, row_groups
 from exporter.tables.parquet.thrift import FALSE, Value, binary, i8, i32, i64, sequence, some_fields, struct, structs
+from exporter.tables.picked import Part
 
 _MAGIC = b"PAR1"
 _PLAIN, _RLE, _DELTA, _DICTIONARY = 0, 3, 5, 8  # encodings
@@ -124,7 +125,7 @@ def _plan(serialized_schema: bytes) -> _Plan | None:
     return _Plan(tuple(column.layout for column in columns), text, sequence(schema), orders)
 
 
-def encode(table: pa.Table) -> bytes | None:
+def encode(table: Part) -> bytes | None:
     """Return None if the table has a type that pages.c cannot write."""
     plan = _plan(table.schema.serialize().to_pybytes())
     if plan is None:

@@ -5,14 +5,16 @@ from itertools import pairwise
 
 import pyarrow as pa
 
+from exporter.tables.picked import Part
+
 ROW_GROUP_ROWS = 65_536
 PRUNING_COLUMNS = ("run", "step", "trace_id", "device")  # only these get statistics
 ZSTD_LEVEL = 1
 
 
-def row_groups(table: pa.Table) -> Iterator[pa.RecordBatch]:
+def row_groups(table: Part) -> Iterator[pa.RecordBatch]:
     """Cut a table into equal row groups, one at a time since each may be a copy."""
-    if 0 < table.num_rows <= ROW_GROUP_ROWS:
+    if isinstance(table, pa.Table) and 0 < table.num_rows <= ROW_GROUP_ROWS:
         return iter([_as_batch(table)])
     count = -(-table.num_rows // ROW_GROUP_ROWS)
     edges = [table.num_rows * index // count for index in range(1, count + 1)]
