@@ -20,13 +20,18 @@ def spread(values: pa.Array | Sequence[str | None], indices: pa.Array) -> pa.Arr
 
 
 def constant(text: str, count: int) -> pa.Array:
-    zeros = pa.repeat(pa.scalar(0, pa.int8()), count)
+    zeros = pa.Array.from_buffers(pa.int8(), count, [None, _zeros(count)])
     return pa.DictionaryArray.from_arrays(zeros, pa.array([text], pa.string()), safe=False)
 
 
 @lru_cache(maxsize=4)
-def _zeros(size: int) -> pa.Buffer:
+def _shared_zeros(size: int) -> pa.Buffer:
     return pa.py_buffer(bytes(size))
+
+
+def _zeros(count: int) -> pa.Buffer:
+    """Enough for as many numbers of any width."""
+    return _shared_zeros(8 << max(count, _WORTH_SHARING).bit_length())
 
 
 def nulls(count: int, kind: pa.DataType) -> pa.Array:
@@ -35,12 +40,24 @@ def nulls(count: int, kind: pa.DataType) -> pa.Array:
         return pa.DictionaryArray.from_arrays(nulls(count, kind.index_type), pa.nulls(0, kind.value_type), safe=False)
     if count < _WORTH_SHARING or not pa.types.is_primitive(kind):
         return pa.nulls(count, kind)
-    return pa.Array.from_buffers(kind, count, [_zeros(8 << count.bit_length())] * 2, null_count=count)
+    return pa.Array.from_buffers(kind, count, [_zeros(count)] * 2, null_count=count)
 
 
 def taken(values: pa.Array, places: pa.Array) -> pa.Array:
     """`take` would copy even a column of NULLs."""
     return nulls(len(places), values.type) if values.null_count == len(values) else values.take(places)
+
+
+def places_in(wanted: pa.Array, keys: pa.Array) -> pa.Array:
+    """Return where each wanted integer is first among the keys. Dense ids go by a table, far quicker than hashing."""
+    least, greatest = pc.min_max(wanted).as_py().values()
+    if least is None or least < 0 or greatest > 2 * len(wanted) or not pa.types.is_signed_integer(keys.type):
+        return pc.index_in(wanted, keys, skip_nulls=True)
+    fitting = pc.indices_nonzero(pc.and_(pc.greater_equal(keys, 0), pc.less_equal(keys, greatest)))
+    last_first = fitting.cast(pa.int32())[::-1]  # of equal keys, the last would win
+    padding = nulls(greatest + 1, keys.type)  # since pyarrow takes `max_index` only from version 23
+    table = pc.inverse_permutation(pa.concat_arrays([keys.take(last_first), padding]))
+    return last_first.take(table).take(wanted)
 
 
 def map_text(array: pa.Array, convert: Callable[[str], str | None]) -> pa.Array:

@@ -70,7 +70,8 @@ class Builder:
         if above == path:
             return array
         if len(array) == 1 and not isinstance(array, pa.DictionaryArray):
-            return pa.repeat(array[0], len(self.levels[path]))
+            count = len(self.levels[path])
+            return nulls(count, array.type) if array.null_count else pa.repeat(array[0], count)
         return pc.take(array, self.ancestors(path, above), boundscheck=False)
 
     def build(self, tables: Collection[declarations.Table]) -> dict[str, pa.Table]:

@@ -1,7 +1,9 @@
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from exporter.tables.arrays import nulls, taken
+from exporter.tables.arrays import nulls, places_in, taken
 
 KINDS = [pa.bool_(), pa.int32(), pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())]
 
@@ -18,3 +20,14 @@ def test_columns_of_nulls_share_their_memory():
     found = [taken(pa.nulls(1, kind), pa.repeat(0, 10**4)) for kind in (pa.int32(), pa.int64())]
     assert [array.null_count for array in found] == [10**4] * 2
     assert len({buffer.address for array in found for buffer in array.buffers()}) == 1
+
+
+IDS = st.lists(st.none() | st.integers(0, 12), max_size=12) | st.lists(st.integers(-2, 2**31 - 1), max_size=4)
+
+
+@settings(max_examples=300)
+@given(IDS, IDS, st.sampled_from([pa.int32(), pa.int64()]), st.sampled_from([pa.int32(), pa.int64()]))
+def test_places_are_those_of_the_first_equal_key(wanted, keys, wanted_type, key_type):
+    expected = [keys.index(one) if one is not None and one in keys else None for one in wanted]
+    found = places_in(pa.array(wanted, wanted_type), pa.array(keys, key_type))
+    assert found.equals(pa.array(expected, pa.int32()))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.protobuf.decode.result import Rows
-from exporter.tables.arrays import nulls, spread
+from exporter.tables.arrays import nulls, places_in, spread
 from exporter.tables.builder import Builder
 
 PLANES, EVENTS = "planes", "planes.lines.events"
@@ -62,7 +62,7 @@ def _resolve(metadata: str, path: str, field: str, builder: Builder) -> pa.Array
     planes, keys = builder.ancestors(path, PLANES), builder.field(table, "key")
     if planes[0] == planes[-1]:
         start, end = builder.levels[table].offsets[planes[0].as_py() :][:2].to_pylist()
-        return names[start:end].take(pc.index_in(ids, keys[start:end]))
+        return names[start:end].take(places_in(ids, keys[start:end]))
     distinct = pc.unique(keys)
 
     def with_plane(of_planes: pa.Array, values: pa.Array) -> pa.Array:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from exporter.families.xspace.lookup import Span, all_of, any_of, by_time, follow, has_any, look_up, only, rows_where
 from exporter.families.xspace.nesting import Nesting, nest
 from exporter.families.xspace.vocabulary import Name, Sort, Stat
-from exporter.tables.arrays import choose_text, nulls, taken, used_text, whole
+from exporter.tables.arrays import choose_text, nulls, places_in, taken, used_text, whole
 
 # As in queries/prelude.sql.
 _LONGEST_NS, _LATEST_NS, _LATEST_EPOCH_NS = 10**17, 9 * 10**18, 4 * 10**18
@@ -92,9 +92,12 @@ class Events:
     def _by_event(self, owners: pa.Array, values: pa.Array) -> pa.Array:
         return values if owners.equals(self.rows) else look_up(self.rows, owners, values)
 
+    def among(self, rows: pa.Array) -> pa.Array:
+        return places_in(self.rows, rows).is_valid()
+
     def with_any_stat(self, names: Iterable[Stat]) -> pa.Array:
         owners = [self._stat(name)[0] for name in names if name in self._stat_codes]
-        return pc.is_in(self.rows, pa.concat_arrays(owners)) if owners else pa.repeat(False, len(self))
+        return self.among(pa.concat_arrays(owners)) if owners else pa.repeat(False, len(self))
 
     def with_number(self, name: Stat) -> tuple[pa.Array, pa.Array]:
         """Return the events that have a stat, and its value: modulo 2^64, since its signedness varies; of a text,
@@ -178,8 +181,11 @@ class Events:
         epoch = max((stat["int64_value"] or stat["uint64_value"] or 0 for stat in stats), default=0)
         recorded = self.column("line_timestamp_ns")
         from_epoch = pc.add(recorded, epoch if 0 <= epoch <= _LATEST_EPOCH_NS else 0)
+        is_from_start = within(recorded, -_LONGEST_NS, _LONGEST_NS)
+        if is_from_start.true_count == len(self):
+            return from_epoch
         from_1970 = only(within(recorded, 0, _LATEST_NS), recorded)
-        return pc.if_else(within(recorded, -_LONGEST_NS, _LONGEST_NS), from_epoch, from_1970)
+        return pc.if_else(is_from_start, from_epoch, from_1970)
 
     def _times(self, offsets_ps: pa.Array, lengths_ps: pa.Array) -> tuple[pa.Array, pa.Array]:
         """In nanoseconds, as queries/staging/xspace/_events.sql has them. Picoseconds since 1970 overflow."""

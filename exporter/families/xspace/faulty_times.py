@@ -31,11 +31,12 @@ def in_hours(times: pa.Array) -> pa.Array:
 
 
 def _median(hours: pa.Array, counts: pa.Array, preferred: pa.Array) -> int:
+    least, greatest = pc.min_max(hours).as_py().values()
+    if least == greatest:
+        return int(least or 0)
     table = pa.table({"hour": hours, "count": counts}).filter(preferred if has_any(preferred) else hours.is_valid())
     totals = table.group_by("hour", use_threads=False).aggregate([("count", "sum")]).sort_by("hour")
     so_far = pc.cumulative_sum(totals["count_sum"])
-    if not totals.num_rows:
-        return 0
     return int(totals["hour"][pc.index(pc.greater_equal(so_far, (so_far[-1].as_py() + 1) // 2), True).as_py()].as_py())
 
 
@@ -54,4 +55,4 @@ def _ends_late(events: Events, is_near: pa.Array) -> pa.Array:
         pc.greater(pc.subtract(this["end"], following["end"]), LONGEST_OVERLAP_NS),
         pc.not_equal(this["launch"], following["launch"]).fill_null(True),
     )
-    return pc.is_in(events.rows, this["row"].filter(is_late).combine_chunks())
+    return events.among(this["row"].filter(is_late).combine_chunks())

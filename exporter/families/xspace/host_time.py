@@ -40,7 +40,7 @@ def host_spans(
     is_next = all_of(is_timed, events.named(Name.NEXT_ELEMENT), events.nearest(compiles).is_null())
     in_loop = any_of(calls, calls.take(events.nearest(calls)))
     fetches = all_of(is_next, in_loop, events.nearest(is_next).is_null())
-    fetches = pc.and_not(fetches, pc.is_in(events.rows, events.nearest(fetches).filter(waits)))  # those know the stage
+    fetches = pc.and_not(fetches, events.among(events.nearest(fetches).filter(waits)))  # those know the stage
     waits = pc.and_not(waits, _reads_ahead(events, pc.or_(is_marker, is_dispatch)))
 
     found = pc.case_when(pc.make_struct(compiles, pc.or_(waits, fetches), is_unrecorded, calls), 0, 1, 2, 3)
@@ -111,7 +111,7 @@ def _compiles(events: Events, is_dispatch: pa.Array) -> pa.Array:
     if not has_any(is_sign):
         return is_sign
     outermost = follow(pc.coalesce(events.nearest(pc.or_(is_sign, is_dispatch)), events.rows))[0]
-    return pc.is_in(events.rows, outermost.filter(is_sign))
+    return events.among(outermost.filter(is_sign))
 
 
 def _dispatches_main_program(events: Events, links: Links, is_dispatch: pa.Array) -> pa.Array:

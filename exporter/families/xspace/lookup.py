@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.families.xspace.nesting import rank
-from exporter.tables.arrays import nulls
+from exporter.tables.arrays import nulls, places_in
 
 _MOST_DOUBLINGS = 32  # enough for any chain of rows; only a cycle goes on longer
 
@@ -30,7 +30,18 @@ def any_of(*conditions: pa.Array) -> pa.Array:
 
 
 def only(condition: pa.Array, values: pa.Array) -> pa.Array:
-    return pc.if_else(condition, values, None)
+    """Return the values, with NULL where the condition fails. Plain ones are masked, not copied."""
+    kept = all_of(condition, values.is_valid())
+    if (count := kept.true_count) == len(values):
+        return values
+    if not count:
+        return nulls(len(values), values.type)
+    if isinstance(values, pa.DictionaryArray):
+        return pa.DictionaryArray.from_arrays(only(kept, values.indices), values.dictionary, safe=False)
+    if values.offset or kept.offset or not pa.types.is_primitive(values.type):
+        return pc.if_else(kept, values, None)
+    buffers = [kept.buffers()[1], values.buffers()[1]]
+    return pa.Array.from_buffers(values.type, len(values), buffers, null_count=len(values) - count)
 
 
 def has_any(condition: pa.Array) -> bool:
@@ -47,7 +58,7 @@ def look_up(wanted: pa.Array, keys: pa.Array, values: pa.Array) -> pa.Array:
     if wanted.null_count == len(wanted) or keys.null_count == len(keys):
         return nulls(len(wanted), values.type)
     known = pc.and_(keys.is_valid(), values.is_valid())
-    return values.filter(known).take(pc.index_in(wanted, keys.filter(known)))
+    return values.filter(known).take(places_in(wanted, keys.filter(known)))
 
 
 def mapped(wanted: pa.Array, mapping: dict[int, int]) -> pa.Array:

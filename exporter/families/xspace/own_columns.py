@@ -21,20 +21,14 @@ def own_columns(events: Events, programs: hlo.Programs) -> dict[str, pa.Array]:
         "device_offset_ps": offsets,
         "device_duration_ps": lengths,
         "correlation_id": events.number("correlation_id"),
-        "hlo_op": _only_text(is_xla_op, events.xla_ops),
+        "hlo_op": only(is_xla_op, events.xla_ops),
         "hlo_module": events.modules,
         "program_id": events.number("program_id").view(pa.uint64()),
-        "jax_name": _only_text(is_xla_op, events.text("name")),
-        "tf_op": _last([_only_text(matches(op, r"^[^:\s]+:\w+$"), op) for op in map(events.text, _ANNOTATIONS)]),
+        "jax_name": only(is_xla_op, events.text("name")),
+        "tf_op": _last([only(matches(op, r"^[^:\s]+:\w+$"), op) for op in map(events.text, _ANNOTATIONS)]),
         "memcpy_details": events.text("memcpy_details"),
         "memset_details": _last([events.text("Memset_details"), events.text("memset_details")]),
     }
-
-
-def _only_text(condition: pa.Array, texts: pa.Array) -> pa.Array:
-    if texts.null_count == len(texts):
-        return texts
-    return pa.DictionaryArray.from_arrays(only(condition, texts.indices), texts.dictionary, safe=False)
 
 
 def _last(texts: list[pa.Array]) -> pa.Array:

@@ -25,7 +25,7 @@ class Expansion:
         self._programs, self._space = related.programs, related.space
         ids, found, spans = sample.true_ids, related.columns, related.tables[_SPANS]
         self._is_member = sample.is_member
-        self._is_span = pc.and_(sample.is_member, pc.is_in(sample.rows, whole(spans["event_id"])))
+        self._is_span = pc.and_(sample.is_member, sample.among(whole(spans["event_id"])))
         self._columns = found | {
             "depth": found["depth"].take(sample.column("root")),
             "nested_ps": pc.add(found["nested_ps"], sample.nested_left_out()),

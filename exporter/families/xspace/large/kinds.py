@@ -87,7 +87,7 @@ def _holds_an_edge(piece: Piece, is_plain: pa.Array, edges: Edges) -> pa.Array:
     if not has_any(pc.or_(found, may_end_late)):
         return found
     nesting = piece.nest_only(is_plain)
-    is_parent = pc.is_in(piece.rows, nesting.parents.filter(pc.greater(nesting.depths, 0)))
+    is_parent = piece.among(nesting.parents.filter(pc.greater(nesting.depths, 0)))
     found = pc.or_(found, pc.and_(may_end_late, is_parent))
     # Where events straddle, each new edge may cut another of them.
     roots = follow(nesting.parents)[0]

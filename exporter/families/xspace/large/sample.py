@@ -44,7 +44,7 @@ def thin(piece: Piece, kinds: Kinds, launches: pa.Array) -> tuple[Thinned, pa.Ar
     firsts = of_kind("row_min")
     is_first = pc.equal(firsts, piece.rows)
     is_kept = any_of(is_first, pc.equal(starts, of_kind("start_min")), pc.equal(ends, of_kind("end_max")))
-    while (more := pc.or_(is_kept, pc.is_in(piece.rows, kinds.holders.filter(is_kept)))) != is_kept:
+    while (more := pc.or_(is_kept, piece.among(kinds.holders.filter(is_kept)))) != is_kept:
         is_kept = more
     places = pc.subtract(pc.cumulative_sum(is_kept.cast(pa.int32())), _ONE)
     rows = piece.rows.filter(is_kept)
