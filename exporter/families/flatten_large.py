@@ -107,7 +107,7 @@ def _pieces_between_trims(pieces: int) -> int:
 
     Each trim costs page faults. A message of few pieces keeps little between passes, so it has room for more holes.
     """
-    return max(4, 3000 // pieces)
+    return max(4, 2400 // pieces)
 
 
 def _with_rows(tables: dict[str, pa.Table]) -> dict[str, pa.Table]:
