@@ -4,9 +4,9 @@ CREATE OR REPLACE VIEW _op_times AS
 -- Lists, since a row for each op in each step would repeat its names many millions of times.
 WITH listed AS (
     SELECT
-        *,
+        * EXCLUDE (sorted_keys),
         hash(run, device, op_name, op_type, module, program_id, role, outside) AS list_id,
-        CASE WHEN outside IS NULL THEN list_unique(step_keys) ELSE 0 END AS steps
+        CASE WHEN outside IS NULL THEN _different(sorted_keys) ELSE 0 END AS steps
     FROM (
         SELECT
             run, device, op_name, op_type, module, program_id, role,
@@ -14,6 +14,7 @@ WITH listed AS (
             sum(calls) AS calls,
             sum(duration_ns) AS total_ns,
             list(hash(step, occurrence, trace_id)) AS step_keys,
+            list_sort(step_keys) AS sorted_keys,
             list(duration_ns) AS durations
         FROM _ranked_work
         GROUP BY ALL
