@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.tables.arrays import whole
+from exporter.tables.parquet.row_groups import ROW_GROUP_ROWS
 from exporter.tables.picked import Part, Picked
 
 Group = TypeVar("Group")
@@ -55,6 +56,8 @@ def split(
             ranges[-1][1] = end
         else:
             ranges.append([start, end])
+    if order is not None and len(order) < len(parts) * ROW_GROUP_ROWS:  # one copy is quicker than many small ones
+        table, order = Picked(table, order).slice(), None
     for (group, name), ranges in parts.items():
         if order is None:
             yield group, name, pa.concat_tables(table.slice(start, end - start) for start, end in ranges)

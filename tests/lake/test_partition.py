@@ -4,16 +4,17 @@ from collections import defaultdict
 import pyarrow as pa
 import pytest
 
+from exporter.lake import partition
 from exporter.lake.data_file import decode
-from exporter.lake.partition import split
 from exporter.tables.parquet import arrow_writer, encode, row_groups
 from exporter.tables.picked import Picked
 
 
 @pytest.mark.parametrize("writer", [encode, arrow_writer.encode])
-@pytest.mark.parametrize("is_scattered", [False, True])
-def test_each_part_has_its_rows_by_step_and_then_as_they_came(is_scattered, writer, monkeypatch):
-    monkeypatch.setattr(row_groups, "ROW_GROUP_ROWS", 50)
+@pytest.mark.parametrize(("is_scattered", "group_rows"), [(False, 50), (True, 50), (True, 1000)])
+def test_each_part_has_its_rows_by_step_and_then_as_they_came(is_scattered, group_rows, writer, monkeypatch):
+    for module in (row_groups, partition):
+        monkeypatch.setattr(module, "ROW_GROUP_ROWS", group_rows)
     dice = random.Random(1)
     rows = [{"step": dice.choice([None, *range(30)]), "device": dice.choice("ab"), "n": n} for n in range(600)]
     if not is_scattered:
@@ -25,6 +26,6 @@ def test_each_part_has_its_rows_by_step_and_then_as_they_came(is_scattered, writ
     for row in sorted(rows, key=lambda row: row["step"] or 0):
         expected[groups.get(row["step"]), row["device"]].append(row)
 
-    parts = {(group, device): part for group, device, part in split(table, groups, by_device=True)}
-    assert {isinstance(part, Picked) for part in parts.values()} == {is_scattered}
+    parts = {(group, device): part for group, device, part in partition.split(table, groups, by_device=True)}
+    assert {isinstance(part, Picked) for part in parts.values()} == {is_scattered and group_rows == 50}
     assert {key: decode(writer(part)).to_pylist() for key, part in parts.items()} == expected
