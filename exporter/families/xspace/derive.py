@@ -50,9 +50,11 @@ def relate(events: Events, spaces: pa.Table, rule_version: int) -> Related:
     steps = assign_steps(events, links)
     faults, awaited = find_faults(events), awaited_ns(events, links)
     starts, ends = events.exact_times
+    if awaited.null_count < len(awaited):
+        ends = pc.add(ends, awaited.fill_null(0))
     timed = Timed(
         only(pc.invert(matches(faults, OTHER_CLOCK)), starts),
-        only(pc.invert(matches(faults, f"{OTHER_CLOCK}|{LATE_END}")), pc.add(ends, awaited.fill_null(0))),
+        only(pc.invert(matches(faults, f"{OTHER_CLOCK}|{LATE_END}")), ends),
     )
     is_work = pc.and_not(events.is_op, links.for_input)
     is_queued = pc.and_(is_work, any_of(events.on_device, executions.ids.is_valid()))
