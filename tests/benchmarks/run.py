@@ -106,20 +106,24 @@ def exports(inputs, scratch, rounds):
     return ours.output, ten.output, hand.seconds
 
 
-def time_views(lake):
+def view_timer(lake):
     db = exporter.connect(lake).execute("SET memory_limit = '4GB'")
     (run,) = db.sql("SELECT min(run) FROM traces").fetchall()[0]
-    seconds = {}
-    for view in catalog.public_views():
+
+    def seconds(view):
         start = time.perf_counter()
         for _ in db.sql(f"FROM {view.name}" + f"('{run}', '{run}')" * view.is_macro).to_arrow_reader():
             pass
-        seconds[view.name] = time.perf_counter() - start
+        return time.perf_counter() - start
+
     return seconds
 
 
 def views(lake, ten_times, hand_seconds):
-    small, large = time_views(lake), time_views(ten_times)
+    on_small, on_large, small, large = view_timer(lake), view_timer(ten_times), {}, {}
+    for view in catalog.public_views():  # in turns, since the machine's speed changes within a minute
+        before, large[view.name], after = on_small(view), on_large(view), on_small(view)
+        small[view.name] = (before + after) / 2
     for name in ("top_ops", "step_summary", "peak_memory"):
         share = small[name] / hand_seconds
         row(
