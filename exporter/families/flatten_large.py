@@ -89,7 +89,7 @@ class _Source:
         declared, blank = declarations.tables_of(self.family.name), blank_tables(self.family)
 
         def load(index: int, columns: Mapping[str, Collection[str]] | None) -> dict[str, pa.Table]:
-            if (index + 1) % _pieces_between_trims(len(self.cut)) == 0:
+            if (index + 1) % _pieces_between_trims(len(self.cut), is_whole=not columns) == 0:
                 pa.default_memory_pool().release_unused()
             wanted = [
                 replace(table, columns=tuple(c for c in table.columns if not columns or c.name in columns[table.name]))
@@ -102,12 +102,13 @@ class _Source:
         return blank | self.builder(trace_id).build(declared), Pieces(range(len(self.cut)), load, self.threads)
 
 
-def _pieces_between_trims(pieces: int) -> int:
+def _pieces_between_trims(pieces: int, is_whole: bool) -> int:
     """Arrow's aligned buffers leave holes in glibc's heap, which grows by the piece unless it is trimmed.
 
     Each trim costs page faults. A message of few pieces keeps little between passes, so it has room for more holes.
+    A piece with all its columns leaves the most.
     """
-    return max(4, 2400 // pieces)
+    return max(4, 2400 // pieces) // (2 if is_whole else 1)
 
 
 def _with_rows(tables: dict[str, pa.Table]) -> dict[str, pa.Table]:
