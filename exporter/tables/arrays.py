@@ -70,6 +70,12 @@ def whole(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
+def values_of(numbers: pa.Array) -> pa.Buffer | bytes:
+    """Return the bytes of an array of numbers, for the C code."""
+    width = numbers.type.byte_width
+    return numbers.buffers()[1].slice(width * numbers.offset, width * len(numbers)) if len(numbers) else b""
+
+
 def used_text(array: pa.Array) -> pa.Array:
     """Drop the entries of a dictionary array that no row uses."""
     if not isinstance(array, pa.DictionaryArray) or array.type.index_type != pa.int32():

@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.families.xspace.lookup import Span, all_of, any_of, by_time, follow, has_any, look_up, only, rows_where
-from exporter.families.xspace.nesting import Nesting, nest
+from exporter.families.xspace.lookup import Span, all_of, any_of, by_time, has_any, look_up, only, rows_where
+from exporter.families.xspace.nesting import Nesting, nearest, nest
 from exporter.families.xspace.vocabulary import Name, Sort, Stat
 from exporter.tables.arrays import choose_text, nulls, places_in, taken, used_text, whole
 
@@ -250,11 +250,7 @@ class Events:
         """Return the innermost wanted event of its line that each event starts in, other than itself."""
         if not has_any(wanted):
             return nulls(len(self), pa.int32())
-        parents, (starts, ends) = self.nesting.parents, self.times
-        found = follow(pc.if_else(wanted, self.rows, parents))[0].take(parents)
-        # The Python tracer's calls straddle other events, so an ancestor may have ended.
-        is_open = pc.less_equal(starts, ends.take(found))
-        return only(all_of(wanted.take(found), pc.not_equal(found, self.rows), is_open), found)
+        return nearest(self.nesting.parents, *self.times, wanted)
 
     def spans(self, wanted: pa.Array, values: pa.Array) -> Iterator[Span]:
         return (Span(*row) for row in rows_where(all_of(wanted, pc.less(*self.times)), *self.times, values))

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     int64_t start, end;
@@ -89,6 +90,53 @@ static PyObject *nest(PyObject *Py_UNUSED(module), PyObject *args) {
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+enum { NO_HOLDER = -1, NOT_YET = -2 };
+
+/* Each row is passed twice at most: on the way up to a row that tells the answer, and again to be given it. */
+static bool find_holders(const int32_t *parents, const uint8_t *wanted, int32_t rows, int32_t *holders) {
+    for (int32_t row = 0; row < rows; row++) holders[row] = NOT_YET;
+    for (int32_t row = 0; row < rows; row++) {
+        int32_t at = row, passed = 0;
+        for (; holders[at] == NOT_YET; passed++) {
+            const int32_t parent = parents[at];
+            if (parent < 0 || parent >= rows) return false;
+            holders[at] = parent != at && wanted[parent / 8] >> parent % 8 & 1 ? parent : NO_HOLDER;
+            if (holders[at] == NO_HOLDER) at = parent;
+        }
+        const int32_t holder = holders[at];
+        for (at = row; passed--; at = parents[at]) holders[at] = holder;
+    }
+    return true;
+}
+
+static void keep_open(const int64_t *starts, const int64_t *ends, int32_t rows, int32_t *holders, uint8_t *validity) {
+    memset(validity, 0, ((size_t)rows + 7) / 8);
+    for (int32_t row = 0; row < rows; row++) {
+        if (holders[row] != NO_HOLDER && starts[row] <= ends[holders[row]])
+            validity[row / 8] |= (uint8_t)(1 << row % 8);
+        else
+            holders[row] = 0;
+    }
+}
+
+static PyObject *nearest(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer parents, starts, ends, wanted, validity, holders;
+    if (!PyArg_ParseTuple(args, "y*y*y*y*w*w*", &parents, &starts, &ends, &wanted, &validity, &holders)) return NULL;
+    const Py_ssize_t rows = parents.len / 4;
+    bool ok = rows < INT32_MAX && starts.len == rows * 8 && ends.len == rows * 8 && holders.len == rows * 4 &&
+              wanted.len * 8 >= rows && validity.len * 8 >= rows;
+    if (ok) {
+        Py_BEGIN_ALLOW_THREADS
+        if ((ok = find_holders(parents.buf, wanted.buf, (int32_t)rows, holders.buf)))
+            keep_open(starts.buf, ends.buf, (int32_t)rows, holders.buf, validity.buf);
+        Py_END_ALLOW_THREADS
+    }
+    if (!ok) PyErr_SetString(PyExc_ValueError, "the buffers differ in length, or a parent is no row");
+    Py_buffer *buffers[] = {&parents, &starts, &ends, &wanted, &validity, &holders};
+    for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) PyBuffer_Release(buffers[i]);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
 typedef struct {
     const int64_t *groups, *times;
 } Moments;
@@ -136,6 +184,7 @@ static PyObject *rank(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"rank", rank, METH_VARARGS, "Count the edges up to each moment; see _nesting.pyi."},
+    {"nearest", nearest, METH_VARARGS, "Find the wanted event that each lies in; see _nesting.pyi."},
     {"nest", nest, METH_VARARGS, "Nest the events of each line; see _nesting.pyi."},
     {NULL, NULL, 0, NULL},
 };

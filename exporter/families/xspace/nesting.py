@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from exporter.tables.arrays import values_of
+
 _IS_COMPILED = find_spec(f"{__package__}._nesting") is not None
 _LATEST = 2**63 - 1
 
@@ -27,7 +29,7 @@ def nest_in_c(*columns: pa.Array) -> Nesting:
 
     count, kinds = len(columns[0]), (pa.int32(), pa.int32(), pa.int64())
     outputs = [pa.allocate_buffer(count * kind.byte_width) for kind in kinds]
-    _nesting.nest(*map(_values, columns), *outputs)
+    _nesting.nest(*map(values_of, columns), *outputs)
     return Nesting(*(pa.Array.from_buffers(kind, count, [None, out]) for kind, out in zip(kinds, outputs, strict=True)))
 
 
@@ -54,8 +56,31 @@ def nest_in_python(*columns: pa.Array) -> Nesting:
     return Nesting(pa.array(parents, pa.int32()), pa.array(depths, pa.int32()), pa.array(own, pa.int64()))
 
 
-def _values(numbers: pa.Array) -> pa.Buffer | bytes:
-    return numbers.buffers()[1].slice(8 * numbers.offset, 8 * len(numbers)) if len(numbers) else b""
+def nearest(parents: pa.Array, starts: pa.Array, ends: pa.Array, wanted: pa.Array) -> pa.Array:
+    """Return each event's first wanted ancestor, unless that has ended: the Python tracer's calls straddle others."""
+    return (nearest_in_c if _IS_COMPILED else nearest_in_python)(parents, starts, ends, wanted)
+
+
+def nearest_in_c(*columns: pa.Array) -> pa.Array:
+    from exporter.families.xspace import _nesting
+
+    parents, starts, ends, wanted = columns
+    _, bitmap = pa.concat_arrays([wanted.fill_null(False)]).buffers()  # a copy begins at its first bit
+    outputs = [pa.allocate_buffer((len(parents) + 7) // 8), pa.allocate_buffer(4 * len(parents))]
+    _nesting.nearest(values_of(parents), values_of(starts), values_of(ends), bitmap, *outputs)
+    return pa.Array.from_buffers(pa.int32(), len(parents), outputs)
+
+
+def nearest_in_python(*columns: pa.Array) -> pa.Array:
+    parents, starts, ends, wanted = (column.to_pylist() for column in columns)
+    holders: dict[int, int | None] = {}
+    for row in range(len(parents)):
+        passed = [row]
+        while (at := passed[-1]) not in holders and parents[at] != at and not wanted[parents[at]]:
+            passed.append(parents[at])
+        holders |= dict.fromkeys(passed, holders.get(at, None if parents[at] == at else parents[at]))
+    found = ((start, holders[row]) for row, start in enumerate(starts))
+    return pa.array([None if at is None or ends[at] < start else at for start, at in found], pa.int32())
 
 
 def rank(groups: pa.Array, times: pa.Array, edge_groups: pa.Array, edge_times: pa.Array) -> pa.Array:
@@ -67,7 +92,7 @@ def rank_in_c(*columns: pa.Array) -> pa.Array:
     from exporter.families.xspace import _nesting
 
     counts = pa.allocate_buffer(4 * len(columns[0]))
-    groups, times, edge_groups, edge_times = map(_values, columns)
+    groups, times, edge_groups, edge_times = map(values_of, columns)
     _nesting.rank(groups, times, edge_groups, edge_times, counts)
     return pa.Array.from_buffers(pa.int32(), len(columns[0]), [None, counts])
 
