@@ -1,19 +1,19 @@
 """Split tables by step and device."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.tables.arrays import whole
-from exporter.tables.parquet.row_groups import ROW_GROUP_ROWS
-from exporter.tables.picked import Part, Picked
+from exporter.tables.picked import Part, Picked, as_batch
 
 Group = TypeVar("Group")
+Place = TypeVar("Place")
 
-_LONG_SLICE = 2048  # slices of this many rows are cheaper than a copy
+_LONG_SLICE = 2048  # slices of this many rows are cheaper than picking the rows
 
 
 def step_groups(steps: set[int], per_partition: int | None, preceding: Sequence[int] = ()) -> list[list[int]]:
@@ -35,34 +35,38 @@ def split(
     table: pa.Table, group_of_step: Mapping[int, Group], by_device: bool
 ) -> Iterator[tuple[Group | None, str | None, Part]]:
     """Yield the rows of each group of steps and each device, ordered by step. No step gives group None."""
-    steps = whole(table["step"])
-    ordered, key = _rank(steps)
+    ordered, key = _rank(whole(table["step"]))
     devices: list[str | None] = [None]
     if by_device:  # by device first, so that each part is one range of keys
         column = whole(table["device"])
         devices = column.dictionary.to_pylist()
         key = pc.add(pc.multiply(column.indices, len(ordered) + 1), key)
-    runs, order = pc.run_end_encode(key), None
-    if _slices(runs.values) > max(16, len(key) // _LONG_SLICE):
-        table, order = table.combine_chunks(), pc.sort_indices(key)
-        runs = pc.run_end_encode(key.take(order))
 
-    ends = runs.run_ends.to_pylist()
-    parts: dict[tuple[Group | None, str | None], list[list[int]]] = defaultdict(list)
-    for value, start, end in sorted(zip(runs.values.to_pylist(), [0, *ends[:-1]], ends, strict=True)):
+    def place_of(value: int) -> tuple[Group | None, str | None]:
         device, rank = divmod(value, len(ordered) + 1)
-        ranges = parts[group_of_step[ordered[rank]] if rank < len(ordered) else None, devices[device]]
+        return group_of_step[ordered[rank]] if rank < len(ordered) else None, devices[device]
+
+    runs = pc.run_end_encode(key)
+    if _slices(runs.values) <= max(16, len(key) // _LONG_SLICE):
+        for place, ranges in _ranges(runs, place_of).items():
+            yield *place, pa.concat_tables(table.slice(start, end - start) for start, end in ranges)
+    else:
+        batch, order = as_batch(table), pc.sort_indices(key)
+        for place, ranges in _ranges(pc.run_end_encode(key.take(order)), place_of).items():
+            yield *place, Picked(batch, pa.concat_arrays([order[start:end] for start, end in ranges]))
+
+
+def _ranges(runs: pa.Array, place_of: Callable[[int], Place]) -> dict[Place, list[list[int]]]:
+    """Return the starts and ends of each place's rows, in the order of their keys."""
+    ends = runs.run_ends.to_pylist()
+    places: dict[Place, list[list[int]]] = defaultdict(list)
+    for key, start, end in sorted(zip(runs.values.to_pylist(), [0, *ends[:-1]], ends, strict=True)):
+        ranges = places[place_of(key)]
         if ranges and ranges[-1][1] == start:
             ranges[-1][1] = end
         else:
             ranges.append([start, end])
-    if order is not None and len(order) < len(parts) * ROW_GROUP_ROWS:  # one copy is quicker than many small ones
-        table, order = Picked(table, order).slice(), None
-    for (group, name), ranges in parts.items():
-        if order is None:
-            yield group, name, pa.concat_tables(table.slice(start, end - start) for start, end in ranges)
-        else:
-            yield group, name, Picked(table, pa.concat_arrays([order[start:end] for start, end in ranges]))
+    return places
 
 
 def _slices(keys: pa.Array) -> int:

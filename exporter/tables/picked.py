@@ -1,26 +1,33 @@
-"""Rows of a table in another order, without a copy of all of them at once."""
+"""Some rows of a table in another order, which the page encoder writes without a copy."""
 
 from typing import TypeAlias
 
 import pyarrow as pa
 
-from exporter.tables.arrays import taken, whole
+from exporter.tables.arrays import taken
 
 
 class Picked:
-    """Has as much of a table's interface as writing needs. Rows are copied as they are sliced."""
+    """Has as much of a table's interface as writing needs. `rows` are 64-bit numbers of the batch's rows."""
 
-    def __init__(self, table: pa.Table, rows: pa.Array) -> None:
-        """Each column of the table should be one chunk."""
-        self._table, self._rows = table, rows
-        self.schema, self.num_rows = table.schema, len(rows)
+    def __init__(self, batch: pa.RecordBatch, rows: pa.Array) -> None:
+        self.batch, self.rows = batch, rows
+        self.schema, self.num_rows = batch.schema, len(rows)
 
     def column(self, name: str) -> pa.Array:
-        return taken(whole(self._table[name]), self._rows)
+        return taken(self.batch[name], self.rows)
 
-    def slice(self, offset: int = 0, length: int | None = None) -> pa.Table:
-        rows = self._rows.slice(offset, length)
-        return pa.table([taken(whole(column), rows) for column in self._table.columns], schema=self.schema)
+    def slice(self, offset: int, length: int) -> "Picked":
+        return Picked(self.batch, self.rows.slice(offset, length))
 
 
 Part: TypeAlias = pa.Table | Picked
+
+
+def as_batch(part: Part) -> pa.RecordBatch:
+    """Copy the rows unless they already lie together. There must be some."""
+    if isinstance(part, Picked):
+        return pa.record_batch([taken(column, part.rows) for column in part.batch.columns], schema=part.schema)
+    batches = part.to_batches()
+    (batch,) = batches if len(batches) == 1 else part.combine_chunks().to_batches()
+    return batch

@@ -11,10 +11,9 @@ from exporter.tables.picked import Picked
 
 
 @pytest.mark.parametrize("writer", [encode, arrow_writer.encode])
-@pytest.mark.parametrize(("is_scattered", "group_rows"), [(False, 50), (True, 50), (True, 1000)])
-def test_each_part_has_its_rows_by_step_and_then_as_they_came(is_scattered, group_rows, writer, monkeypatch):
-    for module in (row_groups, partition):
-        monkeypatch.setattr(module, "ROW_GROUP_ROWS", group_rows)
+@pytest.mark.parametrize("is_scattered", [False, True])
+def test_each_part_has_its_rows_by_step_and_then_as_they_came(is_scattered, writer, monkeypatch):
+    monkeypatch.setattr(row_groups, "ROW_GROUP_ROWS", 50)
     dice = random.Random(1)
     rows = [{"step": dice.choice([None, *range(30)]), "device": dice.choice("ab"), "n": n} for n in range(600)]
     if not is_scattered:
@@ -27,5 +26,5 @@ def test_each_part_has_its_rows_by_step_and_then_as_they_came(is_scattered, grou
         expected[groups.get(row["step"]), row["device"]].append(row)
 
     parts = {(group, device): part for group, device, part in partition.split(table, groups, by_device=True)}
-    assert {isinstance(part, Picked) for part in parts.values()} == {is_scattered and group_rows == 50}
+    assert {isinstance(part, Picked) for part in parts.values()} == {is_scattered}
     assert {key: decode(writer(part)).to_pylist() for key, part in parts.items()} == expected

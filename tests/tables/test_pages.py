@@ -12,6 +12,7 @@ import pytest
 from exporter.tables import parquet
 from exporter.tables.arrays import list_of
 from exporter.tables.parquet import arrow_writer, encoder, row_groups
+from exporter.tables.picked import Picked, as_batch
 
 RANGES = {
     pa.int32(): (-(2**31), 2**31),
@@ -58,12 +59,28 @@ def random_table(dice):
     return dice.choice([table, table.slice(cut), pa.concat_tables([table.slice(cut), table.slice(0, cut)])])
 
 
-@pytest.mark.parametrize("seed", range(80))
+def with_dictionaries(table):
+    """Only such a batch is written without a copy."""
+    batch = as_batch(table)
+    for index, field in enumerate(batch.schema):
+        if getattr(field.type, "value_type", field.type) in (pa.string(), pa.binary()):
+            array = encoder._with_dictionary(batch.column(index))
+            if pa.types.is_list(array.type):
+                array = array.view(list_of(array.type.value_type))
+            batch = batch.set_column(index, field.with_type(array.type), array)
+    return batch
+
+
+@pytest.mark.parametrize("seed", range(120))
 def test_random_tables_read_back_exactly(seed, tmp_path, monkeypatch):
     dice = random.Random(seed)
     monkeypatch.setattr(row_groups, "ROW_GROUP_ROWS", dice.choice([100, 65_536]))
     table, file = random_table(dice), tmp_path / "file.parquet"
-    file.write_bytes(encoder.encode(table))
+    part = table
+    if seed % 2:
+        rows = pa.array([dice.randrange(len(table)) for _ in range(dice.choice([2, 20, 400]))], pa.uint64())[1:]
+        part, table = Picked(dice.choice([as_batch, with_dictionaries])(table), rows), table.take(rows)
+    file.write_bytes(encoder.encode(part))
     assert pq.ParquetFile(file).read().equals(pq.ParquetFile(pa.BufferReader(arrow_writer.encode(table))).read())
     wanted = [tuple(row.values()) for row in table.to_pylist()]
     assert duckdb.sql(f"FROM '{file}'").fetchall() == wanted
@@ -118,7 +135,7 @@ def unchecked_lists(*offsets):
     [
         (lambda: unchecked_text(0, 2), "outside its dictionary"),
         (lambda: unchecked_text(0, -1), "outside its dictionary"),
-        (lambda: unchecked_lists(0, 3, 1), "do not rise"),
+        (lambda: unchecked_lists(0, 1, 0), "do not rise"),
         (lambda: unchecked_lists(0, 1, 2), "a list holds a NULL"),
         (lambda: pa.array([1, None]), "not nullable"),
         (lambda: pa.array([1, 2, None]).slice(1), "not nullable"),
@@ -128,6 +145,15 @@ def test_arrays_that_break_their_type_are_refused(make, cause):
     array = make()
     with pytest.raises(ValueError, match=cause):
         encoder.encode(pa.table([array], schema=pa.schema([pa.field("column", array.type, nullable=False)])))
+
+
+def test_picked_rows_are_checked_and_counted_by_themselves():
+    batch = pa.record_batch({"step": [None, 4, None, 9, 1]})
+    written = encoder.encode(Picked(batch, pa.array([3, 0, 1], pa.uint64())))
+    found = pq.read_metadata(pa.BufferReader(written)).row_group(0).column(0).statistics
+    assert (found.min, found.max, found.null_count) == (4, 9, 1)
+    with pytest.raises(ValueError, match="does not have these rows"):
+        encoder.encode(Picked(batch, pa.array([0, 5], pa.uint64())))
 
 
 def test_logical_types_are_those_that_arrow_writes(tmp_path):

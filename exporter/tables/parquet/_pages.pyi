@@ -4,9 +4,16 @@ from collections.abc import Callable
 Layout = tuple[int, int, bool, bool, int, bytes]
 
 def encode(
-    batch: object, columns: tuple[Layout, ...], compress: Callable[[bytes], bytes], parts: list[bytes], offset: int, /
+    batch: object,
+    picks: object | None,
+    columns: tuple[Layout, ...],
+    compress: Callable[[bytes], bytes],
+    parts: list[bytes],
+    offset: int,
+    /,
 ) -> tuple[list[bytes], int, int]:
     """Append a row group to a file's `parts`. Return each ColumnChunk, the size before compression, and the new offset.
 
     `batch` is the capsule of a record batch, whose text is dictionaries without NULL entries.
+    `picks` is a buffer of 64-bit row numbers, or None for all its rows.
     """

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 
 from exporter.tables.arrays import used_text
 from exporter.tables.parquet.row_groups import PRUNING_COLUMNS, ZSTD_LEVEL, row_groups
-from exporter.tables.picked import Part
+from exporter.tables.picked import Part, as_batch
 
 
 def encode(table: Part) -> bytes:
@@ -23,7 +23,7 @@ def encode(table: Part) -> bytes:
         write_page_checksum=True,
         store_schema=False,  # so that readers see plain strings
     ) as writer:
-        for group in row_groups(table):
+        for group in map(as_batch, row_groups(table)):
             # Arrow would copy a whole dictionary into each row group, with other devices' and steps' strings.
             writer.write_table(pa.table([used_text(column) for column in group.columns], schema=schema))
     return bytes(sink.getvalue().to_pybytes())

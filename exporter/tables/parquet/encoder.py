@@ -7,10 +7,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from exporter.base.zstd import zstd
+from exporter.tables.arrays import values_of
 from exporter.tables.parquet import _pages
 from exporter.tables.parquet.row_groups import PRUNING_COLUMNS, ZSTD_LEVEL, row_groups
 from exporter.tables.parquet.thrift import FALSE, Value, binary, i8, i32, i64, sequence, some_fields, struct, structs
-from exporter.tables.picked import Part
+from exporter.tables.picked import Part, Picked, as_batch
 
 _MAGIC = b"PAR1"
 _PLAIN, _RLE, _DELTA, _DICTIONARY = 0, 3, 5, 8  # encodings
@@ -131,12 +132,11 @@ def encode(table: Part) -> bytes | None:
     if plan is None:
         return None
     parts, offset, groups = [_MAGIC], len(_MAGIC), []
-    for batch in row_groups(table):
-        for index in plan.text:
-            if (encoded := _with_dictionary(array := batch.column(index))) is not array:
-                batch = batch.set_column(index, batch.schema.names[index], encoded)
-        chunks, size, offset = _pages.encode(batch.__arrow_c_array__()[1], plan.layouts, _compress, parts, offset)
-        groups.append(struct({1: structs(chunks), 2: i64(size), 3: i64(batch.num_rows)}))
+    for group in row_groups(table):
+        batch, picks = _for_pages(group, plan.text)
+        _, capsule = batch.__arrow_c_array__()
+        chunks, size, offset = _pages.encode(capsule, picks, plan.layouts, _compress, parts, offset)
+        groups.append(struct({1: structs(chunks), 2: i64(size), 3: i64(group.num_rows)}))
     writer = binary(b"steplake version 1.0.0 (build 0)")  # the form that parquet-mr can parse
     _, footer = struct(
         {1: i32(2), 2: plan.schema, 3: i64(table.num_rows), 4: sequence(groups), 6: writer, 7: plan.orders}
@@ -144,13 +144,27 @@ def encode(table: Part) -> bytes | None:
     return b"".join([*parts, footer, len(footer).to_bytes(4, "little"), _MAGIC])
 
 
+def _for_pages(group: Part, text: list[int]) -> tuple[pa.RecordBatch, pa.Buffer | None]:
+    """Return a batch whose text pages.c can read, and which of its rows to write if not all."""
+    if isinstance(group, Picked) and all(_has_dictionary(group.batch.column(index)) for index in text):
+        return group.batch, values_of(group.rows)
+    batch = as_batch(group)
+    for index in text:
+        if not _has_dictionary(array := batch.column(index)):
+            batch = batch.set_column(index, batch.schema.names[index], _with_dictionary(array))
+    return batch, None
+
+
+def _has_dictionary(array: pa.Array) -> bool:
+    if isinstance(array, pa.DictionaryArray):
+        return not array.dictionary.null_count  # Parquet's dictionaries hold no NULL
+    return isinstance(array, pa.ListArray) and _has_dictionary(array.values)
+
+
 def _with_dictionary(array: pa.Array) -> pa.Array:
     if isinstance(array, pa.DictionaryArray):
-        if not array.dictionary.null_count:  # Parquet's dictionaries hold no NULL
-            return array
         return array.dictionary_decode().dictionary_encode().cast(array.type)
     if not isinstance(array, pa.ListArray):
         return array.dictionary_encode()
-    if (items := _with_dictionary(values := array.values)) is values:
-        return array
+    items = _with_dictionary(array.values)
     return pa.Array.from_buffers(pa.list_(items.type), len(array), array.buffers()[:2], -1, array.offset, [items])

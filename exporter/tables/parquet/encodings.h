@@ -1,4 +1,5 @@
 /* Parquet's encodings. Each returns the end of what it wrote, and may touch 8 bytes more. */
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -57,13 +58,19 @@ static uint8_t *put_runs(uint8_t *out, const uint64_t *values, size_t count, int
     return out;
 }
 
-/* With no `levels`, all are 1. */
-static uint8_t *put_levels(uint8_t *out, const uint64_t *levels, size_t count, int bits) {
-    uint8_t *end = levels ? put_runs(out + 4, levels, count, bits)
-                          : put_varint(put_varint(out + 4, count << 1), 1);
+/* Levels follow their size, which takes four bytes. */
+static uint8_t *put_size(uint8_t *out, uint8_t *end) {
     const uint32_t size = (uint32_t)(end - out - 4);
     memcpy(out, &size, 4);
     return end;
+}
+
+static uint8_t *put_levels(uint8_t *out, const uint64_t *levels, size_t count, int bits) {
+    return put_size(out, put_runs(out + 4, levels, count, bits));
+}
+
+static uint8_t *put_one_level(uint8_t *out, bool level, size_t count) {
+    return put_size(out, put_varint(put_varint(out + 4, count << 1), level));
 }
 
 /* Differences wrap at the column's width, which keeps unsigned and extreme values exact. */

@@ -27,10 +27,17 @@ typedef struct Exported {
 enum { NO_STATISTICS, NULL_COUNT, EXTREMES };
 
 typedef struct {
+    const uint64_t *picks; /* of the batch's rows; NULL for all, in their order */
+    size_t count;
+} Rows;
+
+typedef struct {
     int encoding, bits, is_nullable, is_list, statistics;
     const char *metadata; /* fields 1 to 3 of ColumnMetaData */
     Py_ssize_t metadata_size;
-    size_t first, rows;
+    Rows rows;
+    size_t first, most_values;
+    bool is_blank;        /* NULL throughout, as half of a profile's columns are */
     const void *validity; /* NULL if every row is valid. It and the offsets are counted from `first` */
     const int32_t *list_offsets;
     const Exported *items; /* of a list, or else the column itself */
@@ -51,77 +58,87 @@ static inline bool bit_at(const void *bitmap, size_t at) {
     return ((const uint8_t *)bitmap)[at / 8] >> at % 8 & 1;
 }
 
-static inline void widen(const Array *array, size_t first, size_t count, uint64_t *out) {
+#define WIDEN(value) \
+    for (size_t i = 0; i < count; i++) { \
+        const size_t at = first + (picks ? picks[i] : i); \
+        out[i] = (uint64_t)(value); \
+    }
+
+static inline void widen(const Array *array, size_t first, const uint64_t *picks, size_t count, uint64_t *out) {
     const void *values = array->items->buffers[1];
     switch (array->bits) {
-    case 1: for (size_t i = 0; i < count; i++) out[i] = bit_at(values, first + i); break;
-    case 8: for (size_t i = 0; i < count; i++) out[i] = (uint64_t)((const int8_t *)values)[first + i]; break;
-    case 32: for (size_t i = 0; i < count; i++) out[i] = (uint64_t)((const int32_t *)values)[first + i]; break;
-    default: for (size_t i = 0; i < count; i++) out[i] = ((const uint64_t *)values)[first + i];
+    case 1: WIDEN(bit_at(values, at)) break;
+    case 8: WIDEN(((const int8_t *)values)[at]) break;
+    case 32: WIDEN(((const int32_t *)values)[at]) break;
+    default: WIDEN(((const uint64_t *)values)[at])
     }
 }
 
-static size_t count_nulls(const Exported *array, size_t first, size_t end) {
-    size_t nulls = 0;
-    if (array->null_count && array->buffers[0])
-        for (size_t at = first; at < end; at++) nulls += !bit_at(array->buffers[0], (size_t)array->offset + at);
-    return nulls;
+/* Where the validity and the offsets have the row group's i-th row. */
+static inline size_t place_of(const Array *array, size_t i) {
+    return array->first + (array->rows.picks ? array->rows.picks[i] : i);
 }
 
 /* Points `array` at a column's buffers. Returns what is wrong with it, or NULL. */
-static const char *attach(Array *array, const Exported *column, Pages *pages) {
+static const char *attach(Array *array, const Exported *column) {
     if (column->child_count != array->is_list) return "a column is not of its declared type";
     const Exported *items = array->items = array->is_list ? column->children[0] : column;
     if (column->buffer_count != 2 || items->buffer_count != 2 ||
         (array->encoding == RLE_DICTIONARY) != (items->dictionary && items->dictionary->buffer_count == 3))
         return "a column is not of its declared type";
     array->first = (size_t)column->offset;
-    array->rows = (size_t)column->length;
-    pages->nulls = column->null_count < 0 ? count_nulls(column, 0, array->rows) : (size_t)column->null_count;
-    if (pages->nulls && !array->is_nullable) return "a column that is not nullable holds a NULL";
-    array->validity = pages->nulls ? column->buffers[0] : NULL;
+    array->validity = column->null_count ? column->buffers[0] : NULL;
+    array->is_blank = column->null_count == column->length;
+    array->most_values = array->rows.count;
     const int32_t *offsets = array->list_offsets = array->is_list ? column->buffers[1] : NULL;
-    if (!offsets) return NULL;
-    const size_t end = array->first + array->rows;
-    for (size_t row = array->first; row < end; row++)
-        if (offsets[row] > offsets[row + 1]) return "the list offsets do not rise";
-    if (offsets[array->first] < 0 || offsets[end] > items->length) return "the list offsets leave its items";
-    return count_nulls(items, (size_t)offsets[array->first], (size_t)offsets[end]) ? "a list holds a NULL" : NULL;
+    for (size_t i = 0; offsets && i < array->rows.count; i++) {
+        const int32_t start = offsets[place_of(array, i)], end = offsets[place_of(array, i) + 1];
+        if (start > end) return "the list offsets do not rise";
+        if (start < 0 || end > items->length) return "the list offsets leave its items";
+        for (int32_t at = start; items->null_count && items->buffers[0] && at < end; at++)
+            if (!bit_at(items->buffers[0], (size_t)(items->offset + at))) return "a list holds a NULL";
+        array->most_values += (size_t)(end - start);
+    }
+    return NULL;
 }
 
-/* Writes the levels, puts the values that are not NULL in `values`, and returns how many they are. */
-static size_t gather(const Array *array, uint64_t *values, uint64_t *defined, uint64_t *repeated,
-                     Pages *pages) {
-    const size_t first = array->first, rows = array->rows;
+/* These two write the levels, put the values that are not NULL in `values`, and return how many they are. */
+static size_t gather_lists(const Array *array, uint64_t *values, uint64_t *defined, uint64_t *repeated, Pages *pages) {
     const int32_t *offsets = array->list_offsets;
-    const void *validity = array->validity;
     size_t count = 0, levels = 0;
-    if (offsets) {
-        for (size_t row = first; row < first + rows; row++) {
-            const bool is_valid = !validity || bit_at(validity, row);
-            const size_t size = is_valid ? (size_t)(offsets[row + 1] - offsets[row]) : 0;
-            widen(array, (size_t)(array->items->offset + offsets[row]), size, values + count);
-            count += size;
-            for (size_t i = 0; i == 0 || i < size; i++, levels++) {
-                repeated[levels] = i > 0;
-                defined[levels] = (uint64_t)(array->is_nullable && is_valid) + (size > 0);
-            }
+    for (size_t row = 0; row < array->rows.count; row++) {
+        const size_t at = place_of(array, row);
+        const bool is_valid = !array->validity || bit_at(array->validity, at);
+        const size_t size = is_valid ? (size_t)(offsets[at + 1] - offsets[at]) : 0;
+        widen(array, (size_t)(array->items->offset + offsets[at]), NULL, size, values + count);
+        count += size;
+        pages->nulls += !is_valid;
+        for (size_t i = 0; i == 0 || i < size; i++, levels++) {
+            repeated[levels] = i > 0;
+            defined[levels] = (uint64_t)(array->is_nullable && is_valid) + (size > 0);
         }
-        pages->data_end = put_levels(pages->data_end, repeated, levels, 1);
-        pages->data_end = put_levels(pages->data_end, defined, levels, 1 + array->is_nullable);
-    } else {
-        widen(array, first, count = levels = rows, values);
-        if (validity) {
-            count = 0;
-            for (size_t row = 0; row < rows; row++) {
-                values[count] = values[row];
-                count += defined[row] = bit_at(validity, first + row);
-            }
-        }
-        if (array->is_nullable)
-            pages->data_end = put_levels(pages->data_end, validity ? defined : NULL, rows, 1);
     }
+    pages->data_end = put_levels(pages->data_end, repeated, levels, 1);
+    pages->data_end = put_levels(pages->data_end, defined, levels, 1 + array->is_nullable);
     pages->levels = levels;
+    return count;
+}
+
+static size_t gather(const Array *array, uint64_t *values, uint64_t *defined, Pages *pages) {
+    const size_t rows = pages->levels = array->rows.count;
+    size_t count = array->is_blank ? 0 : rows;
+    widen(array, array->first, array->rows.picks, count, values);
+    if (count && array->validity) {
+        count = 0;
+        for (size_t row = 0; row < rows; row++) {
+            values[count] = values[row];
+            count += defined[row] = bit_at(array->validity, place_of(array, row));
+        }
+    }
+    pages->nulls = rows - count;
+    if (array->is_nullable)
+        pages->data_end = count && pages->nulls ? put_levels(pages->data_end, defined, rows, 1)
+                                                : put_one_level(pages->data_end, count > 0, rows);
     return count;
 }
 
@@ -177,17 +194,18 @@ static void trim(uint8_t **start, uint8_t **end) {
 
 /* Returns an error, or NULL. */
 static const char *encode_array(Array *array, const Exported *column, Pages *pages) {
-    const char *error = attach(array, column, pages);
+    const char *error = attach(array, column);
     if (error) return error;
-    const int32_t *offsets = array->list_offsets;
-    size_t most = array->rows;
-    if (offsets) most += (size_t)(offsets[array->first + array->rows] - offsets[array->first]);
+    const size_t most = array->most_values;
     uint64_t *values = malloc((most + 1) * 3 * 8);
     /* A value takes at most 8 bytes, and its levels and its share of the headers less than 4. */
     if ((pages->data = pages->data_end = malloc(most * 12 + 2048)) && values) {
-        const size_t count = gather(array, values, values + most, values + 2 * most, pages);
+        const size_t count = array->is_list ? gather_lists(array, values, values + most, values + 2 * most, pages)
+                                            : gather(array, values, values + most, pages);
         if (array->statistics == EXTREMES) find_extremes((const int64_t *)values, count, pages);
-        if (array->encoding == RLE_DICTIONARY)
+        if (pages->nulls && !array->is_nullable)
+            error = "a column that is not nullable holds a NULL";
+        else if (array->encoding == RLE_DICTIONARY)
             error = put_dictionary(array, values, count, pages);
         else if (array->encoding == DELTA_BINARY_PACKED)
             pages->data_end = put_deltas(pages->data_end, values, count, array->bits);
@@ -300,10 +318,11 @@ static bool write_chunk(Output *o, const Array *array, const Pages *p) {
     return ok;
 }
 
-static bool write_columns(Output *o, const Exported *batch, PyObject *columns, Array *arrays, Pages *pages) {
+static bool write_columns(Output *o, const Exported *batch, Rows rows, PyObject *columns, Array *arrays, Pages *pages) {
     const size_t count = (size_t)batch->child_count;
     for (size_t i = 0; i < count; i++) {
         Array *a = &arrays[i];
+        a->rows = rows;
         if (!PyArg_ParseTuple(PyTuple_GetItem(columns, (Py_ssize_t)i), "iippiy#", &a->encoding, &a->bits,
                               &a->is_nullable, &a->is_list, &a->statistics, &a->metadata, &a->metadata_size))
             return false;
@@ -322,24 +341,22 @@ static bool write_columns(Output *o, const Exported *batch, PyObject *columns, A
     return true;
 }
 
-static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *capsule, *columns, *result = NULL;
-    Output o = {0};
-    Py_ssize_t offset;
-    if (!PyArg_ParseTuple(args, "OO!OO!n", &capsule, &PyTuple_Type, &columns, &o.compress, &PyList_Type, &o.parts,
-                          &offset))
-        return NULL;
+static PyObject *write_row_group(Output o, PyObject *capsule, const Py_buffer *picks, PyObject *columns) {
+    PyObject *result = NULL;
     const Exported *batch = PyCapsule_GetPointer(capsule, "arrow_array");
     if (!batch) return NULL;
     if (batch->offset || batch->child_count != PyTuple_Size(columns))
         return PyErr_Format(PyExc_ValueError, "the batch does not have these columns");
-    o.offset = (size_t)offset;
+    const Rows rows = {picks->buf, (size_t)(picks->buf ? picks->len / 8 : batch->length)};
+    for (size_t i = 0; rows.picks && i < rows.count; i++)
+        if (rows.picks[i] >= (uint64_t)batch->length)
+            return PyErr_Format(PyExc_ValueError, "the batch does not have these rows");
     const size_t count = (size_t)batch->child_count;
     Array *arrays = calloc(count + 1, sizeof *arrays);
     Pages *pages = calloc(count + 1, sizeof *pages);
     if (!arrays || !pages)
         PyErr_NoMemory();
-    else if ((o.chunks = PyList_New(0)) && write_columns(&o, batch, columns, arrays, pages))
+    else if ((o.chunks = PyList_New(0)) && write_columns(&o, batch, rows, columns, arrays, pages))
         result = Py_BuildValue("Onn", o.chunks, (Py_ssize_t)o.plain_size, (Py_ssize_t)o.offset);
     for (size_t i = 0; pages && i < count; i++) {
         free(pages[i].data);
@@ -348,6 +365,20 @@ static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *args) {
     free(arrays);
     free(pages);
     Py_XDECREF(o.chunks);
+    return result;
+}
+
+static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule, *columns;
+    Py_buffer picks;
+    Output o = {0};
+    Py_ssize_t offset;
+    if (!PyArg_ParseTuple(args, "Oz*O!OO!n", &capsule, &picks, &PyTuple_Type, &columns, &o.compress, &PyList_Type,
+                          &o.parts, &offset))
+        return NULL;
+    o.offset = (size_t)offset;
+    PyObject *result = write_row_group(o, capsule, &picks, columns);
+    PyBuffer_Release(&picks);
     return result;
 }
 
