@@ -22,7 +22,7 @@ from exporter.sources.reader import Reader, prepared
 from exporter.storage.filesystem import Options
 from exporter.tables import declarations
 from exporter.tables.arrays import arrow_schema
-from exporter.tables.picked import as_batch
+from exporter.tables.picked import as_table
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _by_step_and_device(run: str, flat: Flattened) -> Iterator[StepTables]:
     sets: dict[tuple[int | None, str | None], dict[str, pa.Table]] = defaultdict(dict)
     for name, table in flat.tables.items():
         for step, device, part in split(table, own_group, "device" in table.column_names):
-            sets[step, device][name] = pa.table(as_batch(part))
+            sets[step, device][name] = as_table(part)
     for step, device in sorted(sets, key=lambda key: (key[0] is not None, key[0] or 0, key[1] or "")):
         plain = {name: part.cast(arrow_schema(declarations.table(name))) for name, part in sets[step, device].items()}
         yield StepTables(run, step, device, plain)

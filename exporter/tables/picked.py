@@ -24,10 +24,15 @@ class Picked:
 Part: TypeAlias = pa.Table | Picked
 
 
+def as_table(part: Part) -> pa.Table:
+    if isinstance(part, Picked):
+        return pa.table([taken(column, part.rows) for column in part.batch.columns], schema=part.schema)
+    return part
+
+
 def as_batch(part: Part) -> pa.RecordBatch:
     """Copy the rows unless they already lie together. There must be some."""
-    if isinstance(part, Picked):
-        return pa.record_batch([taken(column, part.rows) for column in part.batch.columns], schema=part.schema)
-    batches = part.to_batches()
-    (batch,) = batches if len(batches) == 1 else part.combine_chunks().to_batches()
+    table = as_table(part)
+    batches = table.to_batches()
+    (batch,) = batches if len(batches) == 1 else table.combine_chunks().to_batches()
     return batch

@@ -18,6 +18,7 @@ from exporter.lake.records import DataFile
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
+from exporter.tables.picked import as_table
 
 _FILES_AHEAD = 4
 
@@ -47,7 +48,7 @@ class Hole:
         one_group = dict.fromkeys(distinct_steps({self.table: table}), 0)
         for _, device, part in split(table, one_group, self.device_key is not None):
             if device is None or path_key(device) == self.device_key:
-                part = part.slice()
+                part = as_table(part)
                 foreign = {p for p in pieces(part) if p[0] not in self.suspects or not self.spans(p[1])}
                 if rows := without_pieces(self.held.others(part), foreign):
                     self.found.append(rows)
