@@ -69,7 +69,7 @@ typedef struct {
 typedef struct {
     const LevelPlan *plan;
     size_t rows, capacity;
-    size_t first_row; /* of the current message */
+    size_t first_row, counted; /* of the current message */
     int32_t first_ordinal;
     int32_t *parents, *ordinals, *serials;
     uint32_t *present; /* which slots each row has; turned into validity bitmaps at the end */
@@ -320,8 +320,8 @@ static size_t growth(const Decoder *d, const uint8_t *at) {
 static bool close_row(Decoder *d, const Row *row, size_t parent, uint64_t *digest,
                       const uint8_t *at) {
     if (d->rows_left-- == 0) return fail(d, TOO_MANY_ROWS, at);
-    if (d->counting) return true;
     Level *level = row->level;
+    if (d->counting) return level->counted++, true;
     const LevelPlan *plan = level->plan;
     size_t n = level->rows;
     if (n == level->capacity && !reserve_rows(level, n * growth(d, at))) return fail(d, NO_MEMORY, at);
@@ -592,10 +592,19 @@ static bool walk_message(Decoder *d, Message *message, size_t index, bool counti
     return true;
 }
 
+/* Refuses too many rows before they take memory. Otherwise it makes room for them, as growing would leave holes. */
+static bool count_rows(Decoder *d, Message *message, size_t index) {
+    for (size_t i = 0; i < d->level_count; i++) d->levels[i].counted = 0;
+    if (!walk_message(d, message, index, true)) return false;
+    for (Level *level = d->levels; level < d->levels + d->level_count; level++)
+        reserve_rows(level, level->rows + level->counted); /* only a hint */
+    return true;
+}
+
 /* A message that is refused leaves no rows behind. */
 static void decode_message(Decoder *d, Message *message, size_t index, Py_ssize_t count_first_from) {
     for (size_t i = 0; i < d->level_count; i++) d->levels[i].first_row = d->levels[i].rows;
-    bool ok = (message->bytes.len < count_first_from || walk_message(d, message, index, true)) &&
+    bool ok = (message->bytes.len < count_first_from || count_rows(d, message, index)) &&
               walk_message(d, message, index, false);
     for (size_t i = 0; ok && i < d->level_count; i++)
         ok = check_map_keys(d, &d->levels[i], message->bytes.buf);
@@ -660,6 +669,8 @@ static bool decode_all(Decoder *d, const LevelPlan *plans, Message *messages, si
         if (!find_offsets(level, i ? d->levels[plans[i].parent].rows : count) || !find_validity(level) ||
             !(level->zeros = calloc(level->rows + 64, 8)))
             return false;
+        free(level->present);
+        level->present = NULL;
     }
     return true;
 }
