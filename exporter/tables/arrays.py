@@ -53,11 +53,19 @@ def places_in(wanted: pa.Array, keys: pa.Array) -> pa.Array:
     least, greatest = pc.min_max(wanted).as_py().values()
     if least is None or least < 0 or greatest > 2 * len(wanted) or not pa.types.is_signed_integer(keys.type):
         return pc.index_in(wanted, keys, skip_nulls=True)
-    fitting = pc.indices_nonzero(pc.and_(pc.greater_equal(keys, 0), pc.less_equal(keys, greatest)))
-    last_first = fitting.cast(pa.int32())[::-1]  # of equal keys, the last would win
-    padding = nulls(greatest + 1, keys.type)  # since pyarrow takes `max_index` only from version 23
-    table = pc.inverse_permutation(pa.concat_arrays([keys.take(last_first), padding]))
-    return last_first.take(table).take(wanted)
+    fitting = pc.indices_nonzero(pc.and_(pc.greater_equal(keys, 0), pc.less_equal(keys, greatest))).cast(pa.int32())
+    return by_row(greatest + 1, keys.take(fitting), fitting).take(wanted)
+
+
+def by_row(count: int, rows: pa.Array, values: pa.Array) -> pa.Array:
+    """Return an array of this length with each value in its row. The first that is not NULL wins."""
+    known = pc.and_(rows.is_valid(), values.is_valid())
+    if not known.true_count:
+        return nulls(count, values.type)
+    last_first = pc.indices_nonzero(known)[::-1]  # of equal rows, the last would win
+    padding = nulls(max(0, count - len(last_first)), rows.type)  # since pyarrow takes `max_index` only from version 23
+    places = pc.inverse_permutation(pa.concat_arrays([rows.take(last_first), padding]))
+    return values.take(last_first).take(places[:count])
 
 
 def map_text(array: pa.Array, convert: Callable[[str], str | None]) -> pa.Array:

@@ -80,6 +80,7 @@ class Builder:
         for table in tables:
             if parts := [self._build_part(table, path) for path in table.rows if len(self.levels[path])]:
                 built[table.name] = pa.concat_tables(parts)
+        self._ancestors.clear()  # the builder outlives this, and deriving needs the room
         return built
 
     def _build_part(self, table: declarations.Table, path: str) -> pa.Table:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from exporter.families.xspace.lookup import Span, all_of, any_of, by_time, has_any, look_up, only, rows_where
 from exporter.families.xspace.nesting import Nesting, nearest, nest
 from exporter.families.xspace.vocabulary import Name, Sort, Stat
-from exporter.tables.arrays import choose_text, nulls, places_in, taken, used_text, whole
+from exporter.tables.arrays import by_row, choose_text, nulls, taken, used_text, whole
 
 # As in queries/prelude.sql.
 _LONGEST_NS, _LATEST_NS, _LATEST_EPOCH_NS = 10**17, 9 * 10**18, 4 * 10**18
@@ -89,11 +89,15 @@ class Events:
         codes = pc.unique(self._stat_names.indices).drop_null()
         return dict(zip(self._stat_names.dictionary.take(codes).to_pylist(), codes, strict=True))
 
-    def _by_event(self, owners: pa.Array, values: pa.Array) -> pa.Array:
-        return values if owners.equals(self.rows) else look_up(self.rows, owners, values)
+    def by_row(self, rows: pa.Array, values: pa.Array) -> pa.Array:
+        """Return a column with these values in these rows."""
+        return values if rows.equals(self.rows) else by_row(len(self), rows, values)
+
+    def marked(self, values: Mapping[int, int]) -> pa.Array:
+        return self.by_row(pa.array(values, pa.int32()), pa.array(values.values(), pa.int32()))
 
     def among(self, rows: pa.Array) -> pa.Array:
-        return places_in(self.rows, rows).is_valid()
+        return self.by_row(rows, rows).is_valid()
 
     def with_any_stat(self, names: Iterable[Stat]) -> pa.Array:
         owners = [self._stat(name)[0] for name in names if name in self._stat_codes]
@@ -108,7 +112,7 @@ class Events:
     def number(self, name: Stat) -> pa.Array:
         if name not in self._numbers:
             owners, values = self.with_number(name)
-            self._numbers[name] = self._by_event(owners, values) if len(owners) else nulls(len(self), pa.int64())
+            self._numbers[name] = self.by_row(owners, values) if len(owners) else nulls(len(self), pa.int64())
         return self._numbers[name]
 
     def text(self, name: Stat) -> pa.Array:
@@ -117,7 +121,7 @@ class Events:
         if not len(owners):
             return nulls(len(self), pa.dictionary(pa.int32(), pa.string()))
         literal, referred = map(used_text, texts)
-        return self._by_event(owners, choose_text(literal.is_valid(), literal, referred))
+        return self.by_row(owners, choose_text(literal.is_valid(), literal, referred))
 
     @cached_property
     def xla_ops(self) -> pa.Array:
@@ -175,7 +179,6 @@ class Events:
         host_op = pc.and_(self.on_host, self.named(Sort.TENSORFLOW_OP))
         return any_of(self.is_kernel, self.is_core_op, self.is_cpu_xla_op, host_op)
 
-    @cached_property
     def _line_starts(self) -> pa.Array:
         stats = self.table("xplane_plane_stats", "int64_value", "uint64_value", named="^profile_start_time$")
         epoch = max((stat["int64_value"] or stat["uint64_value"] or 0 for stat in stats), default=0)
@@ -190,7 +193,7 @@ class Events:
     def _times(self, offsets_ps: pa.Array, lengths_ps: pa.Array) -> tuple[pa.Array, pa.Array]:
         """In nanoseconds, as queries/staging/xspace/_events.sql has them. Picoseconds since 1970 overflow."""
         whole = pc.divide(offsets_ps, 1000)
-        starts, rest = pc.add(self._line_starts, whole), pc.subtract(offsets_ps, pc.multiply(whole, 1000))
+        starts, rest = pc.add(self._line_starts(), whole), pc.subtract(offsets_ps, pc.multiply(whole, 1000))
         lengths = pc.divide(pc.add(rest, only(within(lengths_ps, 0, _LONGEST_PS), lengths_ps)), 1000)
         return starts, pc.add(starts, lengths)
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.families.xspace.events import Events
-from exporter.families.xspace.lookup import Span, all_of, by_time, has_any, look_up, mapped, only, rows_where
+from exporter.families.xspace.lookup import Span, all_of, by_time, has_any, mapped, only, rows_where
 from exporter.families.xspace.vocabulary import Name
 from exporter.tables.arrays import nulls
 
@@ -60,7 +60,7 @@ def _gpu_modules(events: Events) -> tuple[pa.Array, pa.Array]:
     for module, starts, some in _lists_by_module(launches.filter(is_apart)):
         rows.append(some)
         found.append(by_time(starts, spans[events.modules.dictionary[module].as_py()]))
-    return around, look_up(events.rows, pa.concat_arrays(rows), pa.concat_arrays(found))
+    return around, events.by_row(pa.concat_arrays(rows), pa.concat_arrays(found))
 
 
 def _lists_by_module(launches: pa.Table) -> list[tuple[int, pa.Array, pa.Array]]:
@@ -80,7 +80,7 @@ def _cpu_executions(events: Events) -> tuple[pa.Array, pa.Array, pa.Array]:
     ops = pa.table({**keys, "start": events.times[0], "row": events.rows}).filter(is_op)
     runs = ops.group_by(list(keys), use_threads=False).aggregate([("start", "min"), ("row", "min"), ("row", "list")])
     members = runs["row_list"].combine_chunks()
-    ids = look_up(events.rows, members.flatten(), runs["row_min"].combine_chunks().take(members.value_parent_indices()))
+    ids = events.by_row(members.flatten(), runs["row_min"].combine_chunks().take(members.value_parent_indices()))
 
     modules = events.modules.dictionary.take(runs["module"]).fill_null("").to_pylist()
     facts = zip(

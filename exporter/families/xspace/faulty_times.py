@@ -17,7 +17,7 @@ def find_faults(events: Events) -> pa.Array:
     """Return what is wrong with each event's time, or NULL."""
     starts, ends = events.exact_times
     hours = in_hours(starts)
-    typical = _median(hours, events.counts, all_of(events.on_host, hours.is_valid()))
+    typical = _median_hour(events, hours)
     is_near = within(hours, typical - 24, typical + 24)
     is_timed = events.column("offset_ps").is_valid()
     is_faulty = pc.make_struct(
@@ -30,11 +30,13 @@ def in_hours(times: pa.Array) -> pa.Array:
     return pc.divide(times, DAY_NS // 24)
 
 
-def _median(hours: pa.Array, counts: pa.Array, preferred: pa.Array) -> int:
+def _median_hour(events: Events, hours: pa.Array) -> int:
+    """Of the host's events, if it has any."""
     least, greatest = pc.min_max(hours).as_py().values()
     if least == greatest:
         return int(least or 0)
-    table = pa.table({"hour": hours, "count": counts}).filter(preferred if has_any(preferred) else hours.is_valid())
+    on_host = all_of(events.on_host, hours.is_valid())
+    table = pa.table({"hour": hours, "count": events.counts}).filter(on_host if has_any(on_host) else hours.is_valid())
     totals = table.group_by("hour", use_threads=False).aggregate([("count", "sum")]).sort_by("hour")
     so_far = pc.cumulative_sum(totals["count_sum"])
     return int(totals["hour"][pc.index(pc.greater_equal(so_far, (so_far[-1].as_py() + 1) // 2), True).as_py()].as_py())

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from exporter.families.xspace.events import Events, matches
 from exporter.families.xspace.executions import Executions
-from exporter.families.xspace.lookup import all_of, any_of, follow, has_any, look_up, mapped, only, rows_where
+from exporter.families.xspace.lookup import all_of, any_of, follow, has_any, look_up, only, rows_where
 from exporter.families.xspace.vocabulary import Name, Stat
 from exporter.tables.arrays import nulls
 
@@ -81,7 +81,7 @@ def _producers(events: Events) -> pa.Array:
 
     # A device's clock may run a little behind the host's.
     found = pc.coalesce(neighbour(pc.fill_null_forward), neighbour(pc.fill_null_backward))
-    return look_up(events.rows, only(pc.invert(is_producer), rows), found)
+    return events.by_row(only(pc.invert(is_producer), rows), found)
 
 
 def _enqueued_by_run_id(events: Events) -> pa.Array:
@@ -100,7 +100,7 @@ def _enqueued_by_run_id(events: Events) -> pa.Array:
         ordinal = re.match(r"/device:TPU:(\d{1,9})", plane)
         if ordinal and (call := calls.get((int(ordinal[1]), *key))) is not None:
             found[row] = call
-    return mapped(events.rows, found)
+    return events.marked(found)
 
 
 def _runs_tf_data(events: Events) -> pa.Array:

@@ -70,7 +70,7 @@ def mapped(wanted: pa.Array, mapping: dict[int, int]) -> pa.Array:
 def follow(pointers: pa.Array, flags: pa.Array | None = None) -> tuple[pa.Array, pa.Array]:
     """Follow each row's pointer to a row that points at itself. Also say whether any row on the way is flagged."""
     for _ in range(_MOST_DOUBLINGS):
-        if flags is not None:
+        if flags is not None and has_any(flags):
             flags = pc.or_(flags, flags.take(pointers))
         further = pointers.take(pointers)
         if further.equals(pointers):

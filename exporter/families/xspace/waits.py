@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from exporter.families.xspace.events import Events
 from exporter.families.xspace.faulty_times import DAY_NS
 from exporter.families.xspace.links import Links
-from exporter.families.xspace.lookup import all_of, has_any, look_up, only, rows_where
+from exporter.families.xspace.lookup import all_of, has_any, only, rows_where
 from exporter.families.xspace.vocabulary import Name
 from exporter.tables.arrays import nulls
 
@@ -31,7 +31,7 @@ def awaited_ns(events: Events, links: Links) -> pa.Array:
             first = bisect_left(following, max(tasks[line][task - 1], op_end))
             finish = min([finish, *following[first : first + 1]])
         waits.append(finish - op_end if 0 < finish - op_end < DAY_NS else None)
-    return look_up(events.rows, ops.filter(is_late), pa.array(waits, pa.int64()))
+    return events.by_row(ops.filter(is_late), pa.array(waits, pa.int64()))
 
 
 def _starts_by_line(events: Events, wanted: pa.Array) -> dict[int, list[int]]:

@@ -102,4 +102,4 @@ class Sample(Events):
         parents = only(pc.and_(self.is_member, pc.not_equal(parents, roots)), parents)
         table = pa.table({"parent": parents, "ps": pc.subtract(self.column("own_ps"), self.nesting.own)})
         sums = table.group_by("parent", use_threads=False).aggregate([("ps", "sum")])
-        return look_up(self.rows, whole(sums["parent"]), whole(sums["ps_sum"])).fill_null(0)
+        return self.by_row(whole(sums["parent"]), whole(sums["ps_sum"])).fill_null(0)
