@@ -29,7 +29,7 @@ class Task:
     pattern: DataPath | None = None  # None in a dry run
     messages: list[Message] = field(default_factory=list)
     preceding_steps: list[int] = field(default_factory=list)
-    threads: int = 1  # for the pieces of a large message
+    threads: int = 1  # for a message that is a batch by itself
     # In place of messages. Pickled, so that a scheduler need not know the sources' filesystem; it holds credentials.
     reading: bytes = field(default=b"", repr=False)
 
@@ -74,9 +74,11 @@ def run_task(task: Task) -> TaskResult:
     flat = flatten_batch(task.run, task.messages, task.known, task.threads)
     steps = distinct_steps(flat.tables) | flat.steps_of_pieces
     groups = step_groups(steps, task.steps_per_partition, task.preceding_steps)
+    # A message that is a batch by itself may be all that there is, and the other cores idle.
+    threads = task.threads if len(task.messages) == 1 and not flat.pieces else 1
 
     def write(tables: dict[str, pa.Table], pattern: DataPath | None, groups: list[list[int]]) -> _Written:
-        files = write_tables(task.storage, pattern, tables, groups, rule_versions()) if pattern else []
+        files = write_tables(task.storage, pattern, tables, groups, rule_versions(), threads) if pattern else []
         return {name: table.num_rows for name, table in tables.items()}, files
 
     def write_piece(index: int) -> _Written:

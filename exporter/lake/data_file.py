@@ -28,8 +28,12 @@ def write_tables(
     tables: Mapping[str, pa.Table],
     groups: list[list[int]],
     rules: Mapping[str, int],
+    threads: int = 1,
 ) -> list[DataFile]:
-    """Write a file for each table, group of steps and device. `rules` has the rule version of derived tables."""
+    """Write a file for each table, group of steps and device.
+
+    `rules` has the rule version of derived tables, and `threads` is how many may encode at once.
+    """
     step_from = {step: str(group[0]) for group in groups for step in group}
     parts = []
     for name, table in tables.items():
@@ -44,7 +48,8 @@ def write_tables(
             parts.append((place, part, rules.get(name, 0)))
     size = _SYNCED_TOGETHER if storage.is_local else 1
     some = (parts[start : start + size] for start in range(0, len(parts), size))
-    return [file for files in map_all(partial(_write_files, storage), some, storage.threads) for file in files]
+    written = map_all(partial(_write_files, storage, threads=threads), some, storage.threads)
+    return [file for files in written for file in files]
 
 
 def read_file(storage: Storage, file: DataFile, columns: list[str] | None = None) -> pa.Table:
@@ -67,8 +72,9 @@ def write_file(storage: Storage, place: DataPath, table: pa.Table, rule: int) ->
     return _write_files(storage, [(place, table, rule)])[0]
 
 
-def _write_files(storage: Storage, parts: list[tuple[DataPath, Part, int]]) -> list[DataFile]:
-    encoded = [(str(place), encode(table), table, rule) for place, table, rule in parts]
+def _write_files(storage: Storage, parts: list[tuple[DataPath, Part, int]], threads: int = 1) -> list[DataFile]:
+    contents = map_all(encode, [table for _, table, _ in parts], threads)
+    encoded = [(str(place), data, table, rule) for (place, table, rule), data in zip(parts, contents, strict=True)]
     files, (first, *_) = [describe(*one) for one in encoded], parts[0]
     storage.put_all({path: data for path, data, *_ in encoded}, f"{first.run_key}.{first.number}")
     return files
