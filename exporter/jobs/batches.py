@@ -65,7 +65,10 @@ class BatchWriter:
         self._serial = 0
         self._results: list[TaskResult] = []
 
-    def write(self, work: Iterable[Message | Reading]) -> list[TaskResult]:
+    def write(
+        self, work: Iterable[Message | Reading], meanwhile: Callable[[], object] = lambda: None
+    ) -> list[TaskResult]:
+        """`meanwhile` is called when all the work has been handed out."""
         batcher = Batcher()
         try:
             for item in work:
@@ -74,6 +77,7 @@ class BatchWriter:
                 else:
                     self._submit_batches(batcher.add(item))
             self._submit_batches(batcher.flush())
+            meanwhile()
             self._collect_down_to(0)
         finally:
             wait([future for _, future in self._pending])  # no file may appear after the attempt has cleaned up

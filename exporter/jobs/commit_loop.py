@@ -47,9 +47,15 @@ class Feed(Protocol):
 
 
 def prepare(lake: Lake) -> None:
+    prepare_store(lake)
+    lake.update_views(views_script)
+
+
+def prepare_store(lake: Lake) -> None:
+    """Enough before `commit_all`, which makes views.sql while the workers are busy."""
     if not lake.exists and any(map(may_be_trace, lake.all_paths())):
         raise UsageError(f"{lake.label} holds traces, so it cannot become a lake; the lake goes last")
-    lake.prepare_for_writing(views_script)
+    lake.prepare_store()
 
 
 def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, workers: Workers) -> RunState:
@@ -57,9 +63,9 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
     lost = races(feed.run)
     while feed.has_more(state):
         if not options.dry_run:
-            prepare(lake)
+            prepare_store(lake)
         with Attempt(lake.storage, state) as attempt:
-            results = _write_files(attempt, feed, options, workers)
+            results = _write_files(lake, attempt, feed, options, workers)
             won = _commit(lake, attempt, feed, results, options)
         state = attempt.state
         if won:
@@ -99,16 +105,22 @@ def _entry(attempt: Attempt, feed: Feed, results: "list[TaskResult]", options: W
     return lesser.left_out_of(_with_files(entry, state, results))
 
 
-def _write_files(attempt: Attempt, feed: Feed, options: WriteOptions, workers: Workers) -> "list[TaskResult]":
+def _write_files(
+    lake: Lake, attempt: Attempt, feed: Feed, options: WriteOptions, workers: Workers
+) -> "list[TaskResult]":
     from exporter.jobs.batches import BatchWriter  # late: with nothing new, Arrow is never loaded
     from exporter.jobs.task import Task
 
     def pattern_of(serial: int) -> DataPath | None:
         return None if options.dry_run else attempt.begin_writing()._replace(serial=serial)
 
+    def write_views() -> None:
+        if not options.dry_run:
+            lake.update_views(views_script)
+
     known = frozenset(() if options.replace else attempt.state.traces)
     model = Task(attempt.storage, feed.run, known, options.steps_per_partition)
-    return BatchWriter(model, pattern_of, workers).write(feed.messages())
+    return BatchWriter(model, pattern_of, workers).write(feed.messages(), write_views)
 
 
 def _with_files(entry: Entry, state: RunState, results: "list[TaskResult]") -> Entry:

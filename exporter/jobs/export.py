@@ -8,7 +8,7 @@ from functools import partial
 
 from exporter.base.units import listed
 from exporter.families.registry import find_kind
-from exporter.jobs.commit_loop import WriteOptions, prepare
+from exporter.jobs.commit_loop import WriteOptions, prepare, prepare_store
 from exporter.jobs.delegation import delegate_reading
 from exporter.jobs.inputs import Sources, check_positive, find_folders
 from exporter.jobs.runs import Exporting, Run
@@ -67,8 +67,8 @@ def export(
         if replace and (summary.has_failed or not any(folder.files for folder in folders)):
             summary.add_problem(target.label, "failed", "nothing was replaced, since a source is missing or empty")
         else:
-            if not target.exists and not dry_run and not summary.has_failed:
-                prepare(target)
+            if is_new := not target.exists and not dry_run and not summary.has_failed:
+                prepare_store(target)
             by_run = _by_run(folders)
             states = target.states(by_run, on_damage=partial(summary.add_damage, target))
             feed = partial(SourceFeed, target, summary=summary, options=options, kind=wanted, labels=new_labels)
@@ -84,6 +84,8 @@ def export(
                     is_delegated = pool.are_remote and delegate_reading([one.feed for one in busy], pool, summary)
                     at_once = max(_RUNS_AT_ONCE, pool.count if is_delegated else 0)
                     Exporting(target, options, pool, summary).run_all(busy, min(at_once, threads))
+            if is_new:  # even if it gained nothing
+                prepare(target)
             summary.warnings += (f"{one.feed.run}: {merges.ADVICE}" for one in runs if merges.is_due(one.state))
             if new_labels and not dry_run and not any(one.feed.has_gained for one in runs):
                 _label_unchanged_run(target, before, new_labels, summary)

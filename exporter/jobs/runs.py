@@ -13,7 +13,7 @@ from pathlib import Path
 from exporter.base.errors import DamagedFileError, SteplakeError
 from exporter.base.notices import notice
 from exporter.base.threads import map_all
-from exporter.jobs.commit_loop import WriteOptions, commit_all, prepare
+from exporter.jobs.commit_loop import WriteOptions, commit_all, prepare_store
 from exporter.jobs.source_feed import SourceFeed
 from exporter.jobs.summary import Summary
 from exporter.jobs.workers import Workers
@@ -136,7 +136,7 @@ class Exporting:
 
     def _leave(self, note: str) -> bool:
         if not self.options.dry_run:
-            prepare(self.lake)
+            prepare_store(self.lake)
             self.lake.storage.put(note, b"", SHARED_OWNER)
         return not self.options.dry_run
 

@@ -40,7 +40,7 @@ class Lake:
         self.storage = storage = Storage(location, options)
         self.label = storage.label
         self.warnings: list[str] = []
-        self._prepared = False
+        self._prepared = self._has_views = False
         self._lock = threading.Lock()
         if storage.is_local and os.path.isfile(storage.root):
             raise UsageError(f"{self.label} is a file, but a lake is a folder")
@@ -54,7 +54,11 @@ class Lake:
             raise SteplakeError(f"{self.label} is not a lake: there is no {layout.VERSION_FILE}, or no such place")
 
     def prepare_for_writing(self, views_script: Callable[[], str]) -> None:
-        """Create the lake if need be, bring views.sql up to date, and test the store. Done once."""
+        self.prepare_store()
+        self.update_views(views_script)
+
+    def prepare_store(self) -> None:
+        """Create the lake if need be, and test the store. Done once."""
         with self._lock:
             if self._prepared:
                 return
@@ -69,13 +73,14 @@ class Lake:
                 self._create()
             if self.lacks_version or (not self.exists and log.list_logs(self.storage)):
                 self._restore_version()
-            self._write_views(views_script().encode())
             self.exists = self._prepared = True
 
     def update_views(self, views_script: Callable[[], str]) -> None:
-        """For a job that had nothing else to write, so that an upgrade still reaches views.sql."""
-        if not self._prepared:
-            self._write_views(views_script().encode())
+        """Bring views.sql up to date. Done once."""
+        with self._lock:
+            if not self._has_views:
+                self._write_views(views_script().encode())
+            self._has_views = True
 
     def _check_folder(self) -> None:
         from exporter.lake.data_file import is_empty_file
