@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 LARGE_BYTES = 24 * 2**20
 PIECE_BYTES = 3 * 2**20  # a piece takes about 20 times this while it is worked on
+_PIECES_TIMES_INTERVAL = 2400  # of trims: found by trying profiles of 0.3 and 1.9 GB
+_SHORTEST_INTERVAL = 4
 
 
 def is_large(message: Message) -> bool:
@@ -108,7 +110,8 @@ def _pieces_between_trims(pieces: int, is_whole: bool) -> int:
     Each trim costs page faults. A message of few pieces keeps little between passes, so it has room for more holes.
     A piece with all its columns leaves the most.
     """
-    return max(4, 2400 // pieces) // (2 if is_whole else 1)
+    interval = max(_SHORTEST_INTERVAL, _PIECES_TIMES_INTERVAL // pieces)
+    return interval // 2 if is_whole else interval
 
 
 def _with_rows(tables: dict[str, pa.Table]) -> dict[str, pa.Table]:

@@ -27,6 +27,7 @@ placed AS MATERIALIZED (
     JOIN members USING (trace_id)
 ),
 
+-- This and `numbers` only aggregate, so that the rows of `placed` stream through them.
 named AS MATERIALIZED (
     SELECT
         op_id, member, unit, op_name, module, op_type, program_id,
@@ -41,8 +42,8 @@ numbers AS MATERIALIZED (
         op_id,
         member_id,
         trace_id,
-        CASE WHEN step IS NOT NULL THEN hash(step, occurrence, repeat) END AS step_id,
-        CASE WHEN execution_id IS NOT NULL THEN hash(execution_id, occurrence, trace_id) END AS execution_id,
+        CASE WHEN step IS NOT NULL THEN hash(step, occurrence, repeat) END AS step_key,
+        CASE WHEN execution_id IS NOT NULL THEN hash(execution_id, occurrence, trace_id) END AS execution_key,
         sum(duration_ns::DOUBLE) AS ns,
         sum(total_bytes::DOUBLE) AS bytes,
         sum(calls::DOUBLE) AS calls
@@ -54,20 +55,21 @@ numbers AS MATERIALIZED (
 counting AS (
     SELECT member_id, has_executions, has_executions AND bool_or(has_executions AND NOT has_steps) OVER () AS by_execution
     FROM (
-        SELECT member_id, count(step_id) > 0 AS has_steps, count(execution_id) > 0 AS has_executions
+        SELECT member_id, count(step_key) > 0 AS has_steps, count(execution_key) > 0 AS has_executions
         FROM numbers
         GROUP BY ALL
     )
 ),
 
+-- A member without executions already has one row for each step, and is spared a second grouping.
 per_turn AS (
-    SELECT op_id, trace_id, step_id AS turn, ns, bytes, calls
+    SELECT op_id, trace_id, step_key AS turn, ns, bytes, calls
     FROM numbers
     JOIN counting USING (member_id)
     WHERE NOT has_executions
     UNION ALL
     SELECT
-        op_id, trace_id, CASE WHEN by_execution THEN execution_id ELSE step_id END AS turn,
+        op_id, trace_id, CASE WHEN by_execution THEN execution_key ELSE step_key END AS turn,
         sum(ns), sum(bytes), sum(calls)
     FROM numbers
     JOIN counting USING (member_id)
@@ -75,7 +77,7 @@ per_turn AS (
     GROUP BY ALL
 ),
 
--- What lies outside the steps counts only where they have no figure.
+-- What lies outside the steps counts only where they have no figure, as in _step_quantile.
 quartiles AS (
     SELECT
         op_id, max(steps) AS steps,

@@ -93,7 +93,7 @@ class Events:
         """Return a column with these values in these rows."""
         return values if rows.equals(self.rows) else by_row(len(self), rows, values)
 
-    def marked(self, values: Mapping[int, int]) -> pa.Array:
+    def column_of(self, values: Mapping[int, int]) -> pa.Array:
         return self.by_row(pa.array(values, pa.int32()), pa.array(values.values(), pa.int32()))
 
     def among(self, rows: pa.Array) -> pa.Array:

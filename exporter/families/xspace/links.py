@@ -100,7 +100,7 @@ def _enqueued_by_run_id(events: Events) -> pa.Array:
         ordinal = re.match(r"/device:TPU:(\d{1,9})", plane)
         if ordinal and (call := calls.get((int(ordinal[1]), *key))) is not None:
             found[row] = call
-    return events.marked(found)
+    return events.column_of(found)
 
 
 def _runs_tf_data(events: Events) -> pa.Array:

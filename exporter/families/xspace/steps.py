@@ -81,7 +81,7 @@ def _number_host_markers(events: Events, register: _Register) -> pa.Array:
         reach, step = latest.get(number, (start, 0))
         steps[row] = step if start < reach else register.add("host", number)
         latest[number] = max(reach, end), steps[row]
-    return events.marked(steps)
+    return events.column_of(steps)
 
 
 def _number_device_markers(events: Events, is_marker: pa.Array, register: _Register) -> pa.Array:
@@ -90,7 +90,7 @@ def _number_device_markers(events: Events, is_marker: pa.Array, register: _Regis
     numbers = pc.coalesce(events.number("step_num"), step_names, last_numbers(only(is_marker, events.names)))
     is_named = all_of(pc.or_(is_marker, pc.and_(groups.is_valid(), step_names.is_valid())), numbers.is_valid())
     if not has_any(is_named):
-        return events.marked({})
+        return events.column_of({})
     by_group: dict[int, int] = {}
     steps = {}
     found = rows_where(is_named, events.times[0].fill_null(0), events.rows, events.line_keys, numbers, groups)
@@ -99,7 +99,7 @@ def _number_device_markers(events: Events, is_marker: pa.Array, register: _Regis
             steps[row] = register.add(line, number)
         else:
             steps[row] = by_group[group] = by_group[group] if group in by_group else register.add("group", number)
-    return events.marked(steps)
+    return events.column_of(steps)
 
 
 def _from_contents(events: Events, holders: pa.Array, steps: pa.Array) -> pa.Array:
