@@ -4,9 +4,11 @@ import ctypes
 import random
 import sys
 import time
+from unittest import mock
 
 from google.protobuf import text_format
 
+from exporter.base import limits
 from exporter.base.errors import DamagedInputError
 from exporter.families.registry import FAMILIES
 from exporter.protobuf.decode import native, twin
@@ -69,9 +71,10 @@ def fuzz(seed, keep_going):
         family = dice.choice(list(corpus))
         known = corpus[family]
         batch = [mutate(dice.choice(known[:2] if dice.random() < 0.5 else known), dice) for _ in range(8)]
-        refused += assert_decoders_agree(FAMILIES[family].plan, batch)
-        for message in batch if FAMILIES[family].bulk else ():
-            assert_pieces_agree(FAMILIES[family], message, dice.choice([1, 50, 1000]))
+        with mock.patch.object(limits, "COUNT_ROWS_FIRST_FROM_BYTES", dice.choice([0, len(batch[0]), 2**20])):
+            refused += assert_decoders_agree(FAMILIES[family].plan, batch)
+            for message in batch if FAMILIES[family].bulk else ():
+                assert_pieces_agree(FAMILIES[family], message, dice.choice([1, 50, 1000]))
         tried += len(batch)
         if len(batch[0]) > 20 and not twin.decode(FAMILIES[family].plan, batch[:1]).refusals:
             corpus[family] = [*known[:2], *known[2:][-200:], batch[0]]

@@ -19,6 +19,6 @@ done
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)"
 export LD_PRELOAD ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc ARROW_DEFAULT_MEMORY_POOL=system
 "$python" -m pytest -q -s tests/tables tests/protobuf/test_field_types.py tests/families/test_nesting.py \
-  tests/sources/test_riegeli.py
+  tests/families/test_large.py tests/lake/test_partition.py tests/sources/test_riegeli.py
 "$python" -m tests.fuzz.readers "$(($1 / 4))" "${@:2}"
 "$python" -m tests.fuzz.decoder "$@"

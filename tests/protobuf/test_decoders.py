@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from exporter.base import limits
 from exporter.families.registry import FAMILIES
 from exporter.protobuf import wire
 from exporter.protobuf.decode import decode, decoder_name
@@ -23,6 +24,13 @@ def test_the_c_decoder_is_compiled():
 def test_decoders_agree_on_random_messages(family, draw):
     batch = [message.SerializeToString() for message in draw.draw(st.lists(messages(family.root), max_size=3))]
     assert assert_decoders_agree(family.plan, batch) == 0
+
+
+@pytest.mark.parametrize("nodes", [(64, 1), (65, 200, 0, 63)])
+def test_counted_rows_find_room_beside_those_of_other_messages(nodes, monkeypatch):
+    monkeypatch.setattr(limits, "COUNT_ROWS_FIRST_FROM_BYTES", 10 * len(GOOD))
+    batch = [data.stats([data.node(f"op{n}", n, 1) for n in range(count)]).SerializeToString() for count in nodes]
+    assert assert_decoders_agree(PLAN, [*batch, batch[0][:-1], *batch]) == 1
 
 
 def test_decoders_agree_on_damaged_messages():

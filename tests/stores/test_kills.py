@@ -21,9 +21,11 @@ import sys
 from exporter.cli.main import steplake
 from exporter.jobs import batches, source_feed
 from exporter.lake.root import Lake
+from exporter.sql.script import views_script
 batches.BATCH_BYTES, source_feed.COMMIT_BYTES = 30_000, 50_000
-prepare = Lake.prepare_for_writing
-Lake.prepare_for_writing = lambda *arguments: (prepare(*arguments), print(flush=True))
+views_script()  # or most kills would fall while it is made
+prepare = Lake.prepare_store
+Lake.prepare_store = lambda *arguments: (prepare(*arguments), print(flush=True))
 steplake(sys.argv[1:])
 """
 

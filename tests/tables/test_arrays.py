@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from exporter.tables.arrays import nulls, places_in, taken
+from exporter.tables.arrays import by_row, nulls, places_in, taken
 
 KINDS = [pa.bool_(), pa.int32(), pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())]
 
@@ -31,3 +31,11 @@ def test_places_are_those_of_the_first_equal_key(wanted, keys, wanted_type, key_
     expected = [keys.index(one) if one is not None and one in keys else None for one in wanted]
     found = places_in(pa.array(wanted, wanted_type), pa.array(keys, key_type))
     assert found.equals(pa.array(expected, pa.int32()))
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.none() | st.integers(0, 5), st.none() | st.text(max_size=1)), max_size=12))
+def test_each_row_gets_its_first_value_that_is_not_null(pairs):
+    expected = [next((value for at, value in pairs if at == row and value is not None), None) for row in range(6)]
+    rows, values = pa.array([row for row, _ in pairs], pa.int32()), pa.array([v for _, v in pairs], pa.string())
+    assert by_row(6, rows, values).to_pylist() == expected
