@@ -52,7 +52,7 @@ def prepare(lake: Lake) -> None:
 
 
 def prepare_store(lake: Lake) -> None:
-    """Enough before `commit_all`, which makes views.sql while the workers are busy."""
+    """Enough before `commit_all`, which makes views.sql once it has handed out its work and would only wait."""
     if not lake.exists and any(map(may_be_trace, lake.all_paths())):
         raise UsageError(f"{lake.label} holds traces, so it cannot become a lake; the lake goes last")
     lake.prepare_store()

@@ -58,7 +58,7 @@ def places_in(wanted: pa.Array, keys: pa.Array) -> pa.Array:
 
 
 def by_row(count: int, rows: pa.Array, values: pa.Array) -> pa.Array:
-    """Return an array of this length with each value in its row. The first that is not NULL wins."""
+    """Return an array of this length with each value in its row, which must exist. The first that is not NULL wins."""
     known = pc.and_(rows.is_valid(), values.is_valid())
     if not known.true_count:
         return nulls(count, values.type)

@@ -10,6 +10,7 @@ import fsspec
 import pytest
 
 import exporter
+from exporter.lake.root import Lake
 from tests.support import data, stores
 from tests.support.lakes import rows
 
@@ -59,6 +60,7 @@ def test_fifty_kills_lose_and_double_nothing(store, logs, lake, request):
                 kills += job.returncode == -9
         overlapping = [start("export", logs, lake), start("export", logs, lake)]
         assert [(job.communicate(), job.returncode)[1] for job in overlapping] == [0, 0]
+        assert b"VIEW top_ops" in Lake(lake, direct).storage.read("views.sql")
         with start("compact", lake) as job:
             job.communicate()
         assert job.returncode == 0

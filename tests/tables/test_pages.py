@@ -71,7 +71,7 @@ def with_dictionaries(table):
     return batch
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(160))
 def test_random_tables_read_back_exactly(seed, tmp_path, monkeypatch):
     dice = random.Random(seed)
     monkeypatch.setattr(row_groups, "ROW_GROUP_ROWS", dice.choice([100, 65_536]))

@@ -146,8 +146,10 @@ def encode(table: Part) -> bytes | None:
 
 def _for_pages(group: Part, text: list[int]) -> tuple[pa.RecordBatch, pa.Buffer | None]:
     """Return a batch whose text pages.c can read, and which of its rows to write if not all."""
-    if isinstance(group, Picked) and all(_has_dictionary(group.batch.column(index)) for index in text):
-        return group.batch, values_of(group.rows)
+    if isinstance(group, Picked):
+        own = group.batch.slice(0, 0)  # threads share the batch, and older Arrow fetches a dictionary without a lock
+        if all(_has_dictionary(own.column(index)) for index in text):
+            return group.batch, values_of(group.rows)
     batch = as_batch(group)
     for index in text:
         if not _has_dictionary(array := batch.column(index)):
