@@ -50,7 +50,8 @@ def try_timeline(dice):
         items = list(KINDS["timeline"].rendering.read(text[at : at + size] for at in range(0, len(text), size))[1])
     except DamagedInputError:
         return False
-    events = json.loads(re.sub(rb"[\x0b\x0c]", b" ", text)).get("traceEvents", [])
+    events = json.loads(re.sub(rb"[\x0b\x0c]", b" ", text)).get("traceEvents")
+    events = events if isinstance(events, list) else []  # an export refuses such a file before this reader sees it
     wanted = [(e["ts"], e["dur"]) for e in events if isinstance(e, dict) and e["ph"] == "X"]
     tables = [_flatten("timeline", item).tables.get("node_execs") for item in items]
     found = [(r["all_start_micros"], r["all_end_rel_micros"]) for table in tables if table for r in table.to_pylist()]

@@ -7,7 +7,7 @@ python=$(command -v "${PYTHON:-python3}")
 [[ $python = /* ]] || python=$PWD/$python
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-cp -r examples exporter protos queries schemas tests "$copy"
+cp -r examples exporter protos queries schemas tests pyproject.toml "$copy"
 cd "$copy"
 for source in protobuf/decode/decoder tables/parquet/pages families/xspace/{nesting,joining/renumber} sources/riegeli/highway; do
   rm -f "exporter/${source%/*}"/*.so
