@@ -16,12 +16,12 @@ _MOST_DEFAULT_WORKERS = 8  # one reader cannot feed more
 
 
 class Workers:
-    """Runs tasks, and blocks the submitter while enough are waiting, which bounds memory."""
+    """Runs tasks, and blocks the submitter while enough are under way, which bounds memory."""
 
     def __init__(self, executor: Executor | None, count: int, are_remote: bool = False) -> None:
         self.count, self.are_remote = count, are_remote
         self._executor = executor
-        self.capacity = count + 1
+        self.capacity = count + are_remote  # here the batch in the reader's hand is queue enough
         self._slots = threading.Semaphore(self.capacity)
 
     def submit(self, function: Callable[[Argument], Result], argument: Argument) -> Future[Result]:
