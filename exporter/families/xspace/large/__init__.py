@@ -102,6 +102,7 @@ class _Sampling:
         return found
 
     def sample(self) -> Sample:
+        pa.default_memory_pool().release_unused()  # or the rules' memory comes on top of the workers' holes
         return Sample(self._tables, [self.thinned[index] for index in self._pieces.indices])
 
     def refine(self, sample: Sample, related: Related) -> bool:
