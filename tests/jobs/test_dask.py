@@ -144,11 +144,11 @@ def test_a_cluster_that_loses_its_workers_meets_the_deadline(lake, monkeypatch):
     with LocalCluster(n_workers=1, threads_per_worker=1, **LOCAL_ONLY) as cluster, Client(cluster) as client:
         write = batches.BatchWriter.write
 
-        def without_workers(writer, work):
+        def without_workers(*arguments):
             client.retire_workers(list(client.nthreads()))
             cluster.scale(0)
             stores.wait_until(lambda: {0: "gone"}[len(client.nthreads())])
-            return write(writer, work)
+            return write(*arguments)
 
         monkeypatch.setattr(batches.BatchWriter, "write", without_workers)
         for _ in ("during the job", "before it"):
