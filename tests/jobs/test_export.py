@@ -161,6 +161,22 @@ def test_a_full_disk_loses_nothing_committed(writes_until_full, logs, lake, monk
     assert "0 missing, 0 damaged, 0 stray" in cli("verify", lake).stdout
 
 
+@pytest.mark.parametrize(
+    "source", [data.EXAMPLES / "cnn", data.ROOT / "examples/profiles/jax_clean"], ids=os.path.basename
+)
+def test_every_file_is_synced_whole_before_its_commit(source, lake, monkeypatch):
+    sync, synced = os.fsync, []
+
+    def content(file):
+        return os.stat(file).st_ino, os.stat(file).st_size
+
+    monkeypatch.setattr(os, "fsync", lambda file: (sync(file), synced.append(content(file))))
+    exporter.export(source, lake, steps_per_partition=1)
+    (commit,) = (lake / "_log").rglob("*.json")
+    files = {content(file) for file in lake.glob("*/**/*.parquet")}
+    assert len(files) > 24 and files <= set(synced[: synced.index(content(commit))])
+
+
 def test_read_yields_each_step_and_device_without_reading_ahead(logs, monkeypatch):
     parts = list(exporter.read(data.EXAMPLES / "cnn"))
     assert [(p.step, p.device) for p in parts] == [(s, d) for s in range(10, 90, 10) for d in (None, "CPU:0", "CPU:1")]
