@@ -1,15 +1,14 @@
 """The one way in which messages reach a lake: write their files, commit, and go on from what the log then says."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from exporter.base.errors import DamagedFileError, MissingFileError, UsageError
 from exporter.families.message import Message
 from exporter.jobs.reading import Reading
 from exporter.jobs.workers import Workers
-from exporter.lake import version
-from exporter.lake.commit import Attempt, clean_up, fold_if_long, races
+from exporter.lake.commit import Attempt, clean_up, fold_if_due, races
 from exporter.lake.layout import DataPath
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
@@ -21,8 +20,7 @@ if TYPE_CHECKING:
     from exporter.jobs.task import TaskResult
 
 
-@dataclass(frozen=True)
-class WriteOptions:
+class WriteOptions(NamedTuple):
     steps_per_partition: int | None = None
     dry_run: bool = False
     replace: bool = False
@@ -55,7 +53,7 @@ def prepare_store(lake: Lake) -> None:
     """Enough before `commit_all`, which makes views.sql once it has handed out its work and would only wait."""
     if not lake.exists and any(map(may_be_trace, lake.all_paths())):
         raise UsageError(f"{lake.label} holds traces, so it cannot become a lake; the lake goes last")
-    lake.prepare_store()
+    lake.prepare_store(views_script)
 
 
 def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, workers: Workers) -> RunState:
@@ -75,7 +73,7 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
     if not options.dry_run:
         # A task that Dask has begun twice may have left files of its first try.
         state, _ = clean_up(lake.storage, state, always=workers.are_remote)
-        fold_if_long(lake.storage, state)
+        fold_if_due(lake.storage, state)
     return state
 
 
@@ -86,11 +84,7 @@ def _commit(lake: Lake, attempt: Attempt, feed: Feed, results: "list[TaskResult]
         if attempt.was_overtaken():
             return False
         raise DamagedFileError(f"{error.url} is missing; run `steplake repair`") from None
-    if entry is None:
-        return True
-    if entry.labels or {file.place.table for file in entry.add}.intersection(version.later_tables()):
-        lake.raise_version()
-    return attempt.commit(entry)
+    return entry is None or attempt.commit(entry)
 
 
 def _entry(attempt: Attempt, feed: Feed, results: "list[TaskResult]", options: WriteOptions) -> Entry | None:

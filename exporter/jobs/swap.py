@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from exporter.families.registry import rule_versions
 from exporter.lake.commit import Attempt
-from exporter.lake.data_file import read_file, read_pieces, write_file, write_tables
+from exporter.lake.data_file import read_file, traces_in, write_file, write_tables
 from exporter.lake.partition import distinct_steps, step_groups
 from exporter.lake.records import DataFile, Entry
 
@@ -28,10 +28,12 @@ class Swap:
         """Copy those of the files that hold some of the traces, without them. Return the traces that were found."""
         found: set[int] = set()
         for file in files if traces else ():
-            if held := traces.intersection(trace for trace, _ in read_pieces(self._storage, file)):
-                found |= held
+            held = set(traces_in(self._storage, file))
+            if held & traces:
+                found |= held & traces
                 self._removed.append(file.path)
-                if rest := without_traces(read_file(self._storage, file), traces):
+                if held - traces:
+                    rest = _without_traces(read_file(self._storage, file), traces)
                     new = next(self._patterns)
                     place = file.place._replace(number=new.number, token=new.token, serial=new.serial)
                     self._added.append(write_file(self._storage, place, rest, file.rule))
@@ -41,5 +43,5 @@ class Swap:
         return Entry(self._run, add=self._added, remove=self._removed)
 
 
-def without_traces(table: pa.Table, traces: set[int]) -> pa.Table:
+def _without_traces(table: pa.Table, traces: set[int]) -> pa.Table:
     return table.filter(pc.invert(pc.is_in(table["trace_id"], pa.array(traces, pa.int64()))))

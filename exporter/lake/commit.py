@@ -7,9 +7,9 @@ from dataclasses import replace
 from types import TracebackType
 
 from exporter.base.errors import MissingFileError, SteplakeError, StorageError
-from exporter.lake import log
+from exporter.lake import claims, log
 from exporter.lake.inventory import DataFiles, check_before_writing, list_written
-from exporter.lake.layout import DataPath
+from exporter.lake.layout import LABELS, DataPath
 from exporter.lake.records import Entry
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import STAGING, Storage
@@ -54,16 +54,13 @@ class Attempt:
         """Return whether the entry is now in the log. If not, plan again from `state`."""
         self._check_log()
         entry, before, key = replace(entry, token=self.token), self.state, self.state.key
-        is_exclusive = self.storage.has_exclusive_create(f"{key}.{self.number}")
-        if entry.remove or entry.answers or not is_exclusive:  # a marker also tells a torn entry from a damaged one
+        if entry.remove or entry.answers:
             self.begin_writing()
-        path, self._in_doubt = log.entry_path(key, self.number), True
+        path, data, self._in_doubt = log.entry_path(key, self.number), entry.to_json(), True
         for attempts_left in reversed(range(_CREATE_ATTEMPTS)):
             failure = None
             try:
-                # Only a single writer can know that a torn entry is not still being written.
-                write = self.storage.put if self.state.has_torn_entry and not is_exclusive else self.storage.create
-                write(path, entry.to_json(), f"{key}.{self.number}")
+                offer_entry(self.storage, key, self.number, data)
             except StorageError as error:
                 failure = error
             # A reply may have been lost, so only the log knows.
@@ -71,16 +68,23 @@ class Attempt:
             if self.state.head >= self.number:
                 break
             if not attempts_left:
-                if self.state.has_torn_entry and is_exclusive:
+                if self.state.has_torn_entry and self._is_exclusive:
                     raise log.DamagedLogError(key, f"{path} was left half written")
                 raise failure or StorageError(self.storage.url(path), "it was written but is not listed")
         self._in_doubt = False
         committed = self.state.committed
         won = self.state.tokens.get(self.number) == self.token or any(f.path in committed for f in entry.files)
         if won:
+            if self._is_exclusive and self.state.checkpoint < self.number:
+                self.storage.put(log.new_copy_path(path), data, f"{key}.{self.number}")
+                self.state.at_risk.discard(self.number)
+            log.update_listing(self.storage)
             self.storage.delete([*entry.remove, *sorted(before.answers.paths - committed.keys())])
-        elif self.state.checkpoint >= self.number:  # it would mislead a repair, should that checkpoint be lost
-            self.storage.delete([path])
+        elif self._is_exclusive and (not failure or self.state.checkpoint >= self.number):
+            self.storage.delete([path])  # a false entry, which would mislead should the true one be lost
+        # Under a newer checkpoint, only the labels themselves show that such an entry has won.
+        if not _has_labels(before, entry) and (won or _has_labels(self.state, entry)):
+            record_labels(self.storage, key, self.number if won else self.state.head, entry.labels)
         if self._marker:
             if not won:
                 sweep(self.storage, self.state)
@@ -88,6 +92,10 @@ class Attempt:
             self.state.markers = [path for path in self.state.markers if path != self._marker]
             self._marker = None
         return won
+
+    @property
+    def _is_exclusive(self) -> bool:
+        return self.storage.has_exclusive_create(f"{self.state.key}.{self.number}")
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         # A request that timed out may still land, so files in doubt are left for a later sweep.
@@ -99,14 +107,33 @@ class Attempt:
                     self.storage.delete([self._marker])
 
 
+def _has_labels(state: RunState, entry: Entry) -> bool:
+    return all(state.labels.get(key, "") == value for key, value in entry.labels.items())
+
+
+def offer_entry(storage: Storage, key: str, number: int, data: bytes) -> None:
+    """Try to give an entry this number. Whatever this raises or returns, only the log tells whose entry has it."""
+    if storage.has_exclusive_create(f"{key}.{number}"):
+        storage.create(log.entry_path(key, number), data, f"{key}.{number}")
+    else:
+        claims.propose(storage, key, number, data)
+
+
+def record_labels(storage: Storage, key: str, number: int, labels: dict[str, str]) -> None:
+    """Leave a file outside the log, so that an entry with only labels is missed if it is lost, and can be restored."""
+    if labels:
+        place = DataPath(LABELS, key, None, None, number, secrets.token_hex(6))
+        storage.put(str(place), Entry("", labels=labels).to_json(), f"{key}.{number}")
+
+
 def races(run: str) -> Iterator[int]:
     """Count lost commits, and give up on a run that other jobs never leave alone."""
     yield from range(_RACES)
     raise SteplakeError(f"other jobs committed to the run {run!r} first, {_RACES} times in a row; try again later")
 
 
-def rewrite(storage: Storage, state: RunState, plan: Callable[[Attempt], Entry | None]) -> RunState:
-    """Commit the entries that `plan` makes from the run's own files, until it has none left to make."""
+def rewrite(storage: Storage, state: RunState, plan: Callable[[Attempt], Entry | None], once: bool = False) -> RunState:
+    """Commit the entries that `plan` makes from the run's own files, until it has none left to make, or only one."""
     lost = races(state.run)
     while True:
         with Attempt(storage, state) as attempt:
@@ -122,12 +149,15 @@ def rewrite(storage: Storage, state: RunState, plan: Callable[[Attempt], Entry |
                 return state
             if not attempt.commit(entry):
                 next(lost)
+            elif once:
+                return attempt.state
         state = attempt.state
 
 
 def garbage_among(files: DataFiles, state: RunState) -> list[str]:
     committed = state.committed
-    return [path for path, place in files.items() if place.number <= state.head and path not in committed]
+    decided = (path for path, place in files.items() if place.number <= state.head and place.table != LABELS)
+    return [path for path in decided if path not in committed]
 
 
 def sweep(storage: Storage, state: RunState) -> int:
@@ -150,11 +180,14 @@ def clean_up(storage: Storage, state: RunState, always: bool = False) -> tuple[R
         attempt = Attempt(storage, state)
         attempt.commit(Entry(state.run))
         state = attempt.state
+    if markers:
+        log.update_listing(storage)
     swept = sweep(storage, state) if markers or always else 0
     storage.delete([path for path in markers if log.marker_number(path) <= state.head])
     return state, swept
 
 
-def fold_if_long(storage: Storage, state: RunState) -> None:
-    if state.head - state.checkpoint >= FOLD_ENTRIES:
+def fold_if_due(storage: Storage, state: RunState) -> None:
+    """A checkpoint also stands in for any entry that has only one copy."""
+    if state.at_risk or state.head - state.checkpoint >= FOLD_ENTRIES:
         log.fold_log(storage, state)

@@ -7,8 +7,8 @@ import google_crc32c
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.base.errors import DamagedFileError
 from exporter.base.threads import map_all
+from exporter.lake import checksums
 from exporter.lake.layout import NO_STEP, DataPath, path_key
 from exporter.lake.partition import split
 from exporter.lake.records import DataFile, fingerprint
@@ -54,10 +54,7 @@ def write_tables(
 
 def read_file(storage: Storage, file: DataFile, columns: list[str] | None = None) -> pa.Table:
     """Return a committed file's rows, with its text as dictionaries."""
-    data = storage.read(file.path)
-    if google_crc32c.value(data) != file.crc32c:
-        raise DamagedFileError(f"{file.path} is damaged; run `steplake repair`")
-    return decode(data, columns)
+    return decode(checksums.read_checked(storage, file), columns)
 
 
 def decode(data: bytes, columns: list[str] | None = None) -> pa.Table:
@@ -83,18 +80,33 @@ def _write_files(storage: Storage, parts: list[tuple[DataPath, Part, int]], thre
 def describe(path: str, data: bytes, table: Part, rule: int) -> DataFile:
     steps = pc.min_max(table.column("step")).as_py()
     columns = fingerprint(",".join(table.schema.names).encode())
+    ids = table.column("trace_id")
+    runs = (pc.run_end_encode(chunk).values for chunk in getattr(ids, "chunks", [ids]))  # far fewer than the rows
+    traces = sorted({trace for values in runs for trace in pc.unique(values).to_pylist()})
     return DataFile(
-        path, table.num_rows, len(data), google_crc32c.value(data), columns, steps["min"], steps["max"], rule
+        path,
+        rows=table.num_rows,
+        size=len(data),
+        crc32c=google_crc32c.value(data),
+        blocks=checksums.of_blocks(data),
+        columns=columns,
+        step_min=steps["min"],
+        step_max=steps["max"],
+        rule=rule,
+        traces=tuple(traces),
     )
+
+
+def traces_in(storage: Storage, file: DataFile) -> tuple[int, ...]:
+    """Return the ids of the traces that have rows in a file, which is read only if the log does not say."""
+    if file.traces is not None:
+        return file.traces
+    return tuple(pc.unique(read_file(storage, file, ["trace_id"])["trace_id"]).to_pylist())
 
 
 def pieces(table: pa.Table) -> list[Piece]:
     found = table.select(["trace_id", "step"]).group_by(["trace_id", "step"], use_threads=False).aggregate([])
     return list(zip(found["trace_id"].to_pylist(), found["step"].to_pylist(), strict=True))
-
-
-def read_pieces(storage: Storage, file: DataFile) -> list[Piece]:
-    return pieces(read_file(storage, file, ["trace_id", "step"]))
 
 
 def without_pieces(table: pa.Table, unwanted: set[Piece]) -> pa.Table:

@@ -4,13 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
-import google_crc32c
-
-from exporter.base.errors import MissingFileError
+from exporter.base.errors import DamagedFileError, MissingFileError
 from exporter.base.threads import map_all
-from exporter.lake import log
-from exporter.lake.layout import STORED_VIEWS, DataPath, answer_folder, parse_data_path
-from exporter.lake.records import StoredFile
+from exporter.lake import checksums, log
+from exporter.lake.layout import LABELS, STORED_VIEWS, DataPath, answer_folder, parse_data_path
+from exporter.lake.records import Entry, StoredFile
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 from exporter.tables.declarations import table_names
@@ -21,17 +19,17 @@ Fault = Literal["missing", "damaged"]
 _FILES_WORTH_LISTING = 1000
 
 
-def data_among(paths: Iterable[str]) -> defaultdict[str, DataFiles]:
-    """Return the data files of each run, by its key."""
+def data_among(paths: Iterable[str], with_answers: bool = False) -> defaultdict[str, DataFiles]:
+    """Return the data files and the records of labels of each run, by its key."""
     found: defaultdict[str, DataFiles] = defaultdict(dict)
     for path in paths:
-        if (place := parse_data_path(path)) and not place.is_answer:
+        if (place := parse_data_path(path)) and (with_answers or not place.is_answer):
             found[place.run_key][path] = place
     return found
 
 
 def list_data(storage: Storage, key: str, tables: Iterable[str] | None = None) -> DataFiles:
-    folders = [f"{table}/run_key={key}" for table in tables or table_names()]
+    folders = [f"{table}/run_key={key}" for table in tables or (*table_names(), LABELS)]
     paths = (path for found in map_all(storage.paths_under, folders, storage.threads) for path in found)
     return {path: place for path in paths if (place := parse_data_path(path))}
 
@@ -71,7 +69,7 @@ def check_for_lost_entries(storage: Storage, state: RunState, files: DataFiles) 
 def check_before_writing(storage: Storage, state: RunState) -> None:
     """Every export writes to `traces`, and other jobs end with a checkpoint, so in a large run that table has to do."""
     tables = state.tables if len(state.files) <= _FILES_WORTH_LISTING else set()
-    check_for_lost_entries(storage, state, list_data(storage, state.key, {"traces", *tables}))
+    check_for_lost_entries(storage, state, list_data(storage, state.key, {"traces", LABELS, *tables}))
 
 
 def faulty_files(storage: Storage, state: RunState, may_have_changed: bool = True) -> dict[str, Fault]:
@@ -79,13 +77,31 @@ def faulty_files(storage: Storage, state: RunState, may_have_changed: bool = Tru
 
     def fault(file: StoredFile) -> Fault | None:
         try:
-            data = storage.read(file.path)
+            checksums.read_checked(storage, file)
         except MissingFileError:
             return "missing"
-        return None if (len(data), google_crc32c.value(data)) == (file.size, file.crc32c) else "damaged"
+        except DamagedFileError:
+            return "damaged"
+        return None
 
     files = state.committed
     faults = map_all(fault, files.values(), storage.threads)
     # Another job may have compacted or dropped a file meanwhile.
     current = log.read_log(storage, state).committed if any(faults) and may_have_changed else files
     return {path: found for path, found in zip(files, faults, strict=True) if found and path in current}
+
+
+def damaged_log_copies(storage: Storage, listing: log.Listing) -> list[str]:
+    """Read every copy in a run's log, and return those that differ from the one in use. A torn one does no harm."""
+
+    def damaged(copies: list[str]) -> list[str]:
+        try:
+            found = {path: log.read_first_whole(storage, [path]) for path in copies}
+        except MissingFileError:  # another job has folded the log
+            return []
+        whole = [entry for entry in found.values() if isinstance(entry, Entry)]
+        others = {path: entry for path, entry in found.items() if whole and entry != whole[0]}
+        has_spare = len(found) - len(others) >= 2
+        return [path for path, entry in others.items() if isinstance(entry, Entry) or not (entry.is_torn and has_spare)]
+
+    return [path for found in map_all(damaged, listing.current.values(), storage.threads) for path in found]

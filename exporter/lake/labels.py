@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from exporter.base import limits
 from exporter.base.errors import UsageError
 from exporter.base.text import is_unicode
-from exporter.lake.commit import Attempt, races
+from exporter.lake.commit import Attempt, fold_if_due, races
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
@@ -39,10 +39,10 @@ def set_labels(lake: Lake, state: RunState, labels: dict[str, str]) -> RunState:
         changed = {key: value for key, value in labels.items() if state.labels.get(key, "") != value}
         if not changed or not state.files:
             break
-        lake.raise_version()
         with Attempt(lake.storage, state) as attempt:
             won = attempt.commit(Entry(state.run, labels=changed))
         state = attempt.state
         if won:
+            fold_if_due(lake.storage, state)
             break
     return state

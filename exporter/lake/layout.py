@@ -5,13 +5,15 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-FIRST_VERSION = 1  # a lake stays at it for as long as the first release can do it no harm
-FORMAT_VERSION = 2  # from its first label or timeline on
+FORMAT_VERSION = 3
 VERSION_FILE = "_lake.json"
 VIEWS_FILE = "views.sql"
 VIEWS_OPENING = "-- Every table and view of this steplake lake"  # how every release knows that file for its own
 EMPTY_FILE = "_empty.parquet"
 LOG = "_log"
+LOG_LISTING = f"{LOG}/listing.txt"
+LABELS = "_labels"  # a record of each change of labels, outside the log and named like a data file
+ARCHIVES = "_archives"  # a cache of what each source archive holds
 SHARED_OWNER = "_lake.0"  # staged files are named RUN_KEY.NUMBER; these belong to no run
 NO_STEP = "__HIVE_DEFAULT_PARTITION__"
 ANSWERS = "answers"
@@ -24,14 +26,14 @@ STORED_VIEWS = (
 _PIECE_DIGITS = 9  # follow a task's serial where it writes in parts: a large trace's pieces, or a worker's own batches
 PIECES = 10**_PIECE_DIGITS
 _DATA_FILE = re.compile(
-    rf"(?P<table>[a-z][a-z0-9_]*|{ANSWERS}/[a-z0-9_]+)/run_key=(?P<run>[a-z0-9-]+)"
+    rf"(?P<table>[a-z][a-z0-9_]*|{LABELS}|{ANSWERS}/[a-z0-9_]+)/run_key=(?P<run>[a-z0-9-]+)"
     rf"(?:/step_from=(?P<step>-?\d+|{NO_STEP}))?(?:/device_key=(?P<device>[a-z0-9-]+))?"
-    r"/part-(?P<number>\d{6,})-(?P<token>[0-9a-f]{12})-\d+\.parquet"
+    r"/part-(?P<number>\d{6,})-(?P<token>[0-9a-f]{12})-\d+\.(?P<ending>parquet|json)"
 )
 
 
 class DataPath(NamedTuple):
-    table: str  # or answers/VIEW
+    table: str  # or answers/VIEW, or _labels
     run_key: str
     step_from: str | None
     device_key: str | None
@@ -49,7 +51,11 @@ class DataPath(NamedTuple):
     def __str__(self) -> str:
         keys = {"run_key": self.run_key, "step_from": self.step_from, "device_key": self.device_key}
         folders = "".join(f"/{name}={value}" for name, value in keys.items() if value is not None)
-        return f"{self.table}{folders}/part-{self.number:06d}-{self.token}-{self.serial}.parquet"
+        return f"{self.table}{folders}/part-{self.number:06d}-{self.token}-{self.serial}.{_ending(self.table)}"
+
+
+def _ending(table: str) -> str:
+    return "json" if table == LABELS else "parquet"
 
 
 def batch_of(path: str) -> str:
@@ -64,7 +70,7 @@ def answer_folder(view: str) -> str:
 def parse_data_path(path: str) -> DataPath | None:
     """Return the parts of a data file's path, or None if the lake would never write such a path."""
     match = _DATA_FILE.fullmatch(path)
-    if match is None:
+    if match is None or match["ending"] != _ending(match["table"]):
         return None
     return DataPath(match["table"], match["run"], match["step"], match["device"], int(match["number"]), match["token"])
 

@@ -1,27 +1,32 @@
-"""Read a run's log: the newest checkpoint, then the consecutive entries above it."""
+"""Read a run's log: the newest checkpoint, then the consecutive entries above it. Each is stored twice."""
 
 import json
 import re
+import secrets
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 from exporter.base.errors import MissingFileError, SteplakeError
 from exporter.base.threads import map_all
-from exporter.lake.layout import LOG
+from exporter.lake.layout import LOG, LOG_LISTING, SHARED_OWNER
 from exporter.lake.records import Entry
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 
-_LOG_FILE = re.compile(rf"{LOG}/([a-z0-9-]+)/(\d{{8,}})(\.json|\.checkpoint\.json|-[0-9a-f]{{12}}\.writing)")
-_NOTE = re.compile(rf"{LOG}/([a-z0-9-]+)/(?:exporting|[0-9a-f]{{16}})\.note")
+_LOG_FILE = re.compile(
+    rf"{LOG}/(?P<key>[a-z0-9-]+)/(?P<number>\d{{8,}})"
+    r"(?:(?P<copy>\.[0-9a-f]{12})?(?P<checkpoint>\.checkpoint)?\.json"
+    r"|-(?P<token>[0-9a-f]{12})(?:\.writing|-(?P<round>\d+)\.claim))"
+)
 _ATTEMPTS = 8
 _OPENING = b'{"run":'
-UNPARSABLE = (ValueError, KeyError, TypeError, AttributeError)
+_UNPARSABLE = (ValueError, KeyError, TypeError, AttributeError)
 
 
 class DamagedLogError(SteplakeError):
-    """An entry is missing or does not parse."""
+    """No copy of an entry is there and parses."""
 
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(key, problem)
@@ -31,12 +36,24 @@ class DamagedLogError(SteplakeError):
         return f"the log of {self.key} cannot be read: {self.problem}; run `steplake repair`"
 
 
+class Claim(NamedTuple):
+    """One step of a job towards an entry, on a store without exclusive create. See `claims.py`."""
+
+    number: int
+    round: int
+    token: str
+
+    def path(self, key: str) -> str:
+        return f"{LOG}/{key}/{self.number:08d}-{self.token}-{self.round}.claim"
+
+
 @dataclass
 class Listing:
-    entries: set[int] = field(default_factory=set)
-    checkpoints: set[int] = field(default_factory=set)
+    # By number, the paths of the copies, in the order to try them.
+    entries: dict[int, list[str]] = field(default_factory=dict)
+    checkpoints: dict[int, list[str]] = field(default_factory=dict)
     markers: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
 
     @property
     def checkpoint(self) -> int:
@@ -44,15 +61,33 @@ class Listing:
 
     @property
     def head(self) -> int:
-        return max(self.entries | self.checkpoints, default=0)
+        return max([*self.entries, *self.checkpoints], default=0)
 
     @property
-    def has_leftovers(self) -> bool:
-        """A job died while it folded the log."""
-        return len(self.checkpoints) > 1 or any(number <= self.checkpoint for number in self.entries)
+    def current(self) -> dict[int, list[str]]:
+        """The copies of the newest checkpoint, then of each entry above it."""
+        checkpoint = self.checkpoint
+        above = {number: self.entries[number] for number in sorted(self.entries) if number > checkpoint}
+        return ({checkpoint: self.checkpoints[checkpoint]} if checkpoint else {}) | above
+
+    @property
+    def at_risk(self) -> set[int]:
+        """The numbers that have one copy, or whose job was killed and may have torn the second."""
+        found = {number for number, paths in self.current.items() if len(paths) < 2}
+        if len(self.checkpoints) > 1 or min(self.entries, default=self.checkpoint + 1) <= self.checkpoint:
+            found.add(self.checkpoint)
+        return found | {claim.number for claim in self.claims}
 
     def is_being_written(self, number: int) -> bool:
-        return number == self.head and number in map(marker_number, self.markers)
+        pending = [*map(marker_number, self.markers), *(claim.number for claim in self.claims)]
+        return number == self.head and number in pending
+
+
+class Unreadable(NamedTuple):
+    """Why no copy of an entry or a checkpoint parses."""
+
+    problem: str
+    is_torn: bool  # each is only cut short, as a kill leaves it where files do not appear whole
 
 
 def entry_path(key: str, number: int) -> str:
@@ -71,8 +106,9 @@ def marker_number(path: str) -> int:
     return int(path.rpartition("/")[2].partition("-")[0])
 
 
-def note_path(key: str, name: str) -> str:
-    return f"{LOG}/{key}/{name}.note"
+def new_copy_path(path: str) -> str:
+    """Each copy has a name of its own, so that writing it can harm no other."""
+    return path.replace(".", f".{secrets.token_hex(6)}.", 1)
 
 
 def list_logs(storage: Storage, key: str = "") -> defaultdict[str, Listing]:
@@ -83,15 +119,31 @@ def list_logs(storage: Storage, key: str = "") -> defaultdict[str, Listing]:
 def logs_among(paths: list[str]) -> defaultdict[str, Listing]:
     listings: defaultdict[str, Listing] = defaultdict(Listing)
     for path in paths:
-        if match := _LOG_FILE.fullmatch(path):
-            listing = listings[match[1]]
-            if match[3].endswith("writing"):
-                listing.markers.append(path)
-            else:
-                (listing.entries if match[3] == ".json" else listing.checkpoints).add(int(match[2]))
-        elif match := _NOTE.fullmatch(path):
-            listings[match[1]].notes.append(path)
+        if not (match := _LOG_FILE.fullmatch(path)):
+            continue
+        listing, number = listings[match["key"]], int(match["number"])
+        if match["round"]:
+            listing.claims.append(Claim(number, int(match["round"]), match["token"]))
+        elif match["token"]:
+            listing.markers.append(path)
+        else:
+            copies = (listing.checkpoints if match["checkpoint"] else listing.entries).setdefault(number, [])
+            # The plain name comes last: once that file is lost, a stalled job can create a false one.
+            copies.insert(0 if match["copy"] else len(copies), path)
     return listings
+
+
+def read_first_whole(storage: Storage, copies: list[str]) -> Entry | Unreadable:
+    """Return the first of these copies that parses."""
+    problem, is_torn = "", True
+    for path in copies:
+        data = storage.read(path)
+        try:
+            return Entry.from_json(data)
+        except _UNPARSABLE as error:
+            problem = f"{path} is damaged ({type(error).__name__}: {error})"
+            is_torn &= isinstance(error, json.JSONDecodeError) and _OPENING.startswith(data[: len(_OPENING)])
+    return Unreadable(problem, is_torn)
 
 
 def read_log(storage: Storage, known: RunState, listing: Listing | None = None) -> RunState:
@@ -120,43 +172,67 @@ def read_log(storage: Storage, known: RunState, listing: Listing | None = None) 
 
 def _replay(storage: Storage, known: RunState, listing: Listing) -> RunState:
     key, checkpoint = known.key, listing.checkpoint
-    above = range(checkpoint + 1, listing.head + 1)
-    if lost := next((number for number in above if number not in listing.entries), None):
+    if lost := next((n for n in range(checkpoint + 1, listing.head + 1) if n not in listing.entries), None):
         raise DamagedLogError(key, f"{entry_path(key, lost)} is missing")
     state = known.copy() if checkpoint <= known.head <= listing.head else RunState(key)
-    paths = {checkpoint: checkpoint_path(key, checkpoint)} if checkpoint > state.head else {}
-    paths |= {number: entry_path(key, number) for number in above if number > state.head}
-    contents = map_all(storage.read, paths.values(), storage.threads)
-    for (number, path), data in zip(paths.items(), contents, strict=True):
-        try:
-            state.apply(number, Entry.from_json(data))
-        except UNPARSABLE as error:
-            # Where files do not appear whole, a kill tears the last one, and the log is as it was before that.
-            is_torn = isinstance(error, json.JSONDecodeError) and _OPENING.startswith(data[: len(_OPENING)])
-            if is_torn and number == checkpoint and number in listing.entries:
-                return _replay(storage, known, replace(listing, checkpoints=listing.checkpoints - {number}))
-            if not (is_torn and number > checkpoint and listing.is_being_written(number)):
-                raise DamagedLogError(key, f"{path} is damaged ({type(error).__name__}: {error})") from None
-    state.checkpoint, state.markers, state.notes = checkpoint, listing.markers, listing.notes
+    unread = {number: copies for number, copies in listing.current.items() if number > state.head}
+    entries = map_all(partial(read_first_whole, storage), unread.values(), storage.threads)
+    for number, entry in zip(unread, entries, strict=True):
+        if isinstance(entry, Entry):
+            try:
+                state.apply(number, entry)
+            except _UNPARSABLE as error:
+                raise DamagedLogError(
+                    key, f"{unread[number][-1]} does not fit the entries before it ({error})"
+                ) from None
+        # A kill tears only the last file, and the log is as it was before that.
+        elif entry.is_torn and number == checkpoint and number in listing.entries:
+            older = {n: copies for n, copies in listing.checkpoints.items() if n != number}
+            state = _replay(storage, known, replace(listing, checkpoints=older))
+            state.at_risk.add(number)
+            return state
+        elif not (entry.is_torn and number > checkpoint and listing.is_being_written(number)):
+            raise DamagedLogError(key, entry.problem)
+    state.checkpoint, state.markers = checkpoint, listing.markers
+    state.at_risk = {number for number in listing.at_risk if number <= state.head}
     state.has_torn_entry = state.head < listing.head
     return state
 
 
 def fold_log(storage: Storage, state: RunState) -> int:
-    """Write a checkpoint, delete what it covers, and return how many entries that was."""
+    """Write a checkpoint twice, delete what it covers, and return how many entries that was."""
     key, head = state.key, state.head
     listing = list_logs(storage, key)[key]
-    if head >= listing.checkpoint and head in listing.entries and not _has_checkpoint(storage, key, head, listing):
-        storage.put(checkpoint_path(key, head), state.as_checkpoint().to_json(), f"{key}.{head}")
-    elif head != listing.checkpoint:
+    if head not in listing.current:
         return 0
-    entries = [entry_path(key, number) for number in sorted(listing.entries, reverse=True) if number <= head]
-    storage.delete(entries + [checkpoint_path(key, number) for number in listing.checkpoints if number < head])
-    return len(entries)
+    path, data = checkpoint_path(key, head), state.as_checkpoint().to_json()
+    for name in (new_copy_path(path), path):  # in this order, since the second may tear the only one there was
+        storage.put(name, data, f"{key}.{head}")
+    update_listing(storage)
+    folded = [number for number in sorted(listing.entries, reverse=True) if number <= head]
+    storage.delete(
+        [
+            *(
+                old
+                for number, copies in listing.checkpoints.items()
+                for old in copies
+                if number <= head and old != path
+            ),
+            *(old for number in folded for old in listing.entries[number]),
+            *(claim.path(key) for claim in listing.claims if claim.number <= head),
+        ]
+    )
+    state.checkpoint, state.at_risk = head, set()
+    return len(folded)
 
 
-def _has_checkpoint(storage: Storage, key: str, number: int, listing: Listing) -> bool:
-    """While its entry is still there, a checkpoint may be a torn one."""
-    with suppress(*UNPARSABLE):
-        return number in listing.checkpoints and bool(Entry.from_json(storage.read(checkpoint_path(key, number))))
-    return False
+def update_listing(storage: Storage) -> None:
+    """List the logs' files for views.sql, if the lake's path has a backslash. DuckDB cannot list such a folder."""
+    written = None
+    while "\\" in storage.root:  # until no other job has changed the log meanwhile
+        logs = list_logs(storage).values()
+        paths = sorted(path for listing in logs for copies in listing.current.values() for path in copies)
+        if paths == written:
+            break
+        storage.put(LOG_LISTING, " ".join([LOG_LISTING, *paths]).encode(), SHARED_OWNER)
+        written = paths

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from exporter.base.errors import MissingFileError, StorageError
 from exporter.base.threads import look_ahead, map_all
 from exporter.lake import log
-from exporter.lake.commit import races
+from exporter.lake.commit import offer_entry, races
 from exporter.lake.data_file import decode, describe, write_file
 from exporter.lake.held import Held
 from exporter.lake.inventory import DataFiles, check_for_lost_entries, list_data, without_marker
-from exporter.lake.layout import NO_STEP, DataPath
+from exporter.lake.layout import LABELS, NO_STEP, DataPath
 from exporter.lake.records import Answers, DataFile, Entry
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
@@ -55,7 +55,7 @@ def _state_if_whole(storage: Storage, key: str, dry_run: bool) -> RunState | Non
         check_for_lost_entries(storage, state, list_data(storage, key))
     except log.DamagedLogError:
         return None
-    # A single writer writes over a torn entry by itself.
+    # Without exclusive create, the next job's claim gets past a torn entry.
     is_blocked = state.has_torn_entry and not dry_run and storage.has_exclusive_create(f"{key}.0")
     return None if is_blocked else replace(state, is_checked=True)
 
@@ -63,7 +63,7 @@ def _state_if_whole(storage: Storage, key: str, dry_run: bool) -> RunState | Non
 def _claim(storage: Storage, key: str, number: int) -> bool:
     """Once an entry is taken, no job can change what lies below it."""
     try:
-        storage.create(log.entry_path(key, number), Entry("").to_json(), f"{key}.{number}")
+        offer_entry(storage, key, number, Entry("").to_json())
     except StorageError:
         if log.list_logs(storage, key)[key].head < number:
             raise
@@ -80,39 +80,51 @@ class _Rebuilding:
         self._removed: set[str] = set()
         self._lost: set[int] = set()
         self._in_doubt: set[int] = set()
+        self._labels: dict[int, dict[str, str]] = {}  # as each entry set them
 
     def run(self) -> Rebuilt:
         key = self._state.key
         files, listing = list_data(self._storage, key), log.list_logs(self._storage, key)[key]
         self._replay(listing)
+        if self._lost:
+            self._restore_labels({path: place for path, place in files.items() if place.table == LABELS})
+        files = {path: place for path, place in files.items() if place.table != LABELS}
         candidates = {
             path: place
             for path, place in without_marker(key, files, listing).items()
             if place.number in self._lost and path not in self._removed and path not in self._state.files
         }
         taken_back = self._take_back(files, candidates) if self._lost else []
+        if not self._state.files:
+            self._state.labels = {}
         return Rebuilt(self._state, len(self._lost), taken_back, self._in_doubt)
 
     def _replay(self, listing: log.Listing) -> None:
-        state, key = self._state, self._state.key
+        state = self._state
         for number in sorted((n for n in listing.checkpoints if n <= self._last), reverse=True):
-            if self._apply(number, self._storage.read(log.checkpoint_path(key, number))):
+            if self._apply(number, log.read_first_whole(self._storage, listing.checkpoints[number])):
                 break
         numbers = range(state.head + 1, self._last + 1)
-        present = sorted(number for number in listing.entries if number in numbers)
-        contents = map_all(self._storage.read, [log.entry_path(key, n) for n in present], self._storage.threads)
-        applied = {number for number, data in zip(present, contents, strict=True) if self._apply(number, data)}
+        present = {number: listing.entries[number] for number in numbers if number in listing.entries}
+        entries = map_all(partial(log.read_first_whole, self._storage), present.values(), self._storage.threads)
+        applied = {number for number, entry in zip(present, entries, strict=True) if self._apply(number, entry)}
         self._lost, state.head = set(numbers) - applied, self._last
         state.answers = Answers()  # a lost entry may have deleted them
 
-    def _apply(self, number: int, data: bytes) -> bool:
-        with suppress(*log.UNPARSABLE):
-            entry = Entry.from_json(data)
-            if all(file.place.run_key == self._state.key for file in entry.files):
-                self._state.apply(number, replace(entry, remove=[p for p in entry.remove if p in self._state.files]))
-                self._removed.update(entry.remove)
-                return True
-        return False
+    def _apply(self, number: int, entry: Entry | log.Unreadable) -> bool:
+        if not isinstance(entry, Entry) or any(file.place.run_key != self._state.key for file in entry.files):
+            return False
+        self._state.apply(number, replace(entry, remove=[path for path in entry.remove if path in self._state.files]))
+        self._removed.update(entry.remove)
+        self._labels[number] = entry.labels
+        return True
+
+    def _restore_labels(self, records: DataFiles) -> None:
+        for path, place in records.items():
+            if place.number in self._lost and isinstance(entry := log.read_first_whole(self._storage, [path]), Entry):
+                self._labels[place.number] = entry.labels
+        labels = {key: value for number in sorted(self._labels) for key, value in self._labels[number].items()}
+        self._state.labels = {key: value for key, value in labels.items() if value}
 
     def _take_back(self, present: DataFiles, candidates: DataFiles) -> list[str]:
         """A job that stalled and died may have left files too, so each row is taken only once."""

@@ -13,7 +13,7 @@ Trouble = Literal["failed", "incomplete", "no_timings"]
 SourceStatus = Literal["partial", "ok", "skipped"] | Trouble
 Record = TypeVar("Record", "DataFile", "StoredFile", "SourceRecord")
 
-READER_VERSION = 1  # raise it whenever a file that was skipped or refused may now be read
+READER_VERSION = 2  # raise it whenever a file that was skipped or refused may now be read
 _CHECKSUM = b',"entry_crc32":'  # the last key, about all before it
 
 
@@ -42,11 +42,17 @@ class SourceRecord:
     refusal: str = ""  # about a record before `offset`, which will not be read again
     culprit: str = ""  # fingerprint of the record, or the whole file, that could not be parsed
     reader: int = 0  # the READER_VERSION that came to this outcome
+    parsed_bytes: int = 0  # of a file that is read whole: its size, decompressed, when it last gave a trace
+    cuts: str = ""  # checksums of those beginnings of that content that would parse too
 
     @property
     def is_due_again(self) -> bool:
         """Say whether an older release turned it down."""
         return self.status in ("skipped", "failed") and self.reader < READER_VERSION
+
+    @property
+    def last_parsed_bytes(self) -> int:
+        return self.parsed_bytes or (self.size if self.exported else 0)
 
     @property
     def trouble(self) -> Trouble | None:
@@ -63,6 +69,7 @@ class StoredFile:
     rows: int
     size: int
     crc32c: int
+    blocks: str = field(default="", kw_only=True)  # see `checksums.of_blocks`
 
     @cached_property
     def place(self) -> DataPath:
@@ -78,6 +85,7 @@ class DataFile(StoredFile):
     step_min: int | None
     step_max: int | None
     rule: int = 0  # the oldest version of the rules behind its derived columns
+    traces: tuple[int, ...] | None = field(default=None, compare=False)  # those with rows in it, if that is known
 
 
 @dataclass(frozen=True)
@@ -113,10 +121,18 @@ class Entry:
         return [*self.add, *(self.answers.files.values() if self.answers else ())]
 
     def to_json(self) -> bytes:
-        def plain(value: Any) -> dict[str, Any]:
-            return {f.name: getattr(value, f.name) for f in fields(value)}
+        # The files of one batch mostly hold the same traces, so each list is stored once and named by its index.
+        lists = {ids: None for file in self.add if (ids := file.traces) is not None}
+        index_of = {ids: index for index, ids in enumerate(lists)}
 
-        body = json.dumps(self, default=plain, separators=(",", ":")).encode()[:-1]
+        def plain(value: Any) -> dict[str, Any]:
+            found = {f.name: getattr(value, f.name) for f in fields(value)}
+            if isinstance(value, DataFile) and value.traces is not None:
+                found["traces"] = index_of[value.traces]
+            return found
+
+        whole = plain(self) | {"trace_lists": list(lists)}
+        body = json.dumps(whole, default=plain, separators=(",", ":")).encode()[:-1]
         return b"%s%s%d}" % (body, _CHECKSUM, zlib.crc32(body))
 
     @classmethod
@@ -127,10 +143,11 @@ class Entry:
             raise ValueError("its checksum is wrong")
         if answers := raw.get("answers"):
             answers = Answers(answers["basis"], {view: _record(StoredFile, f) for view, f in answers["files"].items()})
+        lists = dict(enumerate(map(tuple, raw.get("trace_lists", ()))))
         return cls(
             run=raw["run"],
             token=raw["token"],
-            add=[_record(DataFile, file) for file in raw["add"]],
+            add=[_record(DataFile, file | {"traces": lists.get(file.get("traces"))}) for file in raw["add"]],
             remove=raw["remove"],
             traces=raw["traces"],
             sources={url: _record(SourceRecord, found) for url, found in raw["sources"].items()},

@@ -12,11 +12,11 @@ from exporter.base.threads import map_all
 from exporter.base.units import in_natural_order
 from exporter.lake import layout, log, version
 from exporter.lake.inventory import DataFiles, check_before_writing, check_for_lost_entries
+from exporter.lake.migrate import migrate
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Location, Options, Storage
 from exporter.tables.declarations import table_names
 
-SINGLE_WRITER = "this store has no exclusive create, so it needs a single writer: let no two jobs on this lake overlap"
 FOREIGN_VIEWS = f"the {layout.VIEWS_FILE} here is not steplake's, so it was left alone; rename it to get the lake's own"
 
 
@@ -54,25 +54,26 @@ class Lake:
             raise SteplakeError(f"{self.label} is not a lake: there is no {layout.VERSION_FILE}, or no such place")
 
     def prepare_for_writing(self, views_script: Callable[[], str]) -> None:
-        self.prepare_store()
+        self.prepare_store(views_script)
         self.update_views(views_script)
 
-    def prepare_store(self) -> None:
-        """Create the lake if need be, and test the store. Done once."""
+    def prepare_store(self, views_script: Callable[[], str]) -> None:
+        """Test the store, and create or migrate the lake if need be. Done once, before a job's first write."""
         with self._lock:
             if self._prepared:
                 return
             if not self.exists:
                 self._check_folder()
             try:
-                if not self.storage.has_exclusive_create(layout.SHARED_OWNER):
-                    self.warnings.append(SINGLE_WRITER)
+                self.storage.has_exclusive_create(layout.SHARED_OWNER)
             except MissingFileError:
                 raise StorageError(self.label, "no such bucket or folder; create it first") from None
             if not self.exists:
                 self._create()
-            if self.lacks_version or (not self.exists and log.list_logs(self.storage)):
-                self._restore_version()
+            if self.needs_migration:
+                migrate(self.storage, lambda: self._write_views(views_script().encode()))
+                self._has_views = True
+            self._version = version.CURRENT
             self.exists = self._prepared = True
 
     def update_views(self, views_script: Callable[[], str]) -> None:
@@ -92,26 +93,20 @@ class Lake:
         from exporter.lake.data_file import empty_file
 
         self.storage.put(layout.EMPTY_FILE, empty_file(), layout.SHARED_OWNER)
-        version.create(self.storage)
+        has_runs = bool(log.list_logs(self.storage))
+        self._version = version.read(self.storage)  # another job may have made the lake meanwhile
+        if self._version is None and has_runs:  # it has lost that file, and may be of any format
+            self._version = version.UNKNOWN
+        elif self._version is None:
+            version.create(self.storage)
 
     @property
     def lacks_version(self) -> bool:
         return self._version == version.UNKNOWN
 
-    def _restore_version(self) -> None:
-        states = self.states(on_damage=lambda _: None).values()
-        # Folders are listed, since a damaged log would hide their files.
-        is_later = any(state.labels for state in states) or any(map(self.storage.paths_under, version.later_tables()))
-        if is_later or self.lacks_version:
-            self._version = layout.FORMAT_VERSION if is_later else layout.FIRST_VERSION
-            version.write(self.storage, self._version)
-
-    def raise_version(self) -> None:
-        """Make the first release refuse the lake, since it would lose labels and misread the NULLs of renderings."""
-        with self._lock:
-            if self._version != layout.FORMAT_VERSION and version.read(self.storage) != layout.FORMAT_VERSION:
-                version.write(self.storage, layout.FORMAT_VERSION)
-            self._version = layout.FORMAT_VERSION
+    @property
+    def needs_migration(self) -> bool:
+        return self._version not in (None, version.CURRENT)
 
     def _write_views(self, script: bytes) -> None:
         try:
@@ -170,7 +165,7 @@ class Lake:
 
     def all_paths(self) -> list[str]:
         """List everything. Only what is not the lake's own, such as lost+found, may be unreadable."""
-        return self.storage.paths_under("", only_strict_in=(layout.LOG, layout.ANSWERS, *table_names()))
+        return self.storage.paths_under("", only_strict_in=(layout.LOG, layout.LABELS, layout.ANSWERS, *table_names()))
 
     def with_data(self) -> list[RunState]:
         return [state for state in self.states().values() if state.files]

@@ -19,7 +19,7 @@ class RunState:
     answers: Answers = field(default_factory=Answers)  # which may be stale
     tokens: dict[int, str] = field(default_factory=dict)  # who wrote each entry that was read
     markers: list[str] = field(default_factory=list)  # of attempts that have not cleaned up
-    notes: list[str] = field(default_factory=list)  # of exports that may have run out of memory
+    at_risk: set[int] = field(default_factory=set)  # the entries or the checkpoint that may lack a second copy
     has_torn_entry: bool = False  # after its head
     is_checked: bool = False  # for files of entries that are lost
 
@@ -39,7 +39,7 @@ class RunState:
             traces=set(self.traces),
             sources=dict(self.sources),
             folders=list(self.folders),
-            tokens={},
+            tokens={self.head: self.tokens.get(self.head, "")},
         )
 
     def apply(self, number: int, entry: Entry) -> None:

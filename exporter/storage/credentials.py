@@ -7,10 +7,10 @@ from typing import Any
 _SECRET_NAME = re.compile(r"key|secret|token|pass|credential|auth|connection_string|sas", re.IGNORECASE)
 
 
-def redact(text: str) -> str:
+def redact(text: str, has_query: bool = True) -> str:
     """Remove user names, passwords and signed query strings from the URLs in a text."""
     text = re.sub(r"(?<=://)(?:[^/\s]*|[^/:\s]+:(?!\d*/|:)[^@\s]*)@", "", text)  # a secret may hold slashes
-    return re.sub(r"(https?://[^\s?]*)\?\S*|(://[^\s?]*)\?\w+=\S*", r"\1\2", text)
+    return re.sub(r"(https?://[^\s?]*)\?\S*|(://[^\s?]*)\?\w+=\S*", r"\1\2", text) if has_query else text
 
 
 def secrets_in(url: str, options: Mapping[str, Any]) -> list[str]:

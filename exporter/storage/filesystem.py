@@ -1,7 +1,6 @@
 """One place on an fsspec filesystem. Its errors are one line, and hold no credentials."""
 
 import errno
-import io
 import os
 import posixpath
 import re
@@ -13,7 +12,6 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from http import HTTPStatus
 from typing import Any, TypeVar
 
 import fsspec
@@ -21,7 +19,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from exporter.base import threads
 from exporter.base.errors import MissingExtraError, MissingFileError, SteplakeError, StorageError
-from exporter.storage import deadline, disk, listing
+from exporter.storage import deadline, disk, faults, listing, urls
 from exporter.storage.credentials import redact, secrets_in
 
 Result = TypeVar("Result")
@@ -30,6 +28,7 @@ Options = Mapping[str, Any]
 
 STAGING = "_staging"  # below the root: local files on their way in
 PROBE = f"{STAGING}/probe"
+NO_EXCLUSIVE_CREATE = f"{PROBE}-failed"  # left by the first job that has none
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 _ONE_CONNECTION = {"ftp", "sftp", "ssh", "smb", "tar", "zip"}  # not safe to share between threads
@@ -44,6 +43,7 @@ class FileInfo:
     path: str
     size: int
     version: str  # changes when the content does
+    is_encoded: bool = False  # stored on GCS with a Content-Encoding
 
 
 class Storage:
@@ -55,7 +55,7 @@ class Storage:
         self.label = redact(url)
         self.deadline = deadline.Deadline(deadline.seconds_allowed(options.get(deadline.OPTION)))
         for_fsspec = {name: value for name, value in options.items() if name != deadline.OPTION}
-        connect = partial(fsspec.core.url_to_fs, url, **for_fsspec)
+        connect = partial(urls.open_filesystem, url, for_fsspec)
         try:
             self.fs, root = self.deadline.run(connect, self.label) if "://" in url else connect()
         except SteplakeError:
@@ -64,20 +64,18 @@ class Storage:
             extra = next((_EXTRAS[p] for p in re.findall(r"(\w+)://", url) if p in _EXTRAS), None)
             if extra and isinstance(error, ImportError):
                 raise MissingExtraError(self.label, extra) from None
-            raise StorageError(self.label, self._describe(error)) from None
-        while self.fs.protocol == "dir":
-            # dir::URL names its root twice; dir://sub::URL names a path below it.
-            is_root = root.strip("/") == self.fs.path.strip("/")
-            self.fs, root = self.fs.fs, self.fs.path if is_root else self.fs._join(root)
+            raise StorageError(self.label, faults.describe(error, self._secrets)) from None
         self.root: str = root.rstrip("/") or root
         self.is_local = type(self.fs) is LocalFileSystem
         self._on_disk = isinstance(self.fs, LocalFileSystem)
         self._arguments = self.root if self.is_local else url, options  # a worker has another working folder
         # zip://train::a.zip and zip://train::b.zip are different places.
-        inner, *outer = url.split("::")
+        inner, *outer = urls.chain(url)
         is_archive = "://" in inner and not inner.startswith("dir:")
         self._container = "".join(f"{redact(part)}::" for part in reversed(outer)) if is_archive else ""
         protocols = [self.fs.protocol] if isinstance(self.fs.protocol, str) else self.fs.protocol
+        self.is_http = "http" in protocols
+        self._has_query = self.is_http or "?" in inner  # elsewhere a question mark is part of a file's name
         one_connection = not _ONE_CONNECTION.isdisjoint(protocols)
         self.threads = 1 if self.is_local or one_connection else threads.IO_THREADS
         self._lock: AbstractContextManager[Any] = threading.RLock() if one_connection else nullcontext()
@@ -97,12 +95,13 @@ class Storage:
         return other
 
     def full_path(self, path: str) -> str:
-        return posixpath.join(self.root, path) if path else self.root
+        # Not posixpath.join: an object's key may have a second slash right after the root.
+        return f"{self.root.removesuffix('/')}/{path}" if path and self.root else self.root or path
 
     def url(self, path: str = "") -> str:
         """Return the path as it is shown and stored."""
         full = self.full_path(path)
-        url = full if self.is_local else self._container + redact(self.fs.unstrip_protocol(full))
+        url = full if self.is_local else self._container + redact(self.fs.unstrip_protocol(full), self._has_query)
         return url.encode(errors="backslashreplace").decode()
 
     def call(self, path: str, action: Callable[[str], Result], patience: int = 1) -> Result:
@@ -120,24 +119,22 @@ class Storage:
             except (SteplakeError, MemoryError):
                 raise
             except Exception as error:  # every backend has exception types of its own
-                if _may_pass(error) and (delay := next(delays, None)):
+                if faults.may_pass(error) and (delay := next(delays, None)):
                     time.sleep(delay)
                     continue
-                kind = MissingFileError if isinstance(error, FileNotFoundError) else StorageError
-                raise kind(self.url(path), self._describe(error), _errno(error)) from None
-
-    def _describe(self, error: Exception) -> str:
-        text = str(getattr(error, "strerror", None) or error) or type(error).__name__
-        if isinstance(error, FileNotFoundError):
-            text = "no such file, folder or bucket"
-        if isinstance(error, PermissionError) and error.errno != errno.EACCES:
-            text = f"permission denied ({text})"
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return " ".join(redact(text).split())
+                raise faults.storage_error(self.url(path), error, self._secrets) from None
 
     def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
         return bytes(self.call(path, lambda full: self.fs.cat_file(full, start=start, end=end)))
+
+    def read_as_stored(self, file: FileInfo, start: int, end: int) -> bytes:
+        """Like `read`. gcsfs would decompress an encoded object, which fails for a range and has no size limit."""
+        if not file.is_encoded:
+            return self.read(file.path, start, end)
+        options = self.fs.storage_options
+        session = {**(options.get("session_kwargs") or {}), "auto_decompress": False}
+        fs = type(self.fs)(**options | {"session_kwargs": session})
+        return bytes(self.call(file.path, lambda full: fs.cat_file(full, start=start, end=end)))
 
     def file(self, path: str) -> FileInfo | None:
         """Return fresh facts about a file, or None if the path is a folder or missing."""
@@ -182,7 +179,8 @@ class Storage:
         if info["size"] is None:
             raise StorageError(self.url(path), "the server does not give its size; download it first")
         found = next((info[key] for key in _VERSION_KEYS if info.get(key) is not None), "")
-        return FileInfo(path, int(info["size"]), str(found.timestamp() if isinstance(found, datetime) else found))
+        version = str(found.timestamp() if isinstance(found, datetime) else found)
+        return FileInfo(path, int(info["size"]), version, is_encoded=bool(info.get("contentEncoding")))
 
     def put(self, path: str, data: bytes, staged_as: str) -> None:
         """Publish a file whole. On disk it waits under a name that starts with `staged_as`."""
@@ -218,12 +216,19 @@ class Storage:
         self.call(path, (lambda full: disk.publish(staged, full, data, exclusive)) if self._on_disk else upload)
 
     def has_exclusive_create(self, staged_as: str) -> bool:
+        """Jobs may reach one folder in several ways, such as disk and SFTP. If one lacks it, all do without."""
         if self._is_exclusive is None:
-            self._is_exclusive = self._probe(staged_as)
+            if self.file(NO_EXCLUSIVE_CREATE):
+                self._is_exclusive = False
+            elif self._probe(staged_as):
+                self._is_exclusive = True
+            else:
+                self.put(NO_EXCLUSIVE_CREATE, b"", staged_as)
+                self._is_exclusive = False
         return self._is_exclusive
 
     def _probe(self, staged_as: str) -> bool:
-        """Create one file twice. A passing error must never be taken for "no", or commits would overwrite."""
+        """Create one file twice. Only a failed precondition proves that the store checks it."""
         fs = self.fs
         if not self._on_disk and not fs.async_impl and type(fs).pipe_file is fsspec.AbstractFileSystem.pipe_file:
             return False  # fsspec's default only looks before it writes
@@ -233,7 +238,7 @@ class Storage:
                 self._write(PROBE, b"", staged_as, exclusive=True)
                 created += 1
             except StorageError as error:
-                if error.errno not in _UNSUPPORTED and self.file(PROBE):
+                if error.errno == errno.EEXIST:
                     return True
                 if error.errno not in (*_UNSUPPORTED, errno.EINVAL):  # some stores call the condition invalid
                     raise
@@ -250,22 +255,3 @@ class Storage:
             with suppress(OSError):
                 while "/" in (path := posixpath.dirname(path)) and not path.startswith("_"):
                     os.rmdir(self.full_path(path))
-
-
-def _may_pass(error: Exception) -> bool:
-    """s3fs and gcsfs retry most faults themselves, but not S3's 409 for two conditional writes at once."""
-    reply = getattr(error.__cause__, "response", None)
-    code = reply.get("Error", {}).get("Code") if isinstance(reply, dict) else None
-    return isinstance(error, ConnectionError | TimeoutError) or code in (
-        "ConditionalRequestConflict",
-        "OperationAborted",
-        "409",
-    )
-
-
-def _errno(error: Exception) -> int | None:
-    """s3fs numbers its errors; gcsfs gives the HTTP status; an older backend rejects a keyword that it lacks."""
-    is_unsupported = isinstance(error, NotImplementedError | io.UnsupportedOperation | TypeError)
-    if is_unsupported or getattr(error, "code", 0) == HTTPStatus.NOT_IMPLEMENTED:
-        return errno.ENOSYS
-    return error.errno if isinstance(error, OSError) else None

@@ -60,7 +60,6 @@ class Table:
     rows: tuple[str, ...]  # the repeated fields whose elements are its rows
     derived: bool  # its family's `derive` makes it or some of its columns, so `refresh` writes it again
     cut_by: str | None  # a large trace is written in pieces, each with a range of this column
-    format_version: int  # the least that a lake with its files must have
 
 
 def _load(name: str) -> dict[str, Any]:
@@ -93,7 +92,6 @@ def table(name: str) -> Table:
         tuple(declared.get("rows", ())),
         declared.get("derived", False),
         declared.get("cut_by"),
-        declared.get("format_version", 1),
     )
 
 

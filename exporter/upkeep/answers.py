@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from exporter.base.errors import SteplakeError
 from exporter.base.threads import map_all
 from exporter.lake import log
+from exporter.lake.checksums import of_blocks
 from exporter.lake.commit import Attempt, garbage_among, rewrite
 from exporter.lake.inventory import list_answers
 from exporter.lake.layout import STORED_VIEWS, answer_folder
@@ -80,7 +81,7 @@ def _store(lake: Lake, batch: list[RunState], done: Stored) -> None:
     for state, rows in zip(batch, computed, strict=True):
         try:
             state = rewrite(lake.storage, state, partial(_plan, stored.basis(state), rows))
-            # Another release's checkpoint may have forgotten earlier ones, which a glob would read twice.
+            # A rebuilt log has forgotten earlier ones, which a glob would read twice.
             lake.storage.delete(garbage_among(list_answers(lake.storage, state.key), state))
             log.fold_log(lake.storage, state)
             done.runs.append(state.run)
@@ -111,6 +112,6 @@ def _plan(basis: str, rows: Rows, attempt: Attempt) -> Entry | None:
     def write(view: str) -> StoredFile:
         path, data = str(pattern._replace(table=answer_folder(view))), encode(rows[view])
         storage.put(path, data, f"{state.key}.{pattern.number}")
-        return StoredFile(path, rows[view].num_rows, len(data), google_crc32c.value(data))
+        return StoredFile(path, rows[view].num_rows, len(data), google_crc32c.value(data), blocks=of_blocks(data))
 
     return Entry(state.run, answers=Answers(basis, dict(zip(rows, map_all(write, rows, storage.threads), strict=True))))

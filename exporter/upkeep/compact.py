@@ -11,7 +11,7 @@ from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, garbage_among, rewrite
 from exporter.lake.data_file import read_file, write_file
 from exporter.lake.inventory import DataFiles, check_for_lost_entries, data_among, list_data
-from exporter.lake.layout import DataPath
+from exporter.lake.layout import LABELS, DataPath
 from exporter.lake.merges import next_merges
 from exporter.lake.records import DataFile, Entry
 from exporter.lake.root import Lake
@@ -39,20 +39,22 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
     A run that cannot be compacted is listed under "errors" and makes "ok" false; the others still are.
     """
     opened = Lake(lake, storage_options)
+    if opened.needs_migration:
+        opened.prepare_for_writing(views_script)
     errors: list[str] = []
     # One listing of the whole lake costs far fewer requests than one for each run and table.
     paths = [] if run else opened.all_paths()
-    present, listings = data_among(paths), log.logs_among(paths)
+    present, written, listings = data_among(paths), data_among(paths, with_answers=True), log.logs_among(paths)
     states = opened.whole_runs(run) if run else opened.checked_states(present, listings, errors)
     files_after = garbage = folded = 0
     compacted = []
     for state in states:
         try:
             if run:
-                present[state.key] = list_data(opened.storage, state.key, {"traces", *state.tables})
+                present[state.key] = list_data(opened.storage, state.key, {"traces", LABELS, *state.tables})
                 check_for_lost_entries(opened.storage, state, present[state.key])
             _check_nothing_is_missing(opened.storage, state, present[state.key])
-            is_untidy = state.markers or garbage_among(present[state.key], state) or listings[state.key].has_leftovers
+            is_untidy = state.markers or state.at_risk or garbage_among(present[state.key] | written[state.key], state)
             if is_untidy or state.head > state.checkpoint or next_merges(state):
                 opened.prepare_for_writing(views_script)
                 state = rewrite(opened.storage, state, _merge_next)
@@ -66,6 +68,7 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
     stored = store_answers(opened, compacted)
     opened.warnings += stored.errors  # the views answer without them
     opened.update_views(views_script)
+    log.update_listing(opened.storage)
     return Compaction(
         ok=not errors,
         runs=len(states),

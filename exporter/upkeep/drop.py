@@ -11,11 +11,12 @@ from exporter.base.errors import SteplakeError, StorageError, UsageError
 from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, races
 from exporter.lake.inventory import check_before_writing
-from exporter.lake.layout import SHARED_OWNER, path_key
+from exporter.lake.layout import path_key
 from exporter.lake.records import Entry
-from exporter.lake.root import SINGLE_WRITER, Chosen, Lake
+from exporter.lake.root import Chosen, Lake
 from exporter.lake.state import RunState
 from exporter.sql.retry import on_fresh_snapshots
+from exporter.sql.script import views_script
 from exporter.storage.filesystem import Location, Options
 
 _SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}  # no m, which may mean minutes or months
@@ -86,8 +87,6 @@ def drop(
                     last_recorded_at=None if when is None else units.iso_moment(when),
                 )
             )
-    if dropped and not dry_run and not opened.storage.has_exclusive_create(SHARED_OWNER):
-        opened.warnings.append(SINGLE_WRITER)
     return Dropped(
         run=run,
         files=sum(one["files"] for one in dropped),
@@ -108,6 +107,8 @@ def _mended_if_damaged(lake: Lake, run: str, dry_run: bool) -> RunState | None:
     except log.DamagedLogError:
         from exporter.lake.rebuild import mended
 
+        if not dry_run:
+            lake.prepare_store(views_script)
         return mended(lake.storage, key, dry_run).state
 
 
@@ -141,6 +142,7 @@ def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
             removed = RunState(judged.key)
             break
         try:
+            lake.prepare_store(views_script)
             with Attempt(lake.storage, state) as attempt:
                 won = attempt.commit(Entry(state.run, remove=list(state.files), labels=dict.fromkeys(state.labels, "")))
         except StorageError as error:
@@ -156,6 +158,7 @@ def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
         removed, state = state, attempt.state
         if won:
             break
+    lake.prepare_store(views_script)
     state, _ = clean_up(lake.storage, state)
     if not state.files:
         log.fold_log(lake.storage, state)  # the entries list every file that the run ever had

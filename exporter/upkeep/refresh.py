@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from exporter.base.errors import SteplakeError
-from exporter.lake.commit import clean_up
+from exporter.lake.commit import clean_up, fold_if_due
 from exporter.lake.root import Lake, noting
 from exporter.lake.state import RunState
 from exporter.sql.outdated import outdated_tables
@@ -41,7 +41,9 @@ def refresh_runs(lake: Lake, states: list[RunState], errors: list[str]) -> Refre
             if outdated_tables(state.files.values()):
                 state = derive_again(lake.storage, state)
                 derived.append(state.run)
-            ready.append(clean_up(lake.storage, state)[0])
+            state, _ = clean_up(lake.storage, state)
+            fold_if_due(lake.storage, state)
+            ready.append(state)
         except SteplakeError as error:
             errors.append(str(error))
     stored = store_answers(lake, ready)

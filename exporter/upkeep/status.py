@@ -9,6 +9,7 @@ from exporter.families.definition import RecordingProblem
 from exporter.families.registry import FAMILIES
 from exporter.lake import log, merges
 from exporter.lake.inventory import data_among
+from exporter.lake.layout import LABELS
 from exporter.lake.records import DataFile, Trouble
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
@@ -56,7 +57,8 @@ def status(lake: Location, *, storage_options: Options | None = None) -> LakeSta
     """
     opened = Lake(lake, storage_options)
     errors: list[str] = []
-    present = data_among(opened.storage.paths_under("traces"))  # which every export writes to
+    # Every export writes to the first, and every change of labels to the second.
+    present = data_among(path for folder in ("traces", LABELS) for path in opened.storage.paths_under(folder))
     states = sorted(opened.checked_states(present, log.list_logs(opened.storage), errors), key=lambda state: state.run)
     recording_problems = _recording_problems(opened.storage, states, errors)
     outdated = [state.run for state in states if outdated_tables(state.files.values())]

@@ -3,11 +3,15 @@
 from typing import TypedDict
 
 from exporter.lake import layout, log
-from exporter.lake.inventory import Fault, data_among, faulty_files
+from exporter.lake.inventory import Fault, damaged_log_copies, data_among, faulty_files
 from exporter.lake.root import Lake
 from exporter.storage.filesystem import PROBE, Location, Options
 
-_OWN_PATHS = (layout.VERSION_FILE, layout.VIEWS_FILE, layout.EMPTY_FILE, f"{layout.LOG}/", PROBE)
+_OWN_PATHS = (
+    *(layout.VERSION_FILE, layout.VIEWS_FILE, layout.EMPTY_FILE, PROBE),
+    *(f"{folder}/" for folder in (layout.LOG, layout.LABELS, layout.ARCHIVES)),
+)
+_ONE_COPY = "a part of its log may have only one copy; the next export or `steplake compact` adds the second"
 
 
 class Verification(TypedDict):
@@ -16,6 +20,7 @@ class Verification(TypedDict):
     missing: list[str]
     damaged: list[str]
     stray: list[str]
+    warnings: list[str]
 
 
 def verify(lake: Location, *, storage_options: Options | None = None) -> Verification:
@@ -30,7 +35,11 @@ def verify(lake: Location, *, storage_options: Options | None = None) -> Verific
     data = data_among(present)
     found: dict[Fault, list[str]] = {"missing": [], "damaged": [layout.VERSION_FILE] * opened.lacks_version}
     committed: set[str] = set()
-    for state in opened.checked_states(data, log.list_logs(storage), found["damaged"]):
+    listings, warnings = log.list_logs(storage), []
+    for state in opened.checked_states(data, listings, found["damaged"]):
+        found["damaged"] += damaged_log_copies(storage, listings[state.key])
+        if state.at_risk and not opened.needs_migration:
+            warnings.append(f"{state.run or state.key}: {_ONE_COPY}")
         data.pop(state.key, None)
         committed.update(state.committed)
         for path, fault in faulty_files(storage, state).items():
@@ -43,4 +52,5 @@ def verify(lake: Location, *, storage_options: Options | None = None) -> Verific
         missing=found["missing"],
         damaged=found["damaged"],
         stray=sorted(path for path in present if path not in committed and not path.startswith(_OWN_PATHS)),
+        warnings=warnings,
     )

@@ -1,14 +1,13 @@
 """A step that a run has both as a proto and as a timeline is stored once, as the proto."""
 
 import itertools
-import json
 
 import pytest
 
 import exporter
 from exporter.jobs import lesser_copies
 from tests.support import data
-from tests.support.lakes import content, globbed, rows
+from tests.support.lakes import content, globbed, log_copies, rows
 from tests.support.timelines import proto, small_step, timeline
 
 FILES = {
@@ -75,14 +74,6 @@ def test_ops_that_were_moved_to_their_kernels_are_the_same_step(logs, lake):
     assert exporter.export(logs, lake)["duplicates"] == 1
 
 
-def test_only_a_stored_timeline_raises_the_format_version(logs, lake):
-    versions = []
-    for name, saved in FILES.items():
-        exporter.export(data.write(logs / name, saved), lake)
-        versions.append(json.loads((lake / "_lake.json").read_text())["format_version"])
-    assert versions == [1, 1, 2]
-
-
 def test_a_compaction_in_between_is_a_lost_race(logs, lake, monkeypatch):
     for number in (0, 1):
         exporter.export(data.write(logs / f"t{number}.json", timeline(small_step(number))), lake)
@@ -112,6 +103,7 @@ def test_a_damaged_file_stops_only_its_run(logs, lake):
 def test_a_lost_entry_does_not_bring_the_timeline_back(logs, lake):
     for name in ("merged.json", "step_1.pb"):
         exporter.export(data.write(logs / name, FILES[name]), lake)
-    max(lake.glob("_log/*/*.json")).unlink()
+    for path in log_copies(lake)[-1]:
+        path.unlink()
     assert exporter.repair(lake)["ok"] and exporter.export(logs, lake)["ok"]
     assert stored(lake) == ONCE

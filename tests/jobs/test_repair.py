@@ -1,14 +1,16 @@
 """Damage a lake, and get it back."""
 
 import json
+import secrets
 import shutil
 
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 import exporter
 from exporter.tables import declarations
-from tests.support import data
-from tests.support.lakes import cli, contents, globbed, rows, steps_in
+from tests.support import data, stores
+from tests.support.lakes import cli, contents, globbed, log_copies, rows, steps_in
 
 
 @pytest.fixture
@@ -25,8 +27,9 @@ def files_of(lake, table="*"):
     return sorted(lake.glob(f"{table}/run_key=logs-*/**/*.parquet"))
 
 
-def log_of(lake):
-    return sorted(lake.glob("_log/logs-*/*.json"))
+def lose(copies):
+    for path in copies:
+        path.unlink()
 
 
 def garble(path):
@@ -39,7 +42,7 @@ def every_row(lake):
 
 @pytest.mark.parametrize("damage", [garble, lambda path: path.unlink()])
 @pytest.mark.parametrize("table", ["traces", "node_execs", "*"])
-def test_files_are_restored_from_the_sources_that_remain_and_no_other_is_touched(table, damage, grown, logs):
+def test_files_are_restored_from_the_sources_that_remain_and_no_other_trace_is_touched(table, damage, grown, logs):
     wanted, victims = every_row(grown), [path for path in files_of(grown, table) if "step_from=5" in str(path)]
     for step in (1, 2, 3, 4, 6):
         (logs / f"step_{step}.pb").unlink()
@@ -54,7 +57,7 @@ def test_files_are_restored_from_the_sources_that_remain_and_no_other_is_touched
     assert [(run["run"], run["files_restored"]) for run in done["runs"]] == [("logs", len(victims))]
     assert every_row(grown) == wanted
     untouched = {
-        path: content for path, content in before.items() if path not in victims and "logs-" not in path.parent.name
+        p: content for p, content in before.items() if "step_from=5" not in str(p) and "logs-" not in p.parent.name
     }
     assert untouched.items() <= contents(grown).items()
     assert exporter.verify(grown)["ok"] and exporter.repair(grown)["runs"] == []
@@ -94,16 +97,54 @@ def test_what_has_no_source_is_named_and_left_until_it_is_found_or_discarded(gro
     assert exporter.export(logs, grown)["traces"] == 2
 
 
-def test_a_source_that_cannot_be_read_is_not_discarded(grown, logs, monkeypatch):
-    garble(files_of(grown, "node_execs")[0])
+@pytest.mark.parametrize("has_other_source", [False, True])
+def test_a_source_that_cannot_be_read_is_not_discarded(has_other_source, lake, logs, monkeypatch):
+    source = f"memory://{secrets.token_hex(4)}/logs"
+    MemoryFileSystem().pipe_file(f"{source}/step_1.pb", data.small_step(1))
+    exporter.export(source, lake)
+    garble(*files_of(lake, "node_execs"))
 
-    def refuse(*_):
-        raise exporter.SteplakeError("the share is not mounted")
+    def refuse(*_, **__):
+        raise PermissionError("the key has expired")
 
-    monkeypatch.setattr("exporter.jobs.repair.sources.discover", refuse)
-    before = contents(grown)
-    assert "not mounted" in cli("repair", grown, "--discard", status=1).stderr
-    assert contents(grown) == before
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", refuse)
+    before = contents(lake)
+    assert "has expired" in cli("repair", lake, "--discard", *["--source", logs] * has_other_source, status=1).stderr
+    assert contents(lake) == before
+
+
+def test_nor_is_one_on_a_web_server_that_is_down(lake, logs):
+    data.write(logs / "step_1.pb", data.small_step(1))
+    with stores.web_server(logs) as url:
+        exporter.export(f"{url}/step_1.pb", lake, run="logs")
+    garble(*files_of(lake, "node_execs"))
+    assert "a source cannot be read: http://127.0.0.1" in cli("repair", lake, "--discard", status=1).stderr
+    assert rows(lake, "SELECT step FROM traces") == [(1,)]
+
+
+def test_only_the_profiles_in_a_damaged_file_are_discarded(logs, lake):
+    for host in "ab":
+        space = data.profile({"/host:CPU": {"main": [("a:Op", 0, 5, {})]}}, host)
+        exporter.export(data.write(logs / f"{host}.xplane.pb", space.SerializeToString()), lake)
+    exporter.compact(lake)
+    shutil.rmtree(logs)
+    garble(*(path for path in files_of(lake, "xplane_events") if "device_key=a-" in str(path)))
+    assert exporter.repair(lake, discard=True)["runs"][0]["traces_discarded"] == 1
+    assert rows(lake, "SELECT device FROM ops") == [("b/CPU:0",)]
+
+
+@pytest.mark.parametrize("table", ["traces", "node_execs", "xplane_events"])
+def test_files_whose_traces_the_log_does_not_list_are_restored_too(table, grown, logs):
+    exporter.export(data.DATA / "xplane_tf", grown, run="logs")
+    for path in grown.glob("_log/*/*.json"):  # as in format 2
+        entry = json.loads(path.read_text())
+        del entry["trace_lists"], entry["entry_crc32"]
+        path.write_text(json.dumps(entry))
+    wanted = every_row(grown)
+    (logs / "step_6.pb").unlink()
+    files_of(grown, table)[0].unlink()
+    assert exporter.repair(grown)["ok"]
+    assert every_row(grown) == wanted
 
 
 def test_a_profile_of_the_first_release_is_exported_afresh(lake, monkeypatch):
@@ -116,15 +157,19 @@ def test_a_profile_of_the_first_release_is_exported_afresh(lake, monkeypatch):
     assert every_row(lake) == wanted
 
 
-LOSSES = {
-    "the newest entry": lambda lake: log_of(lake)[-1].unlink(),
-    "a middle entry": lambda lake: log_of(lake)[2].unlink(),
-    "a garbled entry": lambda lake: garble(log_of(lake)[2]),
-    "a flipped bit": lambda lake: log_of(lake)[2].write_bytes(log_of(lake)[2].read_bytes().replace(b"m=3", b"m=7", 1)),
-    "an empty last entry": lambda lake: log_of(lake)[-1].write_bytes(b""),
-    "the only checkpoint": lambda lake: (exporter.compact(lake), log_of(lake)[0].unlink()),
-    "a garbled checkpoint": lambda lake: (exporter.compact(lake), garble(log_of(lake)[0])),
-    "the whole log": lambda lake: shutil.rmtree(log_of(lake)[0].parent),
+def flip_a_bit(path):
+    path.write_bytes(path.read_bytes().replace(b"m=3", b"m=7", 1))
+
+
+LOSSES = {  # each of both copies
+    "the newest entry": lambda lake: lose(log_copies(lake)[-1]),
+    "a middle entry": lambda lake: lose(log_copies(lake)[2]),
+    "a garbled entry": lambda lake: list(map(garble, log_copies(lake)[2])),
+    "a flipped bit": lambda lake: list(map(flip_a_bit, log_copies(lake)[2])),
+    "an empty last entry": lambda lake: [path.write_bytes(b"") for path in log_copies(lake)[-1]],
+    "the only checkpoint": lambda lake: (exporter.compact(lake), lose(log_copies(lake)[0])),
+    "a garbled checkpoint": lambda lake: (exporter.compact(lake), list(map(garble, log_copies(lake)[0]))),
+    "the whole log": lambda lake: lose(lake.glob("_log/logs-*/*")),
 }
 
 
@@ -145,7 +190,7 @@ def test_the_files_of_a_lost_log_are_kept_and_taken_back(loss, grown, logs):
     assert files_of(grown) == files
     assert steps_in(grown) == [1, 2, 3, 4, 5, 6, 9]
     namesake = data.write(logs.parent / "elsewhere/logs/step_8.pb", data.small_step(8))
-    assert "already comes from" in exporter.export(namesake, grown)["problems"][0]["message"]
+    assert exporter.export(namesake, grown)["runs"][0]["run"] == "elsewhere/logs"
     data.write(logs / "step_6.pb", data.small_step(6))
     assert exporter.export(logs, grown)["traces"] == 1
     assert exporter.compact(grown)["ok"] and exporter.verify(grown)["ok"]
@@ -164,7 +209,7 @@ def test_a_live_writer_does_not_write_over_a_lost_entry(lake):
         for step in (1, 2):
             writer.add(data.small_step(step), step)
             writer.flush()
-        log_of(lake)[-1].unlink()
+        lose(log_copies(lake)[-1])
         writer.add(data.small_step(3), 3)
         with pytest.raises(exporter.SteplakeError, match="repair"):
             writer.flush()
@@ -173,7 +218,7 @@ def test_a_live_writer_does_not_write_over_a_lost_entry(lake):
 
 
 def test_each_damaged_log_is_reported(grown, logs):
-    for path in grown.glob("_log/*/00000001.json"):
+    for path in grown.glob("_log/*/00000001*.json"):
         garble(path)
     assert len(json.loads(cli("export", logs, grown, "--json", status=1).stdout)["problems"]) == 2
     for command in (["query", grown, "ops"], ["status", grown], ["verify", grown], ["compact", grown]):
@@ -181,22 +226,11 @@ def test_each_damaged_log_is_reported(grown, logs):
 
 
 @pytest.mark.parametrize("content", [None, b"", b"\0\0"])
-def test_the_version_file_is_written_again_and_still_guards_labels(content, grown):
-    exporter.label(grown, {"commit": "a"}, run="logs")
+def test_the_version_file_is_written_again(content, grown):
     (grown / "_lake.json").unlink() if content is None else (grown / "_lake.json").write_bytes(content)
     cli("verify", grown, status=1)
     cli("repair", grown)
-    assert json.loads((grown / "_lake.json").read_text()) == {"format_version": 2}
-
-
-@pytest.mark.parametrize("loses_log", [False, True])
-def test_the_version_file_is_written_again_and_still_guards_timelines(loses_log, lake):
-    exporter.export(data.DATA / "timelines/plain", lake)
-    (lake / "_lake.json").unlink()
-    if loses_log:
-        garble(next(lake.glob("_log/*/00000001.json")))
-    exporter.repair(lake)
-    assert json.loads((lake / "_lake.json").read_text()) == {"format_version": 2}
+    assert json.loads((grown / "_lake.json").read_text()) == {"format_version": 3}
 
 
 def test_replace_says_how_many_traces_it_removes(grown, logs):
@@ -230,17 +264,10 @@ def test_compact_deletes_nothing_beside_a_missing_file(grown):
     assert stray.exists()
 
 
-def test_an_export_that_finds_no_version_file_still_guards_labels(grown, logs):
-    exporter.label(grown, {"commit": "a"}, run="logs")
-    (grown / "_lake.json").unlink()
-    exporter.export(logs, grown)
-    assert json.loads((grown / "_lake.json").read_text()) == {"format_version": 2}
-
-
 @pytest.mark.parametrize("table", ["traces", "node_execs"])
 def test_files_that_were_lost_along_with_the_log_are_restored(table, grown):
     wanted = every_row(grown)
-    shutil.rmtree(log_of(grown)[0].parent)
+    LOSSES["the whole log"](grown)
     files_of(grown, table)[2].unlink()
     assert "steplake repair" in cli("query", grown, "ops", "--run", "logs", status=1).stderr
     assert exporter.repair(grown)["ok"]
@@ -249,7 +276,7 @@ def test_files_that_were_lost_along_with_the_log_are_restored(table, grown):
 
 @pytest.mark.parametrize(("table", "status", "words"), [("traces", 1, "--discard"), ("node_execs", 0, "nothing can")])
 def test_without_sources_that_loss_is_at_least_mentioned(table, status, words, grown, logs):
-    shutil.rmtree(log_of(grown)[0].parent)
+    LOSSES["the whole log"](grown)
     shutil.rmtree(logs)
     files_of(grown, table)[2].unlink()
     assert words in cli("repair", grown, status=status).stderr
@@ -260,7 +287,7 @@ def test_without_sources_that_loss_is_at_least_mentioned(table, status, words, g
 def test_a_trace_that_a_lost_replace_removed_can_be_exported_again(grown, logs):
     (logs / "step_2.pb").unlink()
     exporter.export(logs, grown, replace=True)
-    log_of(grown)[-1].unlink()
+    lose(log_copies(grown)[-1])
     assert exporter.repair(grown)["ok"]
     assert exporter.export(data.write(logs / "again_step_2.pb", data.small_step(2)), grown)["traces"] == 1
     assert steps_in(grown) == [1, 2, 3, 4, 5, 6, 9]

@@ -7,9 +7,10 @@ import pyarrow.parquet as pq
 
 import exporter
 from exporter.jobs import commit_loop
-from exporter.lake import log
+from exporter.lake import commit, log
 from exporter.lake.data_file import read_file
 from exporter.lake.layout import path_key
+from exporter.lake.records import Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.sql.stored import has_answers
@@ -43,9 +44,6 @@ def check_labels(world, may_be_dropped):
     assert len([key for key in found.labels if f"{key}'s twin" in found.labels]) * 2 == len(found.labels)
     assert may_be_dropped or world.confirmed_labels <= found.labels.keys(), "a label is lost"
     assert found.files or not found.labels, "a dropped run has labels"
-    assert not found.labels or b"1" not in world.files["lake/_lake.json"][0], (
-        "the first release would lose these labels"
-    )
 
 
 def all_old(lake, states):
@@ -145,10 +143,11 @@ class Sources:
 
 class Schedule:
     def __init__(self, seed):
-        self.world = World(seed, ["objects", "objects", "folders", "objects", "tearing"][seed % 5])
+        self.world = World(seed, ["objects", "tearing", "folders", "objects", "tearing"][seed % 5])
         self.dice, self.sources = self.world.dice, Sources(self.world)
         self.kinds, self.seen = KINDS, set()
         self.dropping = self.replacing = self.is_damaged = False
+        self.will_lose_a_log_file = self.dice.random() < 0.4
         if self.dice.random() < 0.15:
             self.sources.add_profile()
             self.kinds = KINDS + ["refresh"] * 6
@@ -161,6 +160,7 @@ class Schedule:
             self.damage_and_repair()
         else:
             self.run_jobs(self.dice.choices(self.kinds, k=self.dice.randint(3, 7)))
+        self.finish_removals()
         assert export()["ok"]
         final = committed(self.world)
         assert len(final) == len(set(final))
@@ -177,12 +177,14 @@ class Schedule:
         world, dice, sources = self.world, self.dice, self.sources
         self.dropping |= "drop" in waiting or "expire" in waiting
         self.replacing |= "replace" in waiting
-        running, may_overlap = [], world.store != "tearing"
+        running = []
         while waiting or running:
-            if waiting and (not running or (may_overlap and dice.random() < 0.3)):
+            if waiting and (not running or dice.random() < 0.3):
                 running.append(world.start(JOBS[waiting.pop()], dice.choice([dice.randrange(120), 10**6])))
             if waiting and dice.random() < 0.3:
                 dice.choice([sources.grow] * 4 + [sources.duplicate, sources.rewrite, sources.vanish])()
+            if self.will_lose_a_log_file and not self.is_damaged and dice.random() < 0.2:
+                self.lose_a_log_file()
             job = dice.choice(running)
             world.advance(job, dice.choice([1, 3, 8, 20, 200]))
             if job.done:
@@ -191,6 +193,21 @@ class Schedule:
                     raise job.error
                 if not self.is_damaged:
                     self.check(may_have_lost=self.dropping or self.replacing)
+
+    def finish_removals(self):
+        """A dead job's claim may still win, as may a request that was on its way. Let that happen now."""
+        if (self.dropping or self.replacing) and any(path.endswith(".claim") for path in self.world.files):
+            commit.Attempt(Lake(lake()).storage, state()).commit(Entry(""))
+            self.check(may_have_lost=True)
+
+    def lose_a_log_file(self):
+        """Any one, while jobs are under way, once the second copy of each entry has been written."""
+        before = state()
+        paths = sorted(path for path in self.world.files if "/_log/" in path and not path.endswith(".writing"))
+        if paths and not before.at_risk:
+            del self.world.files[self.dice.choice([*paths, *paths[-2:] * 3])]
+            self.will_lose_a_log_file, after = False, state()
+            assert (after.files, after.labels, after.traces) == (before.files, before.labels, before.traces)
 
     def check(self, may_have_lost):
         now = committed(self.world)
@@ -203,6 +220,7 @@ class Schedule:
     def damage_and_repair(self):
         """Other jobs run on the damaged lake first, and repairs overlap and are killed."""
         world, dice = self.world, self.dice
+        self.finish_removals()
         assert export()["ok"]
         self.check(may_have_lost=self.dropping or self.replacing)
         hits_log = dice.random() < 0.6 or not state().files
@@ -210,12 +228,11 @@ class Schedule:
         paths = sorted(
             paths if hits_log else (f"lake/{path}" for path in state().files), key=lambda p: world.files[p][1]
         )
-        for path in dice.choice([paths[-1:], paths[-2:], dice.sample(paths, min(1, len(paths))), paths]):
+        for path in dice.choice([paths[-1:], paths[-2:], paths[-4:], dice.sample(paths, min(1, len(paths))), paths]):
             if dice.random() < 0.6:
                 del world.files[path]
             else:
                 world.put(path, b"\0" * 9 + world.files[path][0][9:])
-        world.confirmed_labels.clear()
         self.is_damaged = True
         if hits_log and dice.random() < 0.7:  # or an export would bring back what the lake loses
             self.sources.vanish()

@@ -32,6 +32,7 @@ class World:
 
     def __init__(self, seed, store="objects"):
         self.dice = random.Random(seed)
+        self.names = random.Random(seed)  # for the tokens, by which a tie between claims is broken
         self.files, self.clock = {}, 0
         self.turn = threading.Semaphore(0)
         self.fault_rate, self.store = 0, store

@@ -100,7 +100,7 @@ def test_a_lake_reads_the_same_wherever_it_is(place, tmp_path):
 
 
 def test_a_newer_format_is_refused(logs, lake):
-    data.write(lake / "_lake.json", json.dumps({"format_version": 3}))
+    data.write(lake / "_lake.json", json.dumps({"format_version": 4}))
     for command in (["export", logs, lake], ["query", lake, "ops"], ["compact", lake], ["status", lake]):
         assert "upgrade steplake" in cli(*command, status=1).stderr
 

@@ -1,18 +1,21 @@
 """Exactly once, through thousands of schedules of kills, overlaps, faults, damage and changing sources."""
 
 import os
+import secrets
+from functools import partial
 
 import pytest
 
 import exporter
 from exporter.base import threads
 from exporter.jobs import batches, source_feed, task
-from exporter.lake import commit, log
+from exporter.lake import claims, commit, log
 from exporter.lake.layout import path_key
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.storage.deadline import Deadline
+from exporter.storage.filesystem import Storage
 from exporter.upkeep import answers, drop
 from tests.lake.schedules import (
     JOBS,
@@ -27,7 +30,7 @@ from tests.lake.schedules import (
     steps,
     steps_as_answers,
 )
-from tests.lake.simulation import World
+from tests.lake.simulation import Killed, World
 from tests.support.lakes import rows
 
 SCHEDULES = int(os.environ.get("STEPLAKE_SCHEDULES", 2000))
@@ -41,6 +44,8 @@ def one_thread_and_small_commits(monkeypatch):
     monkeypatch.setattr(Lake, "_write_views", lambda *_: None)
     monkeypatch.setattr(drop, "last_recorded", all_old)
     monkeypatch.setattr(answers, "compute", steps_as_answers)
+    monkeypatch.setattr(secrets, "token_hex", lambda size: World.current.names.randbytes(size).hex())
+    monkeypatch.setattr(claims, "_pause", lambda _: None)
     monkeypatch.setattr(commit, "FOLD_ENTRIES", 6)
     monkeypatch.setattr(task, "rule_versions", dict)  # as an older release exports, so that `refresh` has work
     monkeypatch.setattr(Deadline, "run", lambda _, request, *__: request())  # a job's thread is its identity
@@ -110,12 +115,48 @@ def test_wherever_an_export_overtakes_a_drop_by_age_its_steps_stay():
             return
 
 
+@pytest.mark.parametrize(
+    "seeds", [range(300), pytest.param(range(300, 3 * SCHEDULES), marks=pytest.mark.slow)], ids=str
+)
+def test_without_exclusive_create_one_entry_takes_a_number_and_keeps_it(seeds):
+    """Jobs race for entry 1 one operation at a time, and some are killed. None is ever waited for."""
+    winners = set()
+    for seed in seeds:
+        world = World(seed, "tearing")
+        storage, dice, seen = Storage(lake()), world.dice, set()
+
+        def propose(name, storage=storage):
+            claims.propose(storage, "key", 1, Entry(name).to_json())
+
+        jobs = [world.start(partial(propose, name), dice.choice([dice.randrange(25), 10**6])) for name in "abc"]
+        while running := [job for job in jobs if not job.done]:
+            world.advance(dice.choice(running), dice.choice([1, 1, 2, 5]))
+            copies = (log.read_first_whole(storage, [p[5:]]) for p in list(world.files) if p.endswith(".json"))
+            seen |= {entry.run for entry in copies if isinstance(entry, Entry)}
+        assert all(isinstance(job.error, Killed | None) for job in jobs), seed
+        propose("late")
+        assert len(seen | {log.read_log(storage, RunState("key")).run}) == 1, seed
+        winners |= seen
+    assert winners == set("abc")
+
+
+def test_a_stalled_job_cannot_replace_an_entry_that_has_lost_its_first_file():
+    world = World(0)
+    sources, key, storage = Sources(world), path_key("logs"), Storage(lake())
+    stalled = commit.Attempt(storage, RunState(key, is_checked=True))
+    export()
+    del world.files[f"lake/{log.entry_path(key, 1)}"]
+    assert not stalled.commit(Entry("logs"))
+    assert committed(world) == sources.in_file and f"lake/{log.entry_path(key, 1)}" not in world.files
+
+
 def test_an_export_that_a_repair_overtakes_does_not_take_the_number_of_the_lost_entry():
     world = World(0)
     sources = Sources(world)
     export()
     key = path_key("logs")
-    del world.files[f"lake/{log.entry_path(key, 1)}"]
+    for path in [path for path in world.files if "/_log/" in path]:
+        del world.files[path]
     storage = Lake(lake()).storage
     attempt = commit.Attempt(storage, log.read_log(storage, RunState(key)))
     storage.create(log.entry_path(key, 2), Entry("").to_json(), key)  # the repair's claim

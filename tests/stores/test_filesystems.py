@@ -15,8 +15,9 @@ from s3fs.errors import translate_boto_error
 import exporter
 from exporter.lake.layout import STORED_VIEWS
 from exporter.storage.credentials import redact
+from exporter.storage.filesystem import Storage
 from tests.support import data, stores
-from tests.support.lakes import cli, flags, rows, steps_in
+from tests.support.lakes import NOTHING_FOUND, cli, flags, rows, steps_in
 
 
 @pytest.fixture(
@@ -51,12 +52,10 @@ def test_export_rerun_query_compact_verify_and_drop(place, tmp_path):
                 fs.pipe_file(path, data.small_events(range(1, last + 1)))
         summary = run("export", f"{url}/logs", lake, "--json")
         assert (summary["traces"], summary["duplicates"], bool(summary["bytes_read"])) == (new, 0, bool(new))
-        assert any("single writer" in warning for warning in summary["warnings"]) == (
-            url.startswith(("gs:", "sftp:")) and new > 0
-        )
+        assert summary["warnings"] == []
     assert run("compact", lake, "--json")["files_after"] == 3
     files = 3 + len(STORED_VIEWS)
-    assert run("verify", lake, "--json") == {"ok": True, "files": files, "missing": [], "damaged": [], "stray": []}
+    assert run("verify", lake, "--json") == {"ok": True, "files": files} | NOTHING_FOUND
     assert run("query", lake, "SELECT run, sum(calls) AS n FROM top_ops GROUP BY 1", "--format=json") == [
         {"run": "train", "n": 5}
     ]
@@ -185,7 +184,7 @@ def test_redaction(url, shown):
 
 
 @pytest.mark.parametrize(
-    ("error", "needs_single_writer"),
+    ("error", "lacks_it"),
     [
         (OSError("the store hiccuped"), False),
         (OSError(errno.EIO, "a disk hiccuped, and the repair is not implemented"), False),
@@ -196,7 +195,7 @@ def test_redaction(url, shown):
         (NotImplementedError(), True),
     ],
 )
-def test_only_a_clear_refusal_turns_exclusive_create_off(error, needs_single_writer, logs, monkeypatch):
+def test_only_a_clear_refusal_turns_exclusive_create_off(error, lacks_it, logs, monkeypatch):
     write = MemoryFileSystem.pipe_file
 
     def pipe_file(fs, path, value, mode="overwrite"):
@@ -206,5 +205,23 @@ def test_only_a_clear_refusal_turns_exclusive_create_off(error, needs_single_wri
 
     monkeypatch.setattr(MemoryFileSystem, "pipe_file", pipe_file)
     data.write(logs / "step_1.pb", data.small_step(1))
-    result = cli("export", logs, f"memory://{secrets.token_hex(4)}", status=0 if needs_single_writer else 1)
-    assert ("single writer" if needs_single_writer else "hiccuped") in result.stderr
+    lake = f"memory://{secrets.token_hex(4)}"
+    result = cli("export", logs, lake, status=0 if lacks_it else 1)
+    assert not Storage(lake).has_exclusive_create("") if lacks_it else "hiccuped" in result.stderr
+
+
+def test_an_error_on_the_probe_does_not_prove_exclusive_create(monkeypatch):
+    lake, write, probes = f"memory://{secrets.token_hex(4)}", MemoryFileSystem.pipe_file, []
+
+    def ignoring_the_condition(fs, path, value, mode="overwrite"):
+        write(fs, path, value)
+        probes.append(path)
+        if len(probes) == 2:
+            raise translate_boto_error(ClientError({"Error": {"Code": "InternalError", "Message": "500"}}, "put"))
+
+    monkeypatch.setattr(MemoryFileSystem, "pipe_file", ignoring_the_condition)
+    with pytest.raises(exporter.SteplakeError, match="500"):
+        Storage(lake).has_exclusive_create("")
+    assert not Storage(lake).has_exclusive_create("")
+    monkeypatch.undo()
+    assert not Storage(lake).has_exclusive_create(""), "a job that has it must still race with those that lack it"

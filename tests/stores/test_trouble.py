@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import exporter
 from exporter.lake.layout import STORED_VIEWS
 from exporter.sql import query
 from tests.support import data, sftp, stores
-from tests.support.lakes import cli, flags, steps_in
+from tests.support.lakes import NOTHING_FOUND, cli, flags, steps_in
 
 
 @pytest.fixture
@@ -143,14 +144,21 @@ def test_on_sftp_a_failed_listing_is_an_error(two_runs, lake):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("torn", "committed"), [("00000002.json", [1]), ("checkpoint.json", [1, 2]), ("views.sql", []), ("_lake.json", [])]
+    ("torn", "committed"),
+    [
+        (r"02-\w+-1\.claim", [1]),
+        (r"02\.\w+\.json", [1]),
+        ("checkpoint.json", [1, 2]),
+        ("views.sql", []),
+        ("_lake.json", []),
+    ],
 )
 def test_on_sftp_a_kill_that_tears_a_file_blocks_nothing(torn, committed, logs, lake, monkeypatch):
     class Killed(BaseException):
         pass
 
     def pipe_file(fs, path, value, **options):
-        is_killed = path.endswith(torn)
+        is_killed = re.search(f"{torn}$", path)
         fsspec.AbstractFileSystem.pipe_file(fs, path, b"" if is_killed else value, **options)
         if is_killed:
             raise Killed
@@ -170,13 +178,7 @@ def test_on_sftp_a_kill_that_tears_a_file_blocks_nothing(torn, committed, logs, 
         assert steps_in(lake) == committed
         jobs()
     assert steps_in(lake) == [1, 2]
-    assert exporter.verify(lake) == {
-        "ok": True,
-        "files": 3 + len(STORED_VIEWS),
-        "missing": [],
-        "damaged": [],
-        "stray": [],
-    }
+    assert exporter.verify(lake) == {"ok": True, "files": 3 + len(STORED_VIEWS)} | NOTHING_FOUND
 
 
 ON_A_FULL_DISK = """
@@ -218,7 +220,6 @@ def test_drop_frees_space_on_a_disk_that_is_really_full(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:this store has no exclusive create")
 def test_a_writer_connects_again(lake, sftp_server):
     with exporter.Writer(f"sftp://127.0.0.1{lake}", "run", storage_options=sftp_server.options) as writer:
         writer._lake.storage.fs.client.close()

@@ -15,6 +15,7 @@ from exporter.sql.query import run_query
 from exporter.sql.snapshot import Snapshot
 
 ORIGIN = ("run", "step", "trace_id", "step_origin", "tag", "wall_time", "source", "source_offset")
+NOTHING_FOUND = {"missing": [], "damaged": [], "stray": [], "warnings": []}  # by `verify`
 
 
 def rows(lake, sql, options=None):
@@ -58,3 +59,11 @@ def flags(options, side="storage"):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def log_copies(lake, run="logs"):
+    """The two files of each entry and checkpoint of a run, oldest first."""
+    by_number = {}
+    for path in sorted(lake.glob(f"_log/{run}-*/*.json")):
+        by_number.setdefault(path.name[:8], []).append(path)
+    return list(by_number.values())

@@ -67,6 +67,7 @@ def figures(name, steps):
         times = [1000 * ops[op] for ops, _ in steps]
         rows[key] = dict.fromkeys(["module", "framework_name", "source_line", "median_bytes", "spread_bytes"]) | {
             "records_memory": True,
+            "is_device_time": False,
             "op_key": key,
             "op_name": op,
             "op_type": op[:-1],

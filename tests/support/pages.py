@@ -1,7 +1,6 @@
 """The files that are generated from the product. `make docs` runs this module to rewrite them."""
 
 import inspect
-import json
 import re
 import shlex
 import sys
@@ -117,7 +116,12 @@ def surface():
         for name in catalog.public_names():
             relation = db.sql(f"FROM {name}" + "('a', 'b')" * (name == "regressions"))
             lines += [f"{name}.{column} {kind}" for column, kind in zip(relation.columns, relation.types, strict=True)]
-    return json.dumps(lines, indent=0) + "\n"
+    return lines
+
+
+def name_in(line):
+    """How the changelog names a line of the surface: `steplake COMMAND FLAG`, `exporter.FUNCTION` or `VIEW.COLUMN`."""
+    return line if line.startswith("steplake ") else re.split("[ (]", line)[0]
 
 
 GENERATED = {
@@ -126,7 +130,6 @@ GENERATED = {
     "docs/commands.md": commands_page,
     "docs/cookbook.md": cookbook_page,
     "docs/compare.md": compare_page,
-    "tests/data/surface.json": surface,
 }
 
 if __name__ == "__main__":

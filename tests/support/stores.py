@@ -11,7 +11,8 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 
@@ -106,6 +107,24 @@ def seaweedfs(folder):
         yield port
 
 
+class _Files(SimpleHTTPRequestHandler):
+    def send_head(self):
+        return self.send_error(403) if "expired" in self.path else super().send_head()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def web_server(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Files, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_address[1]}"
+        finally:
+            server.shutdown()
+
+
 class _Forwarder(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -135,6 +154,7 @@ class _Forwarder(BaseHTTPRequestHandler):
         proxy.bodies[self.path] = body[:1000]
         self.send_response_only(status)
         kept = {k.lower(): v for k, v in headers if k.lower() not in ("connection", "transfer-encoding")}
+        kept |= proxy.added_headers(self.path)
         if self.command != "HEAD" or fails:
             kept["content-length"] = str(len(data))
         for name, value in kept.items():
@@ -154,6 +174,7 @@ class Proxy(ThreadingHTTPServer):
         self.upstream, self.failure_rate, self.latency = upstream, failure_rate, latency
         self.port, self.dice = self.server_address[1], random.Random(0)
         self.refusal = lambda method, path: None  # or a status and its code
+        self.added_headers = lambda path: {}
         self.requests = []  # method, path, status and bytes returned
         self.bodies = {}  # the start of the last request to each path
         threading.Thread(target=self.serve_forever, daemon=True).start()

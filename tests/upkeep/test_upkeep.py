@@ -9,7 +9,7 @@ import exporter
 from exporter.lake import merges
 from exporter.tables import declarations
 from tests.support import data
-from tests.support.lakes import cli, globbed, rows, steps_in
+from tests.support.lakes import cli, globbed, log_copies, rows, steps_in
 
 
 @pytest.fixture
@@ -28,7 +28,9 @@ def report(command, lake, status=0):
 def test_compact_merges_partitions_and_folds_the_log(grown, logs):
     done = report("compact", grown)
     assert (done["files_before"], done["files_after"]) == (18, 3)
-    assert [path.name for path in grown.glob("_log/*/*")] == ["00000008.checkpoint.json"]
+    assert [(path.name[:8], path.name[-15:]) for path in grown.glob("_log/*/*")] == [
+        ("00000008", "checkpoint.json")
+    ] * 2
     assert steps_in(grown) == [row["step"] for row in globbed(grown, "node_execs")] == [1, 2, 3, 4, 5, 6]
     assert exporter.export(logs, grown)["bytes_read"] == 0
     assert report("compact", grown)["log_entries_folded"] == 0
@@ -90,7 +92,8 @@ def test_files_that_the_lake_did_not_write_are_never_deleted(grown):
 
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("{")])
 def test_a_damaged_log_is_an_error_and_costs_no_file(damage, grown, logs):
-    damage(next(grown.glob("_log/*/00000003.json")))
+    for path in log_copies(grown)[2]:
+        damage(path)
     for command in (["query", grown, "ops"], ["compact", grown], ["export", logs, grown], ["verify", grown]):
         assert "00000003.json" in cli(*command, status=1).output
     assert len(globbed(grown, "node_execs")) == 6

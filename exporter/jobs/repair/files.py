@@ -1,14 +1,12 @@
-"""Write a run's damaged files again, from its sources."""
+"""Replace a run's damaged files by exporting the traces that they held again, whole."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
-import pyarrow as pa
-
 from exporter.base import units
-from exporter.jobs.repair.holes import Hole, Survey
-from exporter.jobs.repair.sources import Originals, folders_of
-from exporter.jobs.swap import Swap, without_traces
+from exporter.jobs.repair.contents import Contents
+from exporter.jobs.repair.sources import SourceFinder, folders_of
+from exporter.jobs.swap import Swap
 from exporter.lake.commit import Attempt
 from exporter.lake.records import Entry
 from exporter.lake.state import RunState
@@ -16,50 +14,51 @@ from exporter.storage.filesystem import Storage
 
 
 class Restoring:
-    """A hole is filled if the sources give exactly as many rows as it had.
+    """`doubtful` are traces that may have lost files along with the log. Those with a source are exported again too."""
 
-    Otherwise every trace that may have been in it is exported afresh, or discarded if it has no source.
-    """
-
-    def __init__(self, storage: Storage, originals: Originals, damaged: Collection[str], discard: bool) -> None:
-        self._storage, self._originals, self._discard = storage, originals, discard
-        self._damaged = set(damaged)
+    def __init__(
+        self, storage: Storage, finder: SourceFinder, damaged: Collection[str], doubtful: set[int], discard: bool
+    ) -> None:
+        self._storage, self._finder, self._discard = storage, finder, discard
+        self._damaged, self._doubtful = set(damaged), doubtful
         self.restored: set[str] = set()
+        self.unrestored: set[str] = set()
+        self.completed: set[int] = set()  # of the doubtful traces
+        self.unchecked: set[int] = set()  # the others
         self.discarded: set[int] = set()
-        self.unrestored: list[str] = []
-        self.needed = ""  # what those would take
+        self.obstacle = ""  # why some files are unrestored
 
     def plan(self, state: RunState, attempt: Attempt | None) -> Entry | None:
-        """Without an attempt, only work out what would be done."""
+        """Return the entry that mends the run. Without an attempt, only work out what it would do."""
         damaged = self._damaged & state.files.keys()
-        if not damaged - set(self.unrestored):  # the last plan was committed, or another job has seen to them
+        if not damaged and not self._doubtful:
             return None
-        survey = Survey(self._storage, state, damaged)
-        suspects = {trace for hole in survey.holes for trace in hole.suspects}
-        available: set[int] = set()
-        for trace_ids, tables in self._find(state, survey, suspects):
-            available.update(trace_ids)
-            for hole in survey.holes:
-                hole.take(tables)
-        filled = [hole for hole in survey.holes if hole.is_filled]
-        unfilled = [hole for hole in survey.holes if not hole.is_filled]
-        afresh = {trace for hole in unfilled for trace in hole.suspects}
-        self.discarded, self.unrestored = afresh - available, []
-        is_short = any(hole.is_countable and hole.lacking_rows > 0 for hole in unfilled)
-        if (self.discarded or is_short) and not self._discard:
-            self._describe(survey, unfilled)
-            afresh, unfilled, self.discarded = set(), [], set()
-        self.restored = {file.path for hole in (*filled, *unfilled) for file in hole.files}
-        if attempt is None or not self.restored:
+        contents = Contents(self._storage, state, damaged)
+        doubtful, lost = self._doubtful & contents.sources.keys(), contents.traces_of(damaged)
+        search = self._finder.search(state, contents.sources)
+        found = {trace for trace_ids, _ in search.find(lost | doubtful) for trace in trace_ids}
+        # A source that is only out of reach may still hold them.
+        may_discard = self._discard and not search.failures
+        self.discarded = lost - found if may_discard else set()
+        self.unrestored = set() if may_discard else _blocked(contents, lost - found)
+        if self.unrestored:
+            self.obstacle = _obstacle(contents, lost - found, search.failures)
+        again = found - contents.traces_of(self.unrestored)
+        self.restored, self.completed, self.unchecked = damaged - self.unrestored, doubtful & again, doubtful - found
+        # A lost log may have been all that knew where the run comes from.
+        folders = sorted(set(folders_of(contents.sources.values())) - set(state.folders)) if self._doubtful else []
+        if attempt is None or not (self.restored or again or folders):
             return None
         swap = Swap(attempt, removed=sorted(self.restored))
-        for hole in filled:
-            for table in hole.found:
-                swap.add({hole.table: without_traces(table, afresh)})
-        swap.remove(afresh, survey.healthy)
-        for _, tables in self._find(state, survey, afresh & available):
+        swap.remove(again | self.discarded, contents.healthy)
+        for trace_ids, tables in search.find(again):
+            again = again.difference(trace_ids)
             swap.add(tables)
-        entry = swap.entry()
+        if again:
+            raise search.vanished()
+        return self._finished(replace(swap.entry(), folders=folders), state)
+
+    def _finished(self, entry: Entry, state: RunState) -> Entry:
         if not (entry.add or state.files.keys() - set(entry.remove)):  # as after a drop
             entry = replace(entry, labels=dict.fromkeys(state.labels, ""))
         if not self.discarded:
@@ -67,21 +66,29 @@ class Restoring:
         # Forget them, and how far each source was read, so that an export adds them again if they turn up.
         sources = {url: replace(record, offset=0, version="") for url, record in state.sources.items()}
         traces = sorted(state.traces - self.discarded)
-        return replace(entry, reset=True, traces=traces, sources=sources, folders=state.folders)
+        return replace(entry, reset=True, traces=traces, sources=sources, folders=[*state.folders, *entry.folders])
 
-    def _find(
-        self, state: RunState, survey: Survey, wanted: set[int]
-    ) -> Iterator[tuple[list[int], dict[str, pa.Table]]]:
-        likely = sorted({survey.traces[trace].source for trace in wanted & survey.traces.keys()})
-        if not state.folders:  # they were lost with the log
-            likely += folders_of(trace.source for trace in survey.traces.values())
-        return self._originals.find(state, wanted, likely)
 
-    def _describe(self, survey: Survey, holes: list[Hole]) -> None:
-        self.unrestored = sorted(file.path for hole in holes for file in hole.files)
-        known = [survey.traces[trace] for trace in self.discarded & survey.traces.keys()]
-        steps = sorted(trace.step for trace in known if trace.step is not None)
-        details = [f"steps {steps[0]} to {steps[-1]}"] if len(set(steps)) > 1 else [f"step {n}" for n in steps[:1]]
-        details += [f"from {units.listed(sorted({trace.source for trace in known}), 3)}"] if known else []
-        self.needed = f"the sources of {units.counted(len(self.discarded), 'trace') if self.discarded else 'some rows'}"
-        self.needed += f" ({', '.join(details)})" if details else ""
+def _blocked(contents: Contents, traces: set[int]) -> set[str]:
+    """Return the files that must stay as they are: those with one of the traces, or with a trace of such a file."""
+    blocked = {path for path, held in contents.damaged.items() if held is None}
+    while more := {path for path, held in contents.damaged.items() if held and held & traces} - blocked:
+        blocked |= more
+        traces = contents.traces_of(blocked)
+    return blocked
+
+
+def _obstacle(contents: Contents, traces: set[int], failures: list[str]) -> str:
+    if failures:
+        return f", since a source cannot be read: {failures[0]}. Try again, or give --source if it has moved"
+    steps = sorted({step for trace in traces if (step := contents.steps.get(trace)) is not None})
+    sources = sorted({contents.sources[trace] for trace in traces & contents.sources.keys()})
+    details = [f"steps {steps[0]} to {steps[-1]}"] if len(steps) > 1 else [f"step {step}" for step in steps]
+    if sources:
+        details.append(f"from {units.listed(sources, 3)}")
+    needed = units.counted(len(traces), "trace") if traces else "some rows"
+    if details:
+        needed += f" ({', '.join(details)})"
+    return (
+        f" without the sources of {needed}. Give --source if they have moved, or --discard to remove just those traces"
+    )

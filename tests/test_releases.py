@@ -1,10 +1,11 @@
-"""The two promises, against the released commit itself."""
+"""The two promises, against the released commits themselves."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,11 +15,11 @@ from exporter.sql import catalog
 from exporter.tables import declarations
 from tests.support import data, pages
 from tests.support.installs import Install, run
-from tests.support.lakes import rows
+from tests.support.lakes import NOTHING_FOUND, contents, rows, script, steps_in
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "98ef32c"
+RELEASES = {1: "98ef32c", 2: "2a530c0"}  # by the lake format that each wrote
 SESSIONS = [
     data.EXAMPLES,
     *(data.DATA / name for name in ("cluster/events", "tf115_queue/run_metadata", "tf2", "cases", "tfdata", "devices")),
@@ -36,15 +37,28 @@ print(json.dumps([db.sql(sql).fetchall() for sql in sys.argv[2:]]))
 
 
 @pytest.fixture(scope="module")
-def released(tmp_path_factory):
+def install(tmp_path_factory):
     if not (data.ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    commit = run("git", "rev-parse", RELEASE, cwd=data.ROOT).strip()
-    return Install(f"git+{data.ROOT.as_uri()}@{commit}", tmp_path_factory.mktemp("released") / "site")
+
+    @cache
+    def of_format(number):
+        commit = run("git", "rev-parse", RELEASES[number], cwd=data.ROOT).strip()
+        found = Install(f"git+{data.ROOT.as_uri()}@{commit}", tmp_path_factory.mktemp("released") / "site")
+        found.surface = json.loads(run("git", "show", f"{commit}:tests/data/surface.json", cwd=data.ROOT))
+        return found
+
+    return of_format
 
 
-def released_surface():
-    return json.loads(run("git", "show", f"{RELEASE}:tests/data/surface.json", cwd=data.ROOT))
+@pytest.fixture(params=RELEASES, ids=RELEASES.values())
+def released(request, install):
+    return install(request.param)
+
+
+@pytest.fixture
+def first(install):
+    return install(1)
 
 
 def checksums(names, surface):
@@ -57,15 +71,15 @@ def checksums(names, surface):
 
 
 def assert_same_rows(released, lake, names):
-    queries, db = list(checksums(names, released_surface())), exporter.connect(lake)
+    queries, db = list(checksums(names, released.surface)), exporter.connect(lake)
     wanted = json.loads(released.python("-c", ROWS_OF, lake, *queries))
     assert {sql: list(db.sql(sql).fetchall()[0]) for sql in queries} == {
         sql: row for sql, (row,) in zip(queries, wanted, strict=True)
     }
 
 
-def test_every_released_name_is_still_offered(released):
-    assert set(released_surface()) <= set(json.loads(pages.surface()))
+def test_the_pinned_surface_is_that_of_the_last_release(install):
+    assert json.loads((data.DATA / "released_surface.json").read_text()) == install(max(RELEASES)).surface
 
 
 def test_every_view_gives_the_same_rows_on_step_statistics(released, lake):
@@ -81,10 +95,55 @@ def test_its_lake_opens_whole_and_its_sources_add_nothing(released, lake):
     assert (upgraded["traces"], upgraded["sources"]["read"]) == (0, 0)
     assert exporter.export(sources, lake)["bytes_read"] == 0
     for entry in lake.glob("_log/*/*.json"):  # as if every source had been touched
-        entry.write_text(json.dumps(json.loads(entry.read_text()) | {"sources": {}}))
+        unchecked = {key: value for key, value in json.loads(entry.read_text()).items() if key != "entry_crc32"}
+        entry.write_text(json.dumps(unchecked | {"sources": {}}))
     again = exporter.export(sources, lake)
     assert (again["traces"], again["duplicates"] >= traces) == (0, True)
-    assert exporter.compact(lake)["ok"] and exporter.verify(lake)["ok"]
+    assert exporter.export(data.DATA / "rnn/events", lake, run="cnn")["traces"] > 0
+    assert exporter.compact(lake)["ok"] and exporter.verify(lake).items() >= NOTHING_FOUND.items()
+
+
+def test_what_it_knew_survives_the_migration(install, logs, lake):
+    released, half = install(2), data.stats({f"/cpu:{n}": [data.node("a", 0, 5)] for n in range(2)}).SerializeToString()
+    for name in ("kept", "dropped"):
+        data.write(logs / name / "step_1.pb", half)
+    released.steplake("export", logs, lake, "--label", "commit=abc", "--refresh")
+    released.steplake("drop", lake, "--run", "dropped")
+    before = contents(lake)
+    assert rows(lake, "SELECT run, labels FROM runs") == [("kept", {"commit": "abc"})]
+    assert exporter.verify(lake).items() >= NOTHING_FOUND.items() and exporter.export(logs, lake, dry_run=True)["ok"]
+    assert contents(lake) == before, "only a command that writes may migrate"
+    data.write(logs / "kept/step_1.pb", half + data.stats([data.node("b", 0, 5)]).SerializeToString())
+    assert exporter.export(shutil.move(logs, logs.with_name("moved")), lake)["traces"] == 1
+    assert rows(lake, "SELECT run, labels, (SELECT count(*) FROM ops) FROM runs") == [("kept", {"commit": "abc"}, 3)]
+
+
+def test_it_refuses_a_lake_of_today(released, lake, capfd):
+    exporter.export(data.EXAMPLES, lake)
+    before = contents(lake)
+    for command in (["query", "ops"], ["status"], ["compact"], ["drop", "--run", "cnn"], ["export", "--replace"]):
+        with pytest.raises(subprocess.CalledProcessError):
+            released.steplake(command[0], *[data.EXAMPLES] * (command[0] == "export"), lake, *command[1:])
+        (line,) = capfd.readouterr().err.splitlines()
+        assert "has format version 3" in line and "upgrade steplake" in line
+    assert contents(lake) == before
+
+
+OLD_WRITER = """
+import subprocess, sys, exporter
+with exporter.Writer(sys.argv[1], "run") as writer:
+    for step in range(60):
+        writer.add(open(sys.argv[2], "rb").read(), step)
+        writer.flush()
+        if step == 3:
+            subprocess.run([sys.argv[3], "compact", sys.argv[1]], env={}, check=True, capture_output=True)
+"""
+
+
+def test_a_writer_that_was_open_during_the_migration_loses_nothing(released, logs, lake):
+    released.python("-c", OLD_WRITER, lake, data.write(logs / "step.pb", data.small_step(1)), script("steplake"))
+    assert steps_in(lake) == list(range(60))
+    assert exporter.compact(lake)["ok"] and exporter.verify(lake).items() >= NOTHING_FOUND.items()
 
 
 def test_after_a_refresh_its_lake_answers_as_a_new_export_does(released, lake, tmp_path):
@@ -95,14 +154,14 @@ def test_after_a_refresh_its_lake_answers_as_a_new_export_does(released, lake, t
     released.steplake("compact", lake)
     exporter.export(sources, tmp_path / "new")
     assert exporter.refresh(lake)["ok"]
-    queries = list(checksums(catalog.public_names(), json.loads(pages.surface())))
+    queries = list(checksums(catalog.public_names(), pages.surface()))
     refreshed, new = exporter.connect(lake), exporter.connect(tmp_path / "new")
     for sql in queries:
         assert refreshed.sql(sql).fetchall() == new.sql(sql).fetchall(), sql
 
 
-def test_before_a_refresh_its_events_are_completed_from_their_stats(released, public_traces, lake):
-    released.steplake("export", *PROFILES, *public_traces.glob("xplane-[gmt]*"), lake)
+def test_before_a_refresh_its_events_are_completed_from_their_stats(first, public_traces, lake):
+    first.steplake("export", *PROFILES, *public_traces.glob("xplane-[gmt]*"), lake)
     columns = (
         "device_offset_ps, device_duration_ps, correlation_id, hlo_op, hlo_module, jax_name, tf_op, memcpy_details"
     )
@@ -112,57 +171,13 @@ def test_before_a_refresh_its_events_are_completed_from_their_stats(released, pu
     assert rows(lake, sql) == before and before[0][0] > 0
 
 
-def test_its_compaction_loses_nothing_of_a_newer_lake(released, lake):
-    for source in PROFILES:
-        exporter.export(source, lake, run="both")
-    queries = list(checksums(declarations.table_names(), json.loads(pages.surface())))
-    before = [rows(lake, sql) for sql in queries]
-    released.steplake("compact", lake)
-    assert [rows(lake, sql) for sql in queries] == before
-    assert exporter.refresh(lake)["ok"]
-    assert [rows(lake, sql) for sql in queries] == before
-
-
-def test_it_reads_and_continues_a_lake_written_now(released, lake):
-    exporter.export(SESSIONS, lake)
-    assert json.loads(released.steplake("export", *SESSIONS, lake, "--json"))["bytes_read"] == 0
-    assert_same_rows(released, lake, declarations.table_names())
-
-
-def test_it_refuses_a_lake_with_labels_and_so_cannot_lose_them(released, lake, capfd):
-    released.steplake("export", data.EXAMPLES, lake)
-    exporter.label(lake, {"commit": "abc"}, run="cnn")
-    before = {path: path.read_bytes() for path in lake.rglob("*") if path.is_file()}
-    for arguments in (["compact", lake], ["export", data.EXAMPLES, lake, "--replace"], ["drop", lake, "--run", "cnn"]):
-        with pytest.raises(subprocess.CalledProcessError):
-            released.steplake(*arguments)
-        assert "has format version 2" in capfd.readouterr().err
-    assert {path: path.read_bytes() for path in lake.rglob("*") if path.is_file()} == before
-    assert rows(lake, "SELECT labels, steps FROM runs WHERE run = 'cnn'") == [({"commit": "abc"}, 8)]
-
-
-def test_a_run_that_it_named_after_a_link_is_not_doubled(released, logs, lake):
+def test_a_run_that_it_named_after_a_link_is_not_doubled(first, logs, lake):
     for step, folder in enumerate(("a", "a", "b"), 1):
         data.write(logs / f"{folder}/step_{step}.pb", data.small_step(step))
         (logs / "train").unlink(missing_ok=True)
         (logs / "train").symlink_to(folder)
-        released.steplake("export", logs / "train", lake) if step == 1 else exporter.export(logs / "train", lake)
+        first.steplake("export", logs / "train", lake) if step == 1 else exporter.export(logs / "train", lake)
     assert rows(lake, "SELECT run, step FROM traces ORDER BY step") == [("train", 1), ("train", 2), ("b", 3)]
-
-
-def test_it_cannot_make_stored_answers_stale_or_lose_them_unnoticed(released, logs, lake):
-    for step in (1, 2, 3):
-        data.write(logs / f"step_{step}.pb", data.small_step(step))
-        released.steplake("export", logs, lake)
-        assert rows(lake, "SELECT steps FROM runs") == [(step,)]
-        assert exporter.refresh(lake)["refreshed"] == ["logs"]
-        for _ in range(step - 1):
-            released.steplake("compact", lake)
-        assert rows(lake, "SELECT steps FROM runs") == [(step,)]
-        assert exporter.verify(lake)["ok"]
-    exporter.refresh(lake)
-    released.steplake("drop", lake, "--run", "logs")
-    assert rows(lake, "FROM runs") == []
 
 
 BLAMED = """
@@ -194,13 +209,13 @@ def test_the_gate_still_catches_every_planted_regression_that_it_caught(released
         assert planted <= {op["op_name"] for op in now["regressions"]}, pair
 
 
-def test_what_it_turned_down_is_exported_after_the_upgrade(released, logs, lake):
+def test_what_it_turned_down_is_exported_after_the_upgrade(first, logs, lake):
     shutil.copytree(data.DATA / "timelines/hook", logs / "hook")
     shutil.copytree(data.DATA / "riegeli/chunks", logs / "chunks")
     for source in ("timelines/plain/timeline_10.json", "cnn/run_metadata/step_10.pb"):
         data.write(logs / "cnn" / Path(source).name, (data.DATA / source).read_bytes())
     with pytest.raises(subprocess.CalledProcessError):
-        released.steplake("export", logs, lake)
+        first.steplake("export", logs, lake)
     assert rows(lake, "SELECT run FROM traces") == [("cnn",)]
     assert exporter.export(logs, lake)["ok"]
     assert rows(lake, "SELECT run, count(*) FROM traces GROUP BY ALL ORDER BY ALL") == [
@@ -208,5 +223,3 @@ def test_what_it_turned_down_is_exported_after_the_upgrade(released, logs, lake)
         ("cnn", 1),
         ("hook", 2),
     ]
-    with pytest.raises(subprocess.CalledProcessError):
-        released.steplake("compact", lake)
