@@ -7,6 +7,10 @@ NESTING = 100  # protobuf's own limit
 # Real traces shrink 5 to 30 times.
 DECOMPRESSED_FREE_BYTES = 32 * 2**20
 DECOMPRESSION_RATIO = 300
+EXPANDS_TOO_MUCH = (
+    f"it expands more than {DECOMPRESSION_RATIO} times, which is past the limit; if it is genuine, decompress it first"
+)
+ARCHIVE_FILES = 200_000
 
 ROWS = 100_000_000  # in memory at once
 ROWS_FREE = 1_000_000
@@ -28,8 +32,12 @@ LABEL_KEY_CHARACTERS = 200
 LABEL_VALUE_CHARACTERS = 10_000
 
 
+def most_decompressed_bytes(compressed_bytes: int) -> int:
+    return max(DECOMPRESSED_FREE_BYTES, DECOMPRESSION_RATIO * compressed_bytes)
+
+
 def most_record_bytes(compressed_bytes: int) -> int:
-    return min(MESSAGE_BYTES, max(DECOMPRESSED_FREE_BYTES, DECOMPRESSION_RATIO * compressed_bytes))
+    return min(MESSAGE_BYTES, most_decompressed_bytes(compressed_bytes))
 
 
 def most_rows(message_bytes: int, in_pieces: bool = False) -> int:

@@ -50,6 +50,7 @@ class Item(NamedTuple):
     is_rendering: bool = False
     doubt: str = ""
     stages: tuple[int, ...] = ()
+    shorter: Payload | None = None
 
 
 class Envelope(NamedTuple):

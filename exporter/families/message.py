@@ -20,6 +20,7 @@ class Message:
     is_rendering: bool = False  # it gives way to any other copy of its step
     doubt: str = ""  # about a rendering
     stages: tuple[int, ...] = ()  # if it was joined from records: the digests of its shorter versions, then its own
+    shorter: Payload | None = None  # its beginning, up to where its file ended at an earlier export
 
     @property
     def whole(self) -> Payload:
@@ -27,4 +28,4 @@ class Message:
 
     def __getstate__(self) -> dict[str, Any]:
         # A memoryview cannot travel to another process.
-        return vars(self) | ({"payload": bytes(self.payload)} if isinstance(self.payload, memoryview) else {})
+        return {name: bytes(value) if isinstance(value, memoryview) else value for name, value in vars(self).items()}

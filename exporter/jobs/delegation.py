@@ -15,12 +15,13 @@ def delegate_reading(feeds: list[SourceFeed], workers: Workers, summary: Summary
     verdicts: dict[str, bool | None] = {}
     for file in (file for feed in feeds for file in feed.pending):
         source = file.storage.label
-        if file.storage.fs.async_impl and file.info.size and verdicts.get(source) is None:
+        if file.is_in_object_store and file.info.size and verdicts.get(source) is None:
             verdicts[source] = _is_seen(file, workers)
             if verdicts[source] is False:
                 summary.warnings.append(f"{source}: the Dask workers cannot read it, so this process did")
     for feed in feeds:
-        feed.remote_readers = workers.count if all(verdicts.get(file.storage.label) for file in feed.pending) else 0
+        are_seen = all(file.is_in_object_store and verdicts.get(file.storage.label) for file in feed.pending)
+        feed.remote_readers = workers.count if are_seen else 0
     return all(feed.remote_readers for feed in feeds)
 
 

@@ -1,16 +1,19 @@
 """The main job."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from exporter.base.units import listed
+from exporter.families.definition import Kind
 from exporter.families.registry import find_kind
+from exporter.jobs.archive_index import ArchiveIndex
 from exporter.jobs.commit_loop import WriteOptions, prepare, prepare_store
 from exporter.jobs.delegation import delegate_reading
 from exporter.jobs.inputs import Sources, check_positive, find_folders
+from exporter.jobs.run_names import RunNames
 from exporter.jobs.runs import Exporting, Run
 from exporter.jobs.source_feed import SourceFeed
 from exporter.jobs.summary import ExportResult, Progress, Summary
@@ -63,36 +66,27 @@ def export(
     summary = Summary(progress)
     target = Lake(lake, shared | dict(lake_options or {}), must_exist=False)
     for_sources = shared | dict(source_options or {})
-    with find_folders(sources, run, for_sources, summary, partial(_names_a_run, target)) as folders:
+    index = ArchiveIndex(target.storage if target.exists and not replace else None)
+    with find_folders(sources, run, for_sources, summary, partial(_names_a_run, target), index) as folders:
         if replace and (summary.has_failed or not any(folder.files for folder in folders)):
             summary.add_problem(target.label, "failed", "nothing was replaced, since a source is missing or empty")
         else:
-            if is_new := not target.exists and not dry_run and not summary.has_failed:
+            is_new = not target.exists and not summary.has_failed
+            if (is_new or target.needs_migration) and not dry_run:
                 prepare_store(target)
-            by_run = _by_run(folders)
-            states = target.states(by_run, on_damage=partial(summary.add_damage, target))
-            feed = partial(SourceFeed, target, summary=summary, options=options, kind=wanted, labels=new_labels)
-            runs = [
-                Run(state, feed(state, found, may_merge=run is not None))
-                for name, found in by_run.items()
-                if (state := states.pop(path_key(name), None))
-            ]
-            before = [one.state for one in runs]
-            if busy := [one for one in runs if one.feed.pending or one.state.markers or one.state.notes]:
-                threads = max(target.storage.threads, *(found[0].files[0].storage.threads for found in by_run.values()))
-                with start_workers(workers, scheduler, target.storage.deadline.seconds) as pool:
-                    is_delegated = pool.are_remote and delegate_reading([one.feed for one in busy], pool, summary)
-                    at_once = max(_RUNS_AT_ONCE, pool.count if is_delegated else 0)
-                    Exporting(target, options, pool, summary).run_all(busy, min(at_once, threads))
-            if is_new:  # even if it gained nothing
-                prepare(target)
+            job = _Job(target, summary, options, wanted, new_labels, run is not None, workers, scheduler)
+            runs, others = job.export_all(folders)
             summary.warnings += (f"{one.feed.run}: {merges.ADVICE}" for one in runs if merges.is_due(one.state))
-            if new_labels and not dry_run and not any(one.feed.has_gained for one in runs):
-                _label_unchanged_run(target, before, new_labels, summary)
             if not dry_run:
-                _tidy_runs_without_sources(target, states.values(), folders)
-            if refresh and not dry_run:
-                _refresh(target, [one.state for one in runs if one.state.files], summary)
+                if is_new:  # even if it gained nothing
+                    prepare(target)
+                if new_labels and not any(one.feed.has_gained for one in runs):
+                    _label_unchanged_run(target, [one.state for one in runs], new_labels, summary)
+                _tidy_runs_without_sources(target, others, folders)
+                if target.exists:
+                    index.save(target.storage)
+                if refresh:
+                    _refresh(target, [one.state for one in runs if one.state.files], summary)
     summary.warnings += target.warnings
     return summary.result(target.label, dry_run, strict)
 
@@ -103,12 +97,56 @@ def _names_a_run(lake: Lake, link: str) -> bool:
     return link in folders and (len(folders) == 1 or os.path.realpath(link) in folders)
 
 
-def _by_run(folders: list[Folder]) -> dict[str, list[Folder]]:
-    by_run: dict[str, list[Folder]] = defaultdict(list)
-    for folder in folders:
-        if folder.files:
-            by_run[folder.run].append(folder)
-    return by_run
+@dataclass
+class _Job:
+    lake: Lake
+    summary: Summary
+    options: WriteOptions
+    kind: Kind | None
+    labels: dict[str, str]
+    may_merge: bool
+    workers: int | None
+    scheduler: str | None
+
+    def export_all(self, folders: list[Folder]) -> tuple[list[Run], list[RunState]]:
+        """Return the runs that the folders feed, and the other runs that were read on the way.
+
+        Of several new folders with one name, the first goes ahead, and the others are named once it is done.
+        """
+        done: dict[str, Run] = {}
+        others: dict[str, RunState] = {}
+        waiting = [folder for folder in folders if folder.files]
+        while True:
+            taken = self.summary.grown_runs if self.options.dry_run else ()
+            names = RunNames(self.lake, self.summary, self.kind, self.options.replace, taken)
+            names.assign(waiting, self.may_merge)
+            runs = [self._run(name, names.states[path_key(name)], found) for name, found in names.by_run.items()]
+            self._export(runs)
+            for one in runs:
+                if (earlier := done.get(one.state.key)) and earlier.feed.has_gained:
+                    one.feed.has_gained = True
+                done[one.state.key] = one
+            others |= names.states
+            if not (waiting := [*(folder for one in runs for folder in one.feed.displaced), *names.deferred]):
+                return list(done.values()), [state for key, state in others.items() if key not in done]
+
+    def _run(self, name: str, state: RunState, folders: list[Folder]) -> Run:
+        # A run that this job has just replaced must not lose those traces to a further folder.
+        options = self.options._replace(replace=False) if name in self.summary.grown_runs else self.options
+        feed = SourceFeed(
+            self.lake, name, state, folders, self.summary, options, self.kind, self.may_merge, self.labels
+        )
+        return Run(state, feed)
+
+    def _export(self, runs: list[Run]) -> None:
+        if not (busy := [one for one in runs if one.feed.pending or one.state.markers or one.state.at_risk]):
+            return
+        storage = self.lake.storage
+        threads = max([storage.threads, *(file.storage.threads for one in busy for file in one.feed.pending[:1])])
+        with start_workers(self.workers, self.scheduler, storage.deadline.seconds) as pool:
+            is_delegated = pool.are_remote and delegate_reading([one.feed for one in busy], pool, self.summary)
+            at_once = max(_RUNS_AT_ONCE, pool.count if is_delegated else 0)
+            Exporting(self.lake, pool, self.summary).run_all(busy, min(at_once, threads))
 
 
 def _label_unchanged_run(lake: Lake, states: list[RunState], labels: dict[str, str], summary: Summary) -> None:
@@ -117,9 +155,11 @@ def _label_unchanged_run(lake: Lake, states: list[RunState], labels: dict[str, s
     if len(states) == 1 and not summary.has_failed:
         prepare(lake)
         (before,) = states
-        set_labels(lake, before, labels)
-        if changed := [key for key in labels if before.labels.get(key, labels[key]) != labels[key]]:
-            summary.warnings.append(f"{before.run}: it gained no trace, yet its label {listed(changed)} was changed")
+        set_labels(lake, before, {key: value for key, value in labels.items() if key not in before.labels})
+        if kept := [key for key in labels if before.labels.get(key, labels[key]) != labels[key]]:
+            summary.warnings.append(
+                f"{before.run}: it gained no trace, so its label {listed(kept)} was kept; `steplake label` changes it"
+            )
     else:
         summary.warnings.append("no run was labelled, since none gained a trace; `steplake label` labels old runs")
 
@@ -135,6 +175,6 @@ def _tidy_runs_without_sources(lake: Lake, states: Iterable[RunState], folders: 
     """Runs that are fed from elsewhere may have a live job, so they are left alone."""
     roots = tuple(f"{url}/" for folder in folders for url in (folder.url, folder.real_url))
     for state in states:
-        if not state.head or any(f"{url}/".startswith(roots) for url in state.folders):
+        if state.markers and (not state.head or any(f"{url}/".startswith(roots) for url in state.folders)):
             with suppress(log.DamagedLogError):  # `verify` reports it
                 clean_up(lake.storage, state)

@@ -9,8 +9,10 @@ from tempfile import TemporaryDirectory
 from exporter.base import threads
 from exporter.base.errors import MissingExtraError, StorageError, UsageError
 from exporter.base.text import is_unicode
+from exporter.jobs.archive_index import ArchiveIndex
 from exporter.jobs.summary import Summary
-from exporter.sources.discover import Folder, IsRun, discover
+from exporter.sources.archives import Archive, is_archive
+from exporter.sources.discover import Folder, IsRun, discover, inside
 from exporter.sources.names import no_input_by_name
 from exporter.sources.pipes import is_pipe, spool
 from exporter.storage.credentials import redact
@@ -32,7 +34,12 @@ def check_positive(**numbers: int | None) -> None:
 
 @contextmanager
 def find_folders(
-    sources: Sources, run: str | None, options: Options | None, summary: Summary, names_a_run: IsRun | None = None
+    sources: Sources,
+    run: str | None,
+    options: Options | None,
+    summary: Summary,
+    names_a_run: IsRun | None = None,
+    index: ArchiveIndex | None = None,
 ) -> Iterator[list[Folder]]:
     """List the sources. One that cannot be listed becomes a problem in the summary."""
     check_run_name(run)
@@ -47,6 +54,7 @@ def find_folders(
                 candidates = [file for file in folder.files if file.named or not no_input_by_name(file.name)]
                 summary.count(skipped=len(folder.files) - len(candidates))
                 folder.files = candidates
+            found += _open_archives(found, index or ArchiveIndex(), summary)
             summary.expect_input(redact(location), [file for folder in found for file in folder.files])
             return found
         except StorageError as error:
@@ -70,3 +78,23 @@ def find_folders(
         return
     with TemporaryDirectory() as scratch:
         yield [*folders, *(spool(pipe, number, run, Path(scratch)) for number, pipe in enumerate(pipes))]
+
+
+def _open_archives(folders: list[Folder], index: ArchiveIndex, summary: Summary) -> list[Folder]:
+    """Take the archives out of the folders, and return the folders inside them."""
+    found = []
+    for folder in folders:
+        archives = [Archive(file) for file in folder.files if is_archive(file.name)]
+        folder.files = [file for file in folder.files if not is_archive(file.name)]
+        for archive in archives:
+            try:
+                listing = index.listing(archive)
+            except StorageError as error:
+                summary.add_problem(error.url, "failed", error.reason)
+                continue
+            if listing.error:
+                summary.add_problem(archive.file.url, "failed", listing.error, listing.is_new)
+            elif not listing.sizes:
+                summary.count(skipped=1)
+            found += inside(archive, listing.sizes, folder)
+    return found

@@ -11,13 +11,13 @@ from exporter.families.definition import Kind
 from exporter.families.message import Message
 from exporter.jobs.commit_loop import WriteOptions
 from exporter.jobs.reading import Outcome, Reading
+from exporter.jobs.run_names import comes_from, moved_files
 from exporter.jobs.summary import Summary
 from exporter.lake.records import Entry, SourceRecord
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.sources.discover import Folder
-from exporter.sources.file import SourceFile
-from exporter.sources.reader import ChangedWhileReadError
+from exporter.sources.file import ChangedWhileReadError, SourceFile
 
 if TYPE_CHECKING:
     from exporter.jobs.task import TaskResult
@@ -30,6 +30,7 @@ class SourceFeed:
     def __init__(
         self,
         lake: Lake,
+        run: str,
         state: RunState,
         folders: list[Folder],
         summary: Summary,
@@ -38,19 +39,26 @@ class SourceFeed:
         may_merge: bool,
         labels: dict[str, str],
     ) -> None:
-        self.run = folders[0].run
+        self.run = run
         self._state, self._folders, self._summary = state, folders, summary
-        self._options, self._kind, self._may_merge = options, kind.name if kind else None, may_merge
+        self.options, self._kind = options, kind.name if kind else None
+        self._may_join = may_merge or bool(state.traces)  # `RunNames` has checked those that join a run with data
+        self.displaced: list[Folder] = []  # which need another name, since another job has just taken this one
         self._storage, self._labels = lake.storage, labels
         self._scope: set[str] | None = None
         self._removed = 0  # traces, by --replace
         self._files = {file.url: file for folder in folders for file in folder.files}  # still to be dealt with
-        self._moved: dict[str, str] = {}  # a file's URL, and the one it had under another mount point
+        self._moved: dict[str, SourceRecord] = {}  # by a file's URL, its record under another mount point
         self.remote_readers = 0  # the workers that read the files for themselves
         self._reading: Reading | None = None  # for the commit in hand
         self._records: dict[str, SourceRecord] = {}  # of the files that it has read
         self._new_trouble: set[str] = set()
         self._failed = self._is_withheld = self._gains = self.has_gained = False
+        for folder in folders:
+            if state.traces and not comes_from(state, folder):
+                known = [url for url, record in state.sources.items() if record.status != "skipped"]
+                with suppress(StorageError):  # reported when the file is read
+                    self._moved |= moved_files(folder, state, known)
         self._plan()
         summary.count(total=sum(map(self._unread_bytes, self._files.values())))
 
@@ -76,46 +84,25 @@ class SourceFeed:
         self._fail(file.url, message)
 
     def _plan(self) -> None:
-        """Leave out the folders that clash with the run's, and the files that the log already has."""
-        folders, self._folders = self._folders, []
-        for folder in folders:
-            if self._continues_run(folder):
-                self._folders.append(folder)
-            else:
-                refused = {file.url for file in folder.files}
-                self._files = {url: file for url, file in self._files.items() if url not in refused}
+        """Leave out the files that the log already has, and the folders that no longer belong to the run."""
+        state = self._state
         for file in list(self._files.values()):
-            record = self._previous(file) if file.url in self._state.sources else None
+            record = self._previous(file) if file.url in state.sources else None
             if record and file.is_unchanged(record, self._kind):
                 del self._files[file.url]
                 self._summary.add_source(file, record, "unchanged", is_new=False)
-
-    def _continues_run(self, folder: Folder) -> bool:
-        """Refuse a second folder under one name, so that a/train and b/train never merge silently."""
-        state = self._state
-        taken = [*(state.folders if state.traces else ()), *(accepted.real_url for accepted in self._folders)]
-        if folder.url in taken or folder.real_url in taken or not taken:
-            return True
-        known = {url.rpartition("/")[2]: url for url, record in state.sources.items() if record.status != "skipped"}
-        for file in folder.files:
-            try:
-                if file.name in known and file.begins_like(state.sources[known[file.name]]):
-                    self._moved[file.url] = known[file.name]
-            except StorageError:
-                continue  # reported when the file is read
-        if self._may_merge or any(file.url in self._moved for file in folder.files):
-            return True
-        self._fail(
-            folder.url,
-            f"the run {self.run!r} already comes from {taken[0]}; export this folder by itself with "
-            "--run NAME, giving a new name to keep them apart or this one to merge them",
-        )
-        return False
+        self._folders = [folder for folder in self._folders if any(file.url in self._files for file in folder.files)]
+        if state.traces and not self._may_join:
+            for folder in [folder for folder in self._folders if not comes_from(state, folder)]:
+                self._folders.remove(folder)
+                self.displaced.append(folder)
+                left = [self._files.pop(file.url) for file in folder.files if file.url in self._files]
+                self._summary.count(total=-sum(map(self._unread_bytes, left)))
 
     def _previous(self, file: SourceFile) -> SourceRecord | None:
-        if self._options.replace or file.is_pipe:
+        if self.options.replace or file.is_pipe:
             return None
-        return self._state.sources.get(file.url) or self._state.sources.get(self._moved.get(file.url, ""))
+        return self._state.sources.get(file.url) or self._moved.get(file.url)
 
     def _unread_bytes(self, file: SourceFile) -> int:
         previous = self._previous(file)
@@ -126,7 +113,7 @@ class SourceFeed:
         self._summary.add_problem(source, "failed", message)
 
     def messages(self) -> Iterator[Message | Reading]:
-        most = float("inf") if self._options.replace or self._options.dry_run else COMMIT_BYTES
+        most = float("inf") if self.options.replace or self.options.dry_run else COMMIT_BYTES
         if self.remote_readers:
             yield from self._shares(most)
         else:
@@ -157,14 +144,14 @@ class SourceFeed:
             return
         before = self._state.sources.get(url)
         # Skipping a file that once gave traces would replace them with nothing.
-        if self._options.replace and before and before.exported and result.status == "skipped":
+        if self.options.replace and before and before.exported and result.status == "skipped":
             result = replace(result, status="failed", refusal=result.message)
         self._records[url] = result
         if outcome.is_new:
             self._new_trouble.add(url)
 
     def _put_off(self, file: SourceFile, error: StorageError) -> None:
-        if isinstance(error, MissingFileError | ChangedWhileReadError) and not self._options.replace:
+        if isinstance(error, MissingFileError | ChangedWhileReadError) and not self.options.replace:
             del self._files[file.url]
             self._summary.warnings.append(f"{file.url}: deleted or rewritten during the export; left for the next one")
         else:
@@ -178,7 +165,7 @@ class SourceFeed:
             self._take(outcome)
         records = dict(self._records)
         has_traces = any(result.trace_ids for result in results)
-        self._is_withheld = self._options.replace and not self._may_replace(records, has_traces)
+        self._is_withheld = self.options.replace and not self._may_replace(records, has_traces)
         if self._is_withheld or not (records or has_traces):
             return None
         records = {url: record for url, record in records.items() if not self._files[url].is_pipe}
@@ -187,21 +174,21 @@ class SourceFeed:
         known = self._state.traces if self._state.files else set()  # --replace writes old traces again
         self._gains = any(trace_id not in known for result in results for trace_id in result.trace_ids)
         labels = self._labels if self._gains else {}
-        if self._options.replace:
+        if self.options.replace:
             self._removed = self._count_removed({trace_id for result in results for trace_id in result.trace_ids})
-        return Entry(self.run, sources=records, folders=folders, reset=self._options.replace, labels=labels)
+        return Entry(self.run, sources=records, folders=folders, reset=self.options.replace, labels=labels)
 
     def _count_removed(self, kept: set[int]) -> int:
-        from exporter.lake.data_file import read_file
+        from exporter.lake.data_file import traces_in
 
-        gone = self._state.traces - kept
-        files = [file for file in self._state.files.values() if file.place.table == "traces"]
-        stored = sum(file.rows for file in files)
-        if gone and stored < len(self._state.traces):  # the log also remembers those that were dropped
-            with suppress(SteplakeError):
-                tables = (read_file(self._storage, file, ["trace_id"]) for file in files)
-                gone = gone & {trace_id for table in tables for trace_id in table["trace_id"].to_pylist()}
-        return min(len(gone), stored)
+        # The log also remembers traces that were dropped, so the files must tell which are stored.
+        removed = 0
+        for file in (file for file in self._state.files.values() if file.place.table == "traces"):
+            try:
+                removed += len(set(traces_in(self._storage, file)) - kept)
+            except SteplakeError:  # --replace also mends a damaged run
+                removed += min(file.rows, len(self._state.traces - kept))
+        return removed
 
     def _may_replace(self, records: dict[str, SourceRecord], has_traces: bool) -> bool:
         failed = self._failed or any(record.status == "failed" for record in records.values())
@@ -214,9 +201,15 @@ class SourceFeed:
         self.has_gained |= self._gains
         if not self._is_withheld:
             self._summary.add_results(self.run, results)
+            if self._gains and not self._may_join:
+                self._summary.warnings += (
+                    f"{folder.url} is the run {self.run!r}, since another folder has the name {folder.run!r}"
+                    for folder in self._folders
+                    if folder.run != self.run
+                )
             if self._removed:
                 self._summary.count(removed=self._removed)
-                verb = "would remove" if self._options.dry_run else "removed"
+                verb = "would remove" if self.options.dry_run else "removed"
                 self._summary.warnings.append(
                     f"{self.run}: --replace {verb} {counted(self._removed, 'trace')} that the sources no longer hold"
                 )

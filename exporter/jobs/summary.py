@@ -117,9 +117,13 @@ class Summary:
         for message, (first, *others) in self._foreign.items():
             yield f"{first}{f' (and {len(others):,} more like it)' if others else ''}: {message}"
         for source, urls in sorted(self._candidates.items()):
-            if urls <= self._skipped:
+            if urls <= self._skipped and not any(failed.startswith(source) for failed in self._problems):
                 hint = "every file in it was skipped" if urls else "check the path, and that any share is mounted"
                 yield f"{source}: it holds no input; {hint}"
+
+    @property
+    def grown_runs(self) -> set[str]:
+        return {run for run, traces in self._traces.items() if traces}
 
     @property
     def problems(self) -> list[Problem]:

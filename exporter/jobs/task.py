@@ -8,6 +8,7 @@ import pyarrow as pa
 from exporter.base.threads import map_all
 from exporter.families.copies import Copies
 from exporter.families.flatten_large import flatten_batch
+from exporter.families.identify import completed_traces
 from exporter.families.message import Message
 from exporter.families.registry import rule_versions
 from exporter.jobs.reading import Outcome
@@ -92,6 +93,7 @@ def run_task(task: Task) -> TaskResult:
         result.rows.update(rows)
         result.files += files
     result.copies = flat.copies
+    result.copies.outgrown |= completed_traces(task.run, task.messages, task.known)
     if any(message.is_rendering or message.stages for message in task.messages):
         result.shares = _shares(flat.tables, result)
     return result

@@ -65,11 +65,7 @@ class Decompressed(Raw):
                 f"the compressed data is damaged at or before byte {self._raw.consumed:,} ({error})"
             ) from None
         self.consumed += len(data)
-        most = max(limits.DECOMPRESSED_FREE_BYTES, limits.DECOMPRESSION_RATIO * self._raw.consumed)
-        if self.consumed > most and not self._is_checked:
-            raise DamagedInputError(
-                f"it expands more than {limits.DECOMPRESSION_RATIO} times, which is past the limit; "
-                "if it is genuine, decompress it first"
-            )
+        if self.consumed > limits.most_decompressed_bytes(self._raw.consumed) and not self._is_checked:
+            raise DamagedInputError(limits.EXPANDS_TOO_MUCH)
         buffer[: len(data)] = data
         return len(data)

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from fsspec.utils import glob_translate
@@ -12,7 +12,9 @@ from exporter.base.errors import MissingFileError, UsageError
 from exporter.base.units import in_natural_order
 from exporter.families.registry import FAMILIES
 from exporter.lake.layout import VERSION_FILE
+from exporter.sources.archives import Archive, Sizes
 from exporter.sources.file import SourceFile
+from exporter.sources.names import ARCHIVE_ENDING
 from exporter.storage import disk
 from exporter.storage.filesystem import FileInfo, Location, Options, Storage
 
@@ -29,6 +31,7 @@ class Folder:
     run: str
     url: str
     files: list[SourceFile] = field(default_factory=list)
+    prefix: str = ""  # of the runs of the folders below it
 
     @property
     def real_url(self) -> str:
@@ -50,17 +53,40 @@ def discover(
     storage, found, named = _list(storage)
 
     def url_of(path: str) -> str:
-        return storage.at(run_folder(path)).url()
+        # An object's key may have doubled slashes, which make no other folder.
+        return storage.at(run_folder(path if storage.is_http else re.sub("//+", "/", path))).url()
 
     root = url_of(posixpath.dirname(storage.root) if named else storage.root)
-    top = run or root.rpartition("/")[2] or "run"
-    folders = {root: Folder(top, root)}
-    for info in sorted(_outside_lakes(found), key=lambda info: in_natural_order(info.path)):
-        url = url_of(posixpath.dirname(storage.full_path(info.path)))
+    top = Folder(run or root.rpartition("/")[2] or "run", root, prefix=f"{run}/" if run else "")
+    files = (SourceFile(storage, info, storage.url(info.path), named) for info in _outside_lakes(found))
+    return _in_folders(top, ((url_of(posixpath.dirname(storage.full_path(f.info.path))), f) for f in files))
+
+
+def inside(archive: Archive, sizes: Sizes, folder: Folder) -> list[Folder]:
+    """Return the folders of an archive in `folder`, named as if it had been unpacked into a folder of its own name."""
+    stem, root = ARCHIVE_ENDING.sub("", archive.file.name), archive.root_url
+    if sizes and all(path.startswith(f"{stem}/") for path in sizes):
+        root += stem
+    if archive.file.named:  # so it is the top folder
+        top = Folder(folder.run if folder.prefix else stem or "run", root, prefix=folder.prefix)
+    else:
+        top = Folder(folder.prefix + stem, root, prefix=f"{folder.prefix}{stem}/")
+    lakes = _lakes(sizes)
+    members = (member for member in archive.members(sizes) if not member.info.path.startswith(lakes))
+    return _in_folders(
+        top, ((archive.root_url + run_folder(f"/{posixpath.dirname(m.info.path)}")[1:], m) for m in members)
+    )
+
+
+def _in_folders(top: Folder, files: Iterable[tuple[str, SourceFile]]) -> list[Folder]:
+    """Each file comes with the URL of its folder. The top folder is returned first, even if it is empty."""
+    folders = {top.url: top}
+    for url, file in sorted(files, key=lambda pair: in_natural_order(pair[1].info.path)):
         if url not in folders:
-            below = url[len(root) :].strip("/")
-            folders[url] = Folder((f"{run}/{below}" if run else below) if below else top, url)
-        folders[url].files.append(SourceFile(storage, info, storage.url(info.path), named))
+            below = url[len(top.url) :].strip("/")
+            run = top.prefix + below if below else top.run
+            folders[url] = Folder(run, url, prefix=f"{run}/")
+        folders[url].files.append(file)
     for folder in folders.values():
         originals = {posixpath.dirname(file.url) for file in folder.files if _RENDERED_BESIDE.search(file.name)}
         for file in folder.files if originals else ():
@@ -73,6 +99,8 @@ def _list(storage: Storage) -> tuple[Storage, list[FileInfo], bool]:
     path = storage.root
     if info := storage.file(""):
         return storage, [info], True
+    if storage.is_http and re.search(r"\?.*=", path):  # a signed URL is neither a folder nor a pattern
+        raise MissingFileError(storage.label, "no such file")
     if (found := storage.files_under()) or storage.call("", storage.fs.isdir):
         if any(file.path == VERSION_FILE for file in found):
             raise UsageError(f"{storage.label} is a lake, not a source; the lake goes last")
@@ -99,5 +127,9 @@ def _under_real_name(path: str, names_a_run: IsRun | None) -> str:
 
 
 def _outside_lakes(found: list[FileInfo]) -> Iterator[FileInfo]:
-    lakes = tuple(f.path.removesuffix(VERSION_FILE) for f in found if posixpath.basename(f.path) == VERSION_FILE)
+    lakes = _lakes(info.path for info in found)
     return (info for info in found if not info.path.startswith(lakes))
+
+
+def _lakes(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(path.removesuffix(VERSION_FILE) for path in paths if posixpath.basename(path) == VERSION_FILE)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from exporter.base import limits
+from exporter.base.errors import StorageError
 from exporter.base.threads import look_ahead
 from exporter.lake.records import SourceRecord, fingerprint
 from exporter.sources.compression import Codec, Decompressed, find_codec
@@ -16,6 +17,13 @@ from exporter.storage.filesystem import FileInfo, Storage
 HEAD_BYTES = 64 * 1024  # what a file is recognised by
 FINGERPRINT_BYTES = 256
 _BLOCKS_AHEAD = 4
+
+
+class ChangedWhileReadError(StorageError):
+    """The file is being rewritten. The next export will read it."""
+
+    def __init__(self, url: str, reason: str = "it changed while it was being read", errno: int | None = None) -> None:
+        super().__init__(url, reason, errno)
 
 
 @dataclass
@@ -36,12 +44,21 @@ class SourceFile:
     def is_pipe(self) -> bool:
         return self.url.startswith("<")
 
+    @property
+    def is_on_disk(self) -> bool:
+        return self.storage.is_local
+
+    @property
+    def is_in_object_store(self) -> bool:
+        """If so, its URL means the same on every machine."""
+        return bool(self.storage.fs.async_impl)
+
     def fetch(self, start: int, size: int) -> bytes:
         """Return a range of the file, and keep it for `open`."""
         end = min(start + size, self.info.size)
         have = self._held(start)
         if start + len(have) < end:
-            self._fetched[start] = have = have + self._request(start + len(have), end)
+            self._fetched[start] = have = have + self.read_range(start + len(have), end)
         return have[: max(0, end - start)]
 
     def begins_like(self, record: SourceRecord) -> bool:
@@ -55,14 +72,19 @@ class SourceFile:
             return False
         return record.kind_option == kind_option or record.status in ("ok", "incomplete")
 
+    def check_unchanged(self) -> None:
+        """Pieces of two versions might parse as one message. A small remote file came in one request."""
+        if (self.is_on_disk or self.info.size > HEAD_BYTES) and self.storage.file(self.info.path) != self.info:
+            raise ChangedWhileReadError(self.url)
+
     def release(self) -> None:
         self._fetched.clear()
 
     def _held(self, start: int) -> bytes:
         return max((data[start - at :] for at, data in self._fetched.items() if at <= start), key=len, default=b"")
 
-    def _request(self, start: int, end: int) -> bytes:
-        data = self.storage.read(self.info.path, start, end)
+    def read_range(self, start: int, end: int) -> bytes:
+        data = self.storage.read_as_stored(self.info, start, end)
         self.bytes_read += len(data)
         return data
 
@@ -72,7 +94,7 @@ class SourceFile:
         size, start = self.info.size, start + len(held)
         starts = range(start, size, BLOCK_BYTES)
         ahead = min(_BLOCKS_AHEAD, self.storage.threads, len(starts))
-        yield from look_ahead(lambda at: self._request(at, min(at + BLOCK_BYTES, size)), starts, ahead)
+        yield from look_ahead(lambda at: self.read_range(at, min(at + BLOCK_BYTES, size)), starts, ahead)
 
     @property
     def codec(self) -> Codec | None:
@@ -93,7 +115,7 @@ class SourceFile:
         `is_checked` promises that the reader verifies checksums, and holds only one record at a time.
         """
         codec = self.codec
-        raw = _LocalRaw(self, start) if self.storage.is_local else _BlockRaw(self._blocks(start))
+        raw = _LocalRaw(self, start) if self.is_on_disk else _BlockRaw(self._blocks(start))
         with closing(raw):
             if codec is None:
                 yield Cursor(io.BufferedReader(raw, HEAD_BYTES), start)

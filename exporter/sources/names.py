@@ -9,8 +9,12 @@ _NO_INPUT = (
     (r"^(saved_model|keras_metadata|fingerprint)\.pb(txt)?$", "part of a SavedModel"),
     *((other.file_names, other.what) for other in LOOK_ALIKES if other.file_names),
     (r"\.(py|pyc|sh|md|ipynb|html|csv|tsv|png|jpe?g|npy|npz|pkl|parquet|sql|ya?ml|toml)$", "of another type"),
-    (r"^\.|\.(tmp|partial|gstmp|crdownload)$|\.tempstate\d+$", "a hidden or temporary file"),
+    (
+        r"^\.|\.(tmp|part|partial|filepart|gstmp|crdownload|download|_COPYING_)$|\.tempstate\d+$",
+        "a hidden or temporary file",
+    ),
 )
+ARCHIVE_ENDING = re.compile(r"\.(zip|tar|tgz|tar\.gz|tar\.zst)$", re.IGNORECASE)
 _PROMISING = re.compile("|".join(f.file_names for f in FAMILIES.values() if f.file_names), re.IGNORECASE)
 _ENVELOPES = [kind.envelope for kind in KINDS.values() if kind.envelope]
 
@@ -24,6 +28,11 @@ def no_input_by_name(name: str) -> str | None:
 
 def promises_input(name: str) -> bool:
     return _PROMISING.search(name) is not None
+
+
+def is_streamed(name: str) -> bool:
+    """Say whether a file's name shows that it is read record by record, in bounded memory."""
+    return any(mark in name for mark in (".tfrecord", ".jsonl", ".riegeli", *(e.file_mark for e in _ENVELOPES)))
 
 
 def may_be_trace(path: str) -> bool:

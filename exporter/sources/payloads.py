@@ -29,7 +29,7 @@ def in_record(record: bytes, content: Content) -> list[Item]:
     return [item._replace(data=kind.to_root(memoryview(cast(Payload, item.data)))) for item in items]
 
 
-def in_file(data: bytes, content: Content) -> Iterator[Payload]:
+def in_file(data: Payload, content: Content) -> Iterator[Payload]:
     container, kind = content
     if container == BINARY:
         try:
@@ -37,13 +37,13 @@ def in_file(data: bytes, content: Content) -> Iterator[Payload]:
         except wire.WireError as error:
             raise DamagedInputError(f"the {kind.title} is cut short or damaged: {error}") from None
     elif container == JSON:
-        yield from map(kind.root_of, parse_json(decode_text(data), kind.dialect))
+        yield from map(kind.root_of, parse_json(decode_text(bytes(data)), kind.dialect))
     elif container == PRINTED and kind.printout:
-        yield from kind.printout.read(decode_text(data))
+        yield from kind.printout.read(decode_text(bytes(data)))
     elif kind.read_text:
-        yield from kind.read_text(decode_text(data))
+        yield from kind.read_text(decode_text(bytes(data)))
     else:
-        yield kind.root_of(parse_text(decode_text(data), kind.dialect))
+        yield kind.root_of(parse_text(decode_text(bytes(data)), kind.dialect))
 
 
 def joined(records: Iterator[tuple[int, memoryview]], kind: Kind) -> tuple[Item, int, SteplakeError | None]:

@@ -22,7 +22,7 @@ from exporter.families.message import Message
 from exporter.families.registry import KINDS, family_of
 from exporter.lake.records import READER_VERSION, SourceRecord, SourceStatus, fingerprint
 from exporter.protobuf import wire
-from exporter.sources import framing, payloads, riegeli
+from exporter.sources import framing, half_written, payloads, riegeli
 from exporter.sources.content import BINARY, DELIMITED, FOREIGN, JSON, JSON_LINES, RENDERED, RIEGELI, TFRECORD, Content
 from exporter.sources.cursor import ANCHOR_BYTES, BLOCK_BYTES
 from exporter.sources.file import FINGERPRINT_BYTES, HEAD_BYTES, SourceFile
@@ -31,10 +31,6 @@ from exporter.sources.sniff import sniff
 
 _STREAMS = {TFRECORD: framing.tfrecords, DELIMITED: framing.delimited, JSON_LINES: framing.json_lines}
 _PREFETCH_BYTES = 64 * 2**20
-
-
-class ChangedWhileReadError(StorageError):
-    """The file is being rewritten. The next export will read it."""
 
 
 class Reader:
@@ -49,6 +45,9 @@ class Reader:
         self._head = self._anchor = self._refusal = self._culprit = ""
         self.offset = self._records = self._messages = self._exported = 0
         self._step_from_name = bool(previous and previous.step_from_name)
+        # Of a file that is read whole: its size and cuts when it last gave a trace, and now.
+        self._parsed_before = (previous.last_parsed_bytes, previous.cuts) if previous else (0, "")
+        self._parsed = self._parsed_before
 
     def prepare(self) -> "Reader":
         """Do the slow first reads, so that many files can do theirs at once. Faults wait for `messages`."""
@@ -103,6 +102,7 @@ class Reader:
     def record(self) -> SourceRecord:
         status, message = self._ending
         content = self._content if isinstance(self._content, Content) else None
+        parsed_bytes, cuts = self._parsed_before if self._refusal else self._parsed
         record = SourceRecord(
             size=self.file.info.size,
             version=self.file.info.version,
@@ -121,6 +121,8 @@ class Reader:
             refusal=self._refusal or (self._resumed.refusal if self._resumed else ""),
             culprit=self._culprit,
             reader=READER_VERSION,
+            parsed_bytes=parsed_bytes,
+            cuts=cuts,
         )
         if record.refusal and status not in ("failed", "partial"):
             return replace(record, status="failed", message=record.refusal)
@@ -197,7 +199,9 @@ class Reader:
         framing.check_size(file.info.size, most)
         with file.open() as cursor:
             data = framing.read_whole(cursor, most)
-        self._check_unchanged()
+        self.file.check_unchanged()
+        if self.previous:
+            half_written.check_not_cut(data, self.previous)
         found: list[wire.Payload] = []
         fault = None
         try:
@@ -206,15 +210,12 @@ class Reader:
             fault, self._culprit = error, fingerprint(data)
         self._step_from_name |= len(found) == 1 and not fault
         self._records = len(found)
-        yield self._to_messages(content.kind, map(Item, found), 0)
+        items = half_written.with_shorter(found, data, content, self._parsed_before[0])
+        if (messages := self._to_messages(content.kind, items, 0)) and not fault:
+            self._parsed = len(data), half_written.cuts(data, content)
+        yield messages
         if fault:
             raise fault
-
-    def _check_unchanged(self) -> None:
-        """Pieces of two versions might parse as one message."""
-        file = self.file
-        if (file.storage.is_local or file.info.size > HEAD_BYTES) and file.storage.file(file.info.path) != file.info:
-            raise ChangedWhileReadError(file.url, "it changed while it was being read")
 
     def _rendered(self, content: Content) -> Iterator[list[Message]]:
         assert content.kind.rendering
@@ -224,7 +225,7 @@ class Reader:
         except IncompleteInputError as error:
             raise DamagedInputError(str(error)) from None
         finally:
-            self._check_unchanged()
+            self.file.check_unchanged()
         self._step_from_name |= count == 1
         self._records = count
         for item in items:
@@ -243,7 +244,7 @@ class Reader:
         for item in items:
             if not family.is_empty(item.data):
                 step, origin = self._step(item) if family.has_step else (None, None)
-                told = item.tag, item.wall_time, item.is_rendering, item.doubt, item.stages
+                told = item.tag, item.wall_time, item.is_rendering, item.doubt, item.stages, item.shorter
                 found.append(Message(family.name, item.data, url, offset, step, origin, *told))
             self._messages += 1
         self._exported += len(found)

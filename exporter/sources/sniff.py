@@ -3,7 +3,7 @@
 import re
 
 from exporter.base import limits
-from exporter.base.errors import DamagedInputError, IncompleteInputError, NotAnInputError
+from exporter.base.errors import DamagedInputError, ForeignTraceError, IncompleteInputError, NotAnInputError
 from exporter.families.definition import Kind, Shape
 from exporter.families.registry import BLANK_KIND, FAMILIES, KINDS, LOOK_ALIKES
 from exporter.protobuf import wire
@@ -11,13 +11,19 @@ from exporter.protobuf.survey import survey
 from exporter.sources import framing, riegeli
 from exporter.sources.content import BINARY, DELIMITED, RIEGELI, TFRECORD, Content
 from exporter.sources.file import HEAD_BYTES, SourceFile
-from exporter.sources.names import no_input_by_name, promises_input
+from exporter.sources.names import ARCHIVE_ENDING, no_input_by_name, promises_input
 from exporter.sources.text_keys import recognise_text
 
 Start = tuple[memoryview, bool]  # the first bytes of a message, and whether they are all of it
 
 _ENVELOPED = {kind.envelope: Content(kind.envelope.container, kind) for kind in KINDS.values() if kind.envelope}
 _JOINED = next(Content(RIEGELI, kind) for kind in KINDS.values() if kind.joining)
+_PACKED = re.compile(rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|.{257}ustar(\x0000|  \x00)", re.DOTALL)
+_PACKED_ENDING = re.compile(rf"{ARCHIVE_ENDING.pattern}|\.(7z|rar|t?bz2|t?xz)$", re.IGNORECASE)
+_UNPACK = (
+    "it is an archive or compressed, in a way that is not read; unpack it first. Files that end in .zip, .tar, "
+    ".tar.gz, .tgz or .tar.zst are read as they are, unless they lie inside another archive"
+)
 
 
 def sniff(file: SourceFile, wanted: Kind | None) -> Content:
@@ -39,6 +45,8 @@ def sniff(file: SourceFile, wanted: Kind | None) -> Content:
         if file.named or promises_input(file.name):
             return Content(BINARY, BLANK_KIND)
         raise NotAnInputError("it is empty")
+    if _PACKED.match(head) and not no_input_by_name(file.name) and not framing.is_tfrecord(head):
+        raise (ForeignTraceError if _PACKED_ENDING.search(file.name) else NotAnInputError)(_UNPACK)
     if framing.is_tfrecord(head):
         content = by_name or _sniff_tfrecord(head, wanted, file.named)
     elif riegeli.SIGNATURE.startswith(head[: len(riegeli.SIGNATURE)]):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from exporter.base.errors import ForeignTraceError, NotAnInputError
-from exporter.base.text import decode_text
+from exporter.base.errors import DamagedInputError, ForeignTraceError, NotAnInputError
+from exporter.base.text import decode_text, line_at
 from exporter.families.definition import Kind
 from exporter.families.registry import BLANK_KIND, KINDS, LOOK_ALIKES
 from exporter.protobuf.pool import descriptor
@@ -14,6 +14,7 @@ from exporter.sources.content import JSON, PRINTED, RENDERED, TEXT, Content
 
 _TEXT_KEY = re.compile(r"""\"(?:[^"\\\n]|\\.)*"|#.*|\b([A-Za-z_]\w*)\s*[:{<]""")
 _JSON_KEY = re.compile(r'[{,]\s*"([^"\d-][^"]*)"\s*:')
+_FENCE = re.compile(r"(?m)^ {0,3}(?:```|~~~).*\n")
 _LEAST_SHARE_KNOWN = 0.8
 
 
@@ -25,6 +26,14 @@ def recognise_text(head: bytes, wanted: Kind | None, named: bool) -> Content | N
     for kind in KINDS.values():
         if kind.printout and kind.printout.is_in(text):
             return Content(PRINTED, kind)
+    if (fence := _FENCE.search(text)) and _recognise(text[fence.end() :], wanted, named):
+        raise DamagedInputError(
+            f"line {line_at(text, fence.start())} opens a Markdown code fence; save only what stands inside it"
+        )
+    return _recognise(text, wanted, named)
+
+
+def _recognise(text: str, wanted: Kind | None, named: bool) -> Content | None:
     opening = text.lstrip()[:1]
     if opening in ("{", "[", '"'):
         unquoted = _unquoted(text)

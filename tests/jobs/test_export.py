@@ -17,7 +17,7 @@ from exporter.lake.commit import Attempt
 from exporter.protobuf.pool import message_class
 from exporter.sources.reader import Reader
 from tests.support import data
-from tests.support.lakes import cli, globbed, rows, steps_in
+from tests.support.lakes import cli, globbed, log_copies, rows, steps_in
 
 
 def test_a_second_run_adds_nothing_and_a_grown_file_only_its_new_steps(logs, lake):
@@ -126,7 +126,7 @@ def test_repeats_across_batches_and_commits_are_kept_once(workers, logs, lake, m
     summary = exporter.export(logs, lake, workers=workers)
     assert (summary["traces"], summary["duplicates"]) == (29, 8)
     assert steps_in(lake) == sorted(row["step"] for row in globbed(lake, "node_execs")) == list(range(1, 30))
-    assert len(list(lake.glob("_log/*/*.json"))) > 1
+    assert len(log_copies(lake)) > 1
 
 
 def test_one_step_number_may_hold_several_traces(logs, lake):
@@ -172,7 +172,7 @@ def test_every_file_is_synced_whole_before_its_commit(source, lake, monkeypatch)
 
     monkeypatch.setattr(os, "fsync", lambda file: (sync(file), synced.append(content(file))))
     exporter.export(source, lake, steps_per_partition=1)
-    (commit,) = (lake / "_log").rglob("*.json")
+    (commit,) = (lake / "_log").rglob("00000001.json")
     files = {content(file) for file in lake.glob("*/**/*.parquet")}
     assert len(files) > 24 and files <= set(synced[: synced.index(content(commit))])
 
@@ -227,8 +227,7 @@ def test_archives_with_the_same_inner_path_are_different_folders(tmp_path, lake)
         with zipfile.ZipFile(tmp_path / f"{step}.zip", "w") as archive:
             archive.writestr("train/trace.pb", data.small_step(step))
     summary = exporter.export([f"zip://train::{tmp_path}/{step}.zip" for step in (1, 2)], lake)
-    assert summary["traces"] == 1
-    assert "already comes from" in summary["problems"][0]["message"]
+    assert [(run["run"], run["traces"]) for run in summary["runs"]] == [("2/train", 1), ("train", 1)]
 
 
 def overlap_once(monkeypatch, other_job):
@@ -246,8 +245,8 @@ def overlap_once(monkeypatch, other_job):
 def test_overlapping_jobs_do_not_merge_two_folders(tmp_path, lake, monkeypatch):
     first, second = (data.write(tmp_path / f"{n}/train" / data.EVENTS, data.small_events([n])).parent for n in (1, 2))
     overlap_once(monkeypatch, lambda: exporter.export(first, lake))
-    assert not exporter.export(second, lake)["ok"]
-    assert steps_in(lake) == [1]
+    assert exporter.export(second, lake)["ok"]
+    assert rows(lake, "SELECT run, step FROM ops ORDER BY step") == [("train", 1), ("2/train", 2)]
 
 
 def test_an_export_leaves_a_live_job_on_another_run_alone(tmp_path, lake, monkeypatch):
@@ -255,4 +254,4 @@ def test_an_export_leaves_a_live_job_on_another_run_alone(tmp_path, lake, monkey
     exporter.export([mine, other], lake)
     overlap_once(monkeypatch, lambda: exporter.export(other, lake))
     exporter.export(mine, lake, replace=True)
-    assert len(list(lake.glob("_log/mine-*/*"))) == 2
+    assert len(log_copies(lake, "mine")) == 2

@@ -6,7 +6,7 @@ import pytest
 
 import exporter
 from tests.support import data
-from tests.support.lakes import content, rows, steps_in
+from tests.support.lakes import content, rows
 
 
 def steps(source):
@@ -58,27 +58,77 @@ def test_run_names(source, run, wanted, logs):
     assert {part.run for part in exporter.read(logs / source, run=run)} == wanted
 
 
-def test_two_folders_of_one_name_merge_only_when_told(tmp_path, lake):
-    first, second = (
-        data.write(tmp_path / top / "train" / data.EVENTS, data.small_events([n])).parent
-        for n, top in enumerate("ab", 1)
-    )
-    for sources in ([first, second], [second]):
-        (problem,) = exporter.export(sources, lake)["problems"]
-        assert (problem["source"], problem["status"]) == (str(second), "failed")
-        assert "--run" in problem["message"]
-    assert steps_in(lake) == [1]
-    assert exporter.export(second, lake, run="train")["ok"]
-    assert steps_in(lake) == [1, 2]
+def runs_in(lake):
+    return dict(rows(lake, "SELECT run, count(*) FROM traces GROUP BY run"))
 
 
-def test_a_new_mount_point_continues_the_run(tmp_path, lake):
-    data.write(tmp_path / "old/train" / data.EVENTS, data.small_events([1, 2]))
+def experiments(root, *tops):
+    """Each has a `train` folder with one step of its own."""
+    return [data.write(root / top / "train" / data.EVENTS, data.small_events([n])).parent for n, top in enumerate(tops)]
+
+
+def test_profiles_of_one_model_in_folders_of_one_name_are_two_runs(tmp_path, lake):
+    for top, number in (("a", 1), ("b", 2)):
+        (profile,) = (data.DATA / f"history/jax_steady/run-{number}").rglob("*.xplane.pb")
+        data.write(tmp_path / top / "train/plugins/profile/now/vm.xplane.pb", profile.read_bytes())
+        summary = exporter.export(tmp_path / top, lake)
+    assert summary["ok"] and runs_in(lake) == {"train": 1, "b/train": 1}
+    assert f"{tmp_path}/b/train is the run 'b/train', since another folder has the name 'train'" in summary["warnings"]
+    assert exporter.export([tmp_path / "b", tmp_path / "a"], lake)["bytes_read"] == 0
+    for old, new in ("ax", "by"):
+        moved = exporter.export(shutil.move(tmp_path / old, tmp_path / new), lake)
+        assert (moved["ok"], moved["traces"], moved["duplicates"]) == (True, 0, 1)
+    assert runs_in(lake) == {"train": 1, "b/train": 1}
+
+
+@pytest.mark.parametrize("options", [{}, {"dry_run": True}, {"replace": True}])
+def test_each_namesake_takes_the_shortest_path_that_is_free(options, tmp_path, lake):
+    folders = experiments(tmp_path, "x/a", "x/b", "y/b")
+    summary = exporter.export(folders, lake, **options)
+    assert summary["ok"] and [run["run"] for run in summary["runs"]] == ["b/train", "train", "y/b/train"]
+    exporter.export(folders, lake)
+    for folder in reversed(folders):
+        data.write(folder / "step_9.pb", data.small_step(9))
+        exporter.export(folder, lake, **options | {"dry_run": False})
+    assert runs_in(lake) == {"train": 2, "b/train": 2, "y/b/train": 2}
+
+
+def test_namesakes_merge_when_told(tmp_path, lake):
+    for folder in experiments(tmp_path, "a", "b"):
+        exporter.export(folder, lake, run="train")
+    assert runs_in(lake) == {"train": 2}
+
+
+def test_a_folder_without_data_takes_no_name(tmp_path, lake):
+    empty, full = experiments(tmp_path, "a", "b")
+    data.write(empty / data.EVENTS, data.event(1, b""))
+    for sources in ([empty, full], [full], [empty, full]):
+        exporter.export(sources, lake)
+    assert runs_in(lake) == {"train": 1}
+    exporter.export(data.write(empty / "step_5.pb", data.small_step(5)).parent, lake)
+    assert runs_in(lake) == {"train": 1, "a/train": 1}
+
+
+def test_the_same_list_of_devices_is_no_sign_of_a_move(tmp_path, lake):
+    for number, top in enumerate("ab"):
+        data.write(tmp_path / top / f"train/step_{number}.pb", data.small_step(number))
+        shutil.copy(data.DATA / "devices/device_0.pb", tmp_path / top / "train")
+        exporter.export(tmp_path / top, lake)
+    assert runs_in(lake) == {"train": 2, "b/train": 2}
+
+
+@pytest.mark.parametrize("name", [data.EVENTS, "trace_50.tfrecord"])
+def test_a_new_mount_point_continues_the_run(name, tmp_path, lake):
+    def content(count):
+        steps = range(1, count + 1)
+        return data.small_events(steps) if name == data.EVENTS else data.tfrecord(*map(data.small_step, steps))
+
+    data.write(tmp_path / "old/train" / name, content(1))
     exporter.export(tmp_path / "old", lake)
     shutil.move(tmp_path / "old", tmp_path / "new")
-    data.write(tmp_path / "new/train" / data.EVENTS, data.small_events([1, 2, 3]))
-    summary = exporter.export(tmp_path / "new", lake)
-    assert (summary["ok"], summary["traces"], summary["duplicates"]) == (True, 1, 0)
+    data.write(tmp_path / "new/train" / name, content(3))
+    assert exporter.export(tmp_path / "new", lake)["ok"]
+    assert runs_in(lake) == {"train": 3}
 
 
 def test_linked_folders_are_followed_and_a_lake_among_the_sources_is_not(tmp_path, logs):
@@ -110,4 +160,4 @@ def test_a_link_out_of_the_sources_is_followed_once_and_never_mixes_experiments(
     for name in ("latest", "run1"):
         (logs / name).unlink()
     (logs / "run1").symlink_to(tmp_path / "elsewhere/run2")
-    assert "already comes from" in exporter.export(logs, lake)["problems"][0]["message"]
+    assert [run["run"] for run in exporter.export(logs, lake)["runs"]] == ["run2"]

@@ -16,7 +16,7 @@ from exporter.families import flatten_large
 from exporter.protobuf import wire
 from exporter.sources.framing import masked_crc
 from tests.support import data
-from tests.support.lakes import rows, script, steps_in
+from tests.support.lakes import log_copies, rows, script, steps_in
 
 
 def test_zlib_records_whole_cut_and_joined(logs, lake):
@@ -99,7 +99,8 @@ def test_what_an_older_release_turned_down_is_looked_at_again_once(status, logs,
     data.write(logs / "step_1.pb", data.small_step(1))
     data.write(logs / "step_2.pb", b"\xff\x00 nothing")
     exporter.export(logs, lake)
-    (path,) = lake.glob("_log/*/*.json")
+    ((copy, path),) = log_copies(lake)
+    copy.unlink()
     entry = json.loads(path.read_text())
     del entry["entry_crc32"]
     for url, record in entry["sources"].items():
@@ -109,3 +110,12 @@ def test_what_an_older_release_turned_down_is_looked_at_again_once(status, logs,
     summary = exporter.export(logs, lake)
     assert (summary["ok"], summary["sources"]["read"], summary["duplicates"]) == (True, 2, 1)
     assert exporter.export(logs, lake)["sources"]["read"] == 0
+
+
+@pytest.mark.parametrize("before", ["", "Here is the step:\n\n"])
+@pytest.mark.parametrize("inside", ['{"devStats": [{"device": "/cpu:0"}]}', 'dev_stats { device: "/cpu:0" }'])
+def test_a_markdown_fence_is_named(before, inside, logs, lake):
+    data.write(logs / "pasted.txt", f"{before}```json\n{inside}\n```\n")
+    data.write(logs / "notes.txt", "```sh\nls\n```\n")
+    (problem,) = exporter.export(logs, lake)["problems"]
+    assert f"line {before.count(chr(10)) + 1} opens a Markdown code fence" in problem["message"]

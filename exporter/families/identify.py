@@ -1,0 +1,45 @@
+"""Work out a message's trace id without building its tables."""
+
+from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
+
+from exporter.base import limits
+from exporter.base.errors import DamagedInputError
+from exporter.families import flatten_large
+from exporter.families.flatten import trace_ids_of
+from exporter.families.message import Message
+from exporter.families.registry import FAMILIES
+from exporter.protobuf.decode import decode
+from exporter.protobuf.decode.result import Decoded
+
+
+def identify(message: Message) -> Callable[[str], list[int]]:
+    """Return a function from a run to the message's ids there, as `trace_ids_of` gives them. A corrupt one has none."""
+    decoded, family = _decoded(message), FAMILIES[message.family]
+    return lambda run: trace_ids_of(run, family, [message], decoded)[0] if decoded else []
+
+
+def completed_traces(run: str, messages: Iterable[Message], known: Container[int]) -> set[int]:
+    """Return the known traces that were read from these messages' files while those were half written."""
+    found = set()
+    for message in messages:
+        for half in identify(replace(message, payload=message.shorter))(run) if message.shorter else ():
+            if half in known and identify(message)(run) not in ([], [half]):
+                found.add(half)
+    return found
+
+
+def _decoded(message: Message) -> Decoded | None:
+    family = FAMILIES[message.family]
+    if not flatten_large.is_large(message):
+        decoded = decode(family.plan, [message.whole]) if len(message.payload) <= limits.MESSAGE_BYTES else None
+        return None if decoded is None or decoded.refusals else decoded
+    from exporter.protobuf.decode.pieces import CutMessage  # late: it needs the C decoder
+
+    try:
+        cut = CutMessage(family.plan, family.bulk or "", message.payload, flatten_large.PIECE_BYTES)
+        for index in range(len(cut)):
+            cut.piece(index)
+        return cut.outline()
+    except DamagedInputError:
+        return None

@@ -1,0 +1,57 @@
+"""A file with one message has no end marker, so a part of it can parse. Relate such a part to the whole file."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from exporter.base.errors import DamagedInputError, IncompleteInputError
+from exporter.families.definition import Item
+from exporter.lake.records import SourceRecord
+from exporter.protobuf import wire
+from exporter.sources import payloads
+from exporter.sources.content import BINARY, Content
+
+_MOST_CUTS = 256  # a profile has one for each plane
+
+
+def with_shorter(found: list[wire.Payload], data: bytes, content: Content, size_before: int) -> list[Item]:
+    """Return the file's messages. The one in which the file ended before comes with what was read of it then."""
+    items = list(map(Item, found))
+    if 0 < size_before < len(data):
+        with suppress(DamagedInputError, IncompleteInputError):
+            before = list(payloads.in_file(memoryview(data)[:size_before], content))
+            if 0 < len(before) <= len(items):
+                items[len(before) - 1] = Item(found[len(before) - 1], shorter=before[-1])
+    return items
+
+
+def cuts(data: bytes, content: Content) -> str:
+    """Return SIZE:CRC for each beginning of a binary file that ends between two of its top-level fields."""
+    if content.container != BINARY:
+        return ""
+    view, found, start, crc = memoryview(data), [], 0, 0
+    for end in islice(_field_ends(view), _MOST_CUTS):
+        crc, start = zlib.crc32(view[start:end], crc), end
+        found.append(f"{end}:{crc:x}")
+    return " ".join(found)
+
+
+def check_not_cut(data: bytes, previous: SourceRecord) -> None:
+    """Refuse a beginning of what was exported before, as is seen while a file is copied over itself."""
+    known = previous.cuts.split()
+    if any(cut.startswith(f"{len(data)}:") for cut in known) and f"{len(data)}:{zlib.crc32(data):x}" in known:
+        raise IncompleteInputError(
+            f"it ends at byte {len(data):,}, but was exported whole before; the file may still be being written"
+        )
+
+
+def _field_ends(data: memoryview) -> Iterator[int]:
+    at = 0
+    with suppress(wire.WireError):
+        while True:
+            _, kind, size, at = wire.read_field(data, at)
+            at += 0 if kind == wire.VARINT else size
+            if at >= len(data):
+                return
+            yield at
