@@ -1,18 +1,23 @@
 """What a Writer has been given and has not committed yet, and the thread that commits it."""
 
 import atexit
+import math
 import os
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from typing import Any
 
 from exporter.base import units
 from exporter.base.errors import SteplakeError
 from exporter.base.notices import notice
 from exporter.families.message import Message
 from exporter.jobs import batches
+from exporter.jobs.termination import flush_on_sigterm
 
 MOST_BYTES = 256 * 2**20
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 60  # seconds
@@ -32,6 +37,7 @@ class Outbox:
         self._ended_at = time.monotonic()  # the last commit
         self.clear()
         _OUTBOXES.add(self)
+        flush_on_sigterm(_flush_at_signal)
 
     def clear(self) -> None:
         self._changed = threading.Condition()  # guards all below
@@ -44,6 +50,7 @@ class Outbox:
         self._pause = 0.0
 
     def add(self, message: Message) -> None:
+        flush_on_sigterm(_flush_at_signal)
         size = batches.weight(message)
         with self._changed:
             # A caller that merely outruns a healthy store is slowed down, and loses nothing.
@@ -61,15 +68,15 @@ class Outbox:
         if _LAST_FLUSH.is_set():  # it is a later exit handler that adds
             self.flush_at_exit()
 
-    def flush(self) -> None:
+    def flush(self, until: float = math.inf) -> None:
         """Wait until all that was added before this call is committed, or a commit begun since then has failed."""
         with self._changed:
             goal, begun = self._done + len(self._waiting), self._begun
-            while self._done < goal:
+            while self._done < goal and time.monotonic() < until:
                 if self._failure and self._ended > begun:
                     raise self._failure
                 self._hurry(goal)
-                self._changed.wait()
+                self._changed.wait(None if until == math.inf else until - time.monotonic())
 
     def _hurry(self, goal: int) -> None:
         if goal > self._urgent:
@@ -79,10 +86,13 @@ class Outbox:
     def _wake(self) -> None:
         if not self._has_thread:
             threading.Thread(target=self._work, name="steplake-writer", daemon=True).start()
-            self._has_thread = True
         self._changed.notify_all()
 
     def _work(self) -> None:
+        with self._changed:  # a signal handler may have started a second thread
+            if self._has_thread:
+                return
+            self._has_thread = True
         while batch := self._next_batch():
             failure = None
             try:
@@ -114,6 +124,16 @@ class Outbox:
             self._has_thread = False
             return []
 
+    def flush_at_signal(self, until: float) -> None:
+        """If the process goes on, it may be killed at any moment, so from now on nothing is held back."""
+        self._flush_seconds = 0
+        with self._changed:
+            self._hurry(self._done + len(self._waiting))
+        try:
+            self.flush(until)
+        except Exception as error:
+            notice(f"{self._name}: {units.counted(len(self._waiting), 'message')} not committed at SIGTERM: {error}")
+
     def flush_at_exit(self) -> None:
         try:
             self.flush()
@@ -131,6 +151,29 @@ def _flush_all() -> None:
         outbox.flush_at_exit()
 
 
+class _InlineExecutor(ThreadPoolExecutor):
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        try:
+            done.set_result(function(*arguments, **keywords))
+        except Exception as error:
+            done.set_exception(error)
+        return done
+
+
+def _when_the_main_thread_ends() -> None:
+    """Other threads may go on adding, and s3fs and gcsfs look up host names on a pool that is about to refuse work."""
+    _flush_all()
+    if "fsspec.asyn" in sys.modules:
+        sys.modules["fsspec.asyn"].get_loop().set_default_executor(_InlineExecutor())
+
+
+def _flush_at_signal(seconds: float | None) -> None:
+    until = math.inf if seconds is None else time.monotonic() + seconds
+    for outbox in list(_OUTBOXES):
+        outbox.flush_at_signal(until)
+
+
 def _leave_to_parent() -> None:
     for outbox in list(_OUTBOXES):
         outbox.clear()
@@ -139,7 +182,7 @@ def _leave_to_parent() -> None:
 # Thread pools, which the stores need, refuse work by the time that `atexit` runs, and the children of
 # multiprocessing skip it. It still serves for what other threads add after the main one has ended.
 with suppress(RuntimeError):  # the main thread has ended already
-    threading._register_atexit(_flush_all)  # type: ignore[attr-defined]
+    threading._register_atexit(_when_the_main_thread_ends)  # type: ignore[attr-defined]
 atexit.register(_LAST_FLUSH.set)
 atexit.register(_flush_all)
 if hasattr(os, "register_at_fork"):

@@ -62,7 +62,7 @@ class Writer:
     """Buffers messages and commits them to one run of a lake, on a thread of its own. Any thread may use it.
 
     It commits when a batch is full, `flush_seconds` after the last commit, on `flush`, `close` or
-    leaving a `with` block, and when Python exits. `labels` are set with its first commit.
+    leaving a `with` block, when Python exits, and on SIGTERM. `labels` are set with its first commit.
     """
 
     def __init__(

@@ -129,7 +129,7 @@ ENDINGS = {
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "store"),
-    [*((ending, "local") for ending in ENDINGS), ("never closed", "s3")],
+    [*((ending, "local") for ending in ENDINGS), ("never closed", "s3"), ("on a later thread", "s3")],
 )
 def test_what_is_left_is_committed_at_exit(ending, store, lake, request):
     options = {}
@@ -138,9 +138,67 @@ def test_what_is_left_is_committed_at_exit(ending, store, lake, request):
             f"s3://{stores.BUCKET}/{secrets.token_hex(4)}",
             stores.s3_options(request.getfixturevalue("moto_port")),
         )
+        options["endpoint_url"] = options["endpoint_url"].replace("127.0.0.1", "localhost")  # a name to look up
     command = [sys.executable, "-c", FORGETFUL + ENDINGS[ending], lake, json.dumps(options)]
     assert subprocess.run(command, cwd=data.ROOT, timeout=120).returncode == (ending == "crashed")
     assert steps_in(lake, options) == [1, 2]
+
+
+PREEMPTED = """
+import ctypes, multiprocessing, os, signal, sys, threading, time, exporter
+from tests.support.data import small_step
+def train():
+    writer = exporter.Writer(sys.argv[1], "train")
+    writer.add(small_step(1), 1)
+    writer.add(small_step(2), 2)
+    return writer
+def preempt(wait=lambda: time.sleep(60)):
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGTERM]).start()
+    wait()
+def hang_in_c():
+    libc, lock = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+    libc.pthread_mutex_lock(lock), libc.pthread_mutex_lock(lock)
+def on_sigterm(handler):
+    return signal.signal(signal.SIGTERM, handler)
+def on_a_thread(function):
+    (thread := threading.Thread(target=function)).start()
+    thread.join()
+def leave(*_):
+    os._exit(7)
+def go_on(*arguments):
+    callable(before) and before(*arguments)
+    threading.Timer(1, leave).start()
+def end_a_child():
+    (child := multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])).start()
+    child.terminate()
+    child.join()
+    time.sleep(0.5)
+    return -child.exitcode
+"""
+PREEMPTIONS = {
+    "by default": ("train(); preempt()", -15),
+    "while the main thread hangs": ("train(); preempt(hang_in_c)", -15),
+    "with a handler from before": ("on_sigterm(leave); train(); preempt()", 7),
+    "with a later handler": ("w = train(); on_sigterm(leave); w.add(small_step(2), 2); preempt()", 7),
+    "with one that calls the one before": ("train(); before = on_sigterm(go_on); preempt()", 7),
+    "with a handler in C": ("libc = ctypes.CDLL(None); libc.signal(15, libc._exit); train(); preempt()", 15),
+    "where it is ignored": ("on_sigterm(signal.SIG_IGN); train(); preempt(lambda: time.sleep(1))", 0),
+    "of a child alone": ("train(); sys.exit(end_a_child())", 15),
+    "made on another thread": ("on_a_thread(train); preempt(hang_in_c)", -15),
+    "there, with a handler from before": ("on_sigterm(leave); on_a_thread(train); preempt()", 7),
+    "there and here": ("on_a_thread(train); train(); preempt()", -15),
+    "there, of a child alone": ("on_a_thread(train); sys.exit(end_a_child())", 15),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", PREEMPTIONS)
+def test_at_sigterm_it_commits_and_the_process_ends_as_it_would_have(case, lake):
+    code, status = PREEMPTIONS[case]
+    assert (
+        subprocess.run([sys.executable, "-c", PREEMPTED + code, lake], cwd=data.ROOT, timeout=50).returncode == status
+    )
+    assert steps_in(lake) == [1, 2]
 
 
 def test_it_folds_the_log_and_compacting_becomes_due(lake, logs, monkeypatch):
@@ -151,7 +209,7 @@ def test_it_folds_the_log_and_compacting_becomes_due(lake, logs, monkeypatch):
             assert exporter.status(lake)["uncompacted"] == []
             writer.add(data.small_step(step), step)
             writer.flush()
-    assert len(list(lake.glob("_log/*/*"))) == 3
+    assert len(list(lake.glob("_log/*/*"))) == 6
     assert exporter.status(lake)["uncompacted"] == ["logs"]
     (warning,) = exporter.export(data.write(logs / "step_12.pb", data.small_step(12)), lake, run="logs")["warnings"]
     assert "steplake compact" in warning
