@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from threading import main_thread
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from threading import current_thread, main_thread
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -40,3 +40,17 @@ def map_all(function: Callable[[Item], Result], items: Iterable[Item], threads: 
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
+
+
+def interruptibly(call: Callable[[], Result], stop: Callable[[], object]) -> Result:
+    """Run a call that may be deaf to Ctrl-C on another thread, so that this one can `stop` it."""
+    if current_thread() is not main_thread() or not main_thread().is_alive():
+        return call()
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(call)
+        try:
+            return future.result()
+        finally:
+            while not future.done():
+                stop()
+                wait([future], 0.05)

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import duckdb
 
 from exporter.lake.root import Lake
-from exporter.sql import catalog
 from exporter.sql.retry import on_fresh_snapshots
 from exporter.sql.snapshot import Snapshot, Steps
 from exporter.storage.filesystem import Location, Options
@@ -30,6 +29,4 @@ def connect(
 
 @on_fresh_snapshots
 def _connect(lake: Lake, run: str | list[str] | None, step: int | Steps | None) -> duckdb.DuckDBPyConnection:
-    snapshot = Snapshot(lake, run, step, for_user=True)
-    snapshot.define(catalog.public_names(), with_comments=True)
-    return snapshot.db
+    return Snapshot(lake, run, step, for_user=True).for_user()

@@ -1,14 +1,16 @@
-"""How DuckDB reaches a snapshot's files."""
+"""How DuckDB reaches a snapshot's files. It has no checksum for footers and page headers, so the log's are checked."""
 
 import os
 import re
 import secrets
+from contextlib import suppress
 from typing import Any, Protocol
 
 import duckdb
 from fsspec import AbstractFileSystem
 
-from exporter.base.errors import StorageError
+from exporter.base.errors import MissingFileError, SteplakeError
+from exporter.lake.checksums import read_checked
 from exporter.lake.records import StoredFile
 from exporter.sql.remote import GONE, SnapshotFileSystem
 from exporter.sql.script import literal, literals
@@ -19,25 +21,43 @@ class Mount(Protocol):
     def sql_for(self, paths: list[str]) -> str:
         """Return the argument for read_parquet."""
 
-    def take_failure(self) -> StorageError | None:
+    def begin_queries(self) -> None:
+        """Be told that the tables are defined. A user's connection has them all, and may read only a few."""
+
+    def take_failure(self) -> SteplakeError | None:
         """Return what the store said, since DuckDB passes on only a traceback."""
 
 
 def mount(db: duckdb.DuckDBPyConnection, storage: Storage, files: list[StoredFile], for_user: bool) -> Mount:
     is_native = storage.is_local and "\\" not in storage.root
+    by_path = {file.path: file for file in files}
     if is_native and not for_user:
-        return _Disk(storage)
-    found = _WatchedDisk(storage) if is_native else SnapshotFileSystem(storage, {f.path: f.size for f in files})
+        return _Disk(storage, by_path)
+    found = _WatchedDisk(storage, by_path) if is_native else SnapshotFileSystem(storage, by_path)
     db.register_filesystem(found)
     return found
 
 
+def _check_once(storage: Storage, unchecked: dict[str, StoredFile], paths: list[str]) -> None:
+    """DuckDB reads local files by itself, so each is read whole beforehand. It reports a missing one too."""
+    for path in paths:
+        if file := unchecked.get(path):
+            with suppress(MissingFileError):
+                read_checked(storage, file)
+                unchecked.pop(path, None)
+
+
 class _Disk:
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, files: dict[str, StoredFile]) -> None:
+        self._storage, self._unchecked = storage, files
         self._root = re.sub(r"[\[*?]", r"[\g<0>]", storage.root.rstrip("/") + "/")  # or it is taken for a glob
 
     def sql_for(self, paths: list[str]) -> str:
+        _check_once(self._storage, self._unchecked, paths)
         return literals(self._root + path for path in paths)
+
+    def begin_queries(self) -> None:
+        pass
 
     def take_failure(self) -> None:
         return None
@@ -52,19 +72,25 @@ class _WatchedDisk(AbstractFileSystem):  # type: ignore[misc]
 
     cachable = False
 
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, files: dict[str, StoredFile]) -> None:
         super().__init__()
         self.protocol = f"steplake{secrets.token_hex(4)}"
-        self._storage = storage
+        self._storage, self._files = storage, files
+        self._unchecked: dict[str, StoredFile] = {}
         self._groups: list[list[str]] = []
 
     def sql_for(self, paths: list[str]) -> str:
-        self._groups.append([self._storage.full_path(path) for path in paths])
+        self._groups.append(paths)
         return literal(f"{self.protocol}://{len(self._groups) - 1}/* ({GONE})")
+
+    def begin_queries(self) -> None:
+        self._unchecked = dict(self._files)
 
     def glob(self, path: str, *_: Any, **__: Any) -> list[str]:
         paths = self._groups[int(path.partition("://")[2].partition("/")[0])]
-        return paths if all(map(os.path.exists, paths)) else []
+        _check_once(self._storage, self._unchecked, paths)
+        full_paths = [self._storage.full_path(path) for path in paths]
+        return full_paths if all(map(os.path.exists, full_paths)) else []
 
     def unstrip_protocol(self, name: str) -> str:
         return name

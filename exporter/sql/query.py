@@ -10,6 +10,7 @@ import duckdb
 
 from exporter.base.errors import DamagedInputError, SteplakeError, UsageError
 from exporter.base.text import decode_text
+from exporter.base.threads import interruptibly
 from exporter.sql import catalog
 from exporter.sql.references import relations_in
 from exporter.sql.snapshot import Snapshot
@@ -69,7 +70,7 @@ def fetch(snapshot: Snapshot, sql: str, **parameters: Any) -> list[Row]:
 
 def _rows(snapshot: Snapshot) -> Iterator[tuple[Any, ...]]:
     try:
-        while rows := snapshot.db.fetchmany(_FETCH_ROWS):
+        while rows := interruptibly(lambda: snapshot.db.fetchmany(_FETCH_ROWS), snapshot.db.interrupt):
             yield from rows
     except duckdb.Error as error:
         raise snapshot.explain(error) from None

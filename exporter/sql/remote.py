@@ -8,34 +8,41 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from exporter.base.errors import MissingFileError, StorageError
+from exporter.base.errors import MissingFileError, SteplakeError
+from exporter.lake import checksums
+from exporter.lake.records import StoredFile
 from exporter.sql.script import literals
 from exporter.storage.filesystem import Storage
 
 GONE = "the lake was compacted or changed since connect(); connect again"
 
-_TAIL_BYTES = 16 * 1024  # holds the footer of most files, and the whole of small ones
+_TAIL_BYTES = checksums.BLOCK_BYTES
 _MOST_TAILS = 8192
 _NEVER_MODIFIED = datetime(2000, 1, 1, tzinfo=UTC)  # a committed file never changes
 
 
 class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
-    """Sizes come from the log, so opening a file costs no request."""
+    """Sizes come from the log, so opening a file costs no request. So do the checksums of what is read."""
 
     cachable = False
 
-    def __init__(self, storage: Storage, sizes: dict[str, int]) -> None:
+    def __init__(self, storage: Storage, files: dict[str, StoredFile]) -> None:
         super().__init__()
         self.protocol = f"steplake{secrets.token_hex(4)}"
-        self._storage, self._sizes = storage, sizes
+        self._storage, self._files = storage, files
+        self._sizes = {path: file.size for path, file in files.items()}
+        self._blocks = {path: file.blocks for path, file in files.items()}
         self._tails: dict[str, Future[bytes]] = {}
-        self._failure: StorageError | None = None
+        self._failure: SteplakeError | None = None
         self._lock = threading.Lock()
 
     def sql_for(self, paths: list[str]) -> str:
         return literals(f"{self.protocol}://{path}" for path in paths)
 
-    def take_failure(self) -> StorageError | None:
+    def begin_queries(self) -> None:
+        pass
+
+    def take_failure(self) -> SteplakeError | None:
         failure, self._failure = self._failure, None
         return failure
 
@@ -64,17 +71,22 @@ class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
             return tail.result()[start - tail_start : end - tail_start]
         try:
             return self._fetch(path, start, end)
-        except StorageError as error:
+        except SteplakeError as error:
             self._failure = error
             if isinstance(error, MissingFileError):
                 raise MissingFileError(error.url, GONE) from None
             raise
 
     def _fetch(self, path: str, start: int, end: int) -> bytes:
-        data = self._storage.read(path, start, end)
-        if len(data) != end - start:
-            raise StorageError(path, "it is shorter than the log says; run `steplake repair`")
-        return data
+        file = self._files[path]
+        if not (blocks := self._blocks[path]):  # the log has only the checksum of the whole
+            data = checksums.read_checked(self._storage, file)
+            self._blocks[path] = checksums.of_blocks(data)
+            return data[start:end]
+        first, last = checksums.whole_blocks(file.size, start, end)
+        data = self._storage.read(path, first, last)
+        checksums.check_blocks(file, blocks, data, first, last)
+        return data[start - first : end - first]
 
     def _tail(self, path: str) -> Future[bytes] | None:
         """DuckDB reads footers one by one. Once it asks for a table's second, fetch them all at once."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from exporter.lake.layout import EMPTY_FILE, FORMAT_VERSION, VIEWS_OPENING
+from exporter.lake.layout import EMPTY_FILE, FORMAT_VERSION, LOG_LISTING, VIEWS_OPENING
 from exporter.sql import catalog
 from exporter.tables import declarations
 
@@ -16,18 +16,39 @@ _PREAMBLE = (
 --
 -- It binds the files that the log has committed at this moment. Exports rewrite this file.
 SET parquet_metadata_cache = true;
-SET VARIABLE steplake_root =
-    regexp_replace(rtrim(coalesce(getvariable('lake'), '.'), '/'), '([\[*?])', '[\1]', 'g') || '/';
+SET VARIABLE steplake_lake = rtrim(coalesce(getvariable('lake'), '.'), '/') || '/';
+-- DuckDB opens a path that has a backslash, but cannot expand a pattern in it. Such a lake keeps a list of its log.
+SET VARIABLE steplake_is_listed = contains(getvariable('steplake_lake'), '\')
+    AND NOT regexp_matches(getvariable('steplake_lake'), '^([A-Za-z]:|\\\\)');
+SET VARIABLE steplake_root = CASE
+    WHEN getvariable('steplake_is_listed') THEN getvariable('steplake_lake')
+    ELSE regexp_replace(getvariable('steplake_lake'), '([\[*?])', '[\1]', 'g')
+END;
+SET VARIABLE steplake_log = (
+    SELECT CASE
+        WHEN NOT getvariable('steplake_is_listed') THEN [getvariable('steplake_root') || '_log/*/*.json']
+        ELSE list_transform(string_split(any_value(content), ' '), lambda path: getvariable('steplake_root') || path)
+    END
+    FROM read_text(getvariable('steplake_root') || 'LOG_LISTING')
+);
 
 SET VARIABLE steplake_state = (
-    WITH log AS (
+    WITH copies AS (
         SELECT
             regexp_extract(filename, '([a-z0-9-]+)[/\\][^/\\]*$', 1) AS run_key,
-            regexp_extract(filename, '(\d+)(\.checkpoint)?\.json$', 1)::BIGINT AS number,
+            regexp_extract(filename, '[/\\](\d+)[^/\\]*$', 1)::BIGINT AS number,
             ends_with(filename, '.checkpoint.json') AS is_checkpoint,
-            content
-        FROM read_text(getvariable('steplake_root') || '_log/*/*.json')
-        WHERE regexp_matches(filename, '[/\\]\d{8,}(\.checkpoint)?\.json$')
+            try(decode(content)::JSON) AS content
+        FROM read_blob(coalesce(getvariable('steplake_log'), [getvariable('steplake_root') || '_lake.json']))
+        WHERE regexp_matches(filename, '[/\\]\d{8,}(\.[0-9a-f]{12})?(\.checkpoint)?\.json$')
+    ),
+    log AS (
+        SELECT
+            run_key, number, is_checkpoint, any_value(content) AS content,
+            count(DISTINCT (content -> ['run', 'remove', 'labels'], content -> '$.add[*].path'))
+                FILTER (content IS NOT NULL) AS versions
+        FROM copies
+        GROUP BY ALL
     ),
     current AS (
         SELECT *, coalesce(max(number) FILTER (is_checkpoint) OVER (PARTITION BY run_key), 0) AS checkpoint
@@ -36,7 +57,7 @@ SET VARIABLE steplake_state = (
     ),
     gaps AS (
         SELECT run_key FROM current GROUP BY run_key
-        HAVING max(number - checkpoint) <> count(*) FILTER (NOT is_checkpoint)
+        HAVING max(number - checkpoint) <> count(*) FILTER (NOT is_checkpoint) OR bool_or(versions <> 1)
     ),
     live AS (
         SELECT unnest(json_extract_string(content, '$.add[*].path')) AS path FROM current
@@ -58,7 +79,9 @@ SET VARIABLE steplake_state = (
             WHERE (content ->> 'format_version')::INTEGER <= FORMAT_VERSION
         )
             THEN error('no lake of this format here: run this in the lake''s folder, or SET VARIABLE lake first')
-        WHEN EXISTS (FROM gaps) THEN error('the log has a gap: run this file again, then try steplake repair')
+        WHEN getvariable('steplake_log') IS NULL
+            THEN error('DuckDB cannot list a path with a backslash: run this in the lake''s folder, or compact it once')
+        WHEN EXISTS (FROM gaps) THEN error('the log is not whole: run this file again, then try steplake repair')
         ELSE {
             files: coalesce(list(path ORDER BY path), []),
             labels: (SELECT to_json(coalesce(list(labels), [])) FROM labels WHERE value <> '')
@@ -67,7 +90,7 @@ SET VARIABLE steplake_state = (
     FROM live
 );
 SET VARIABLE steplake_files = getvariable('steplake_state')['files'];
-""".replace("FORMAT_VERSION", str(FORMAT_VERSION))
+""".replace("FORMAT_VERSION", str(FORMAT_VERSION)).replace("LOG_LISTING", LOG_LISTING)
 )
 
 
@@ -110,6 +133,24 @@ def comments(name: str) -> Iterator[str]:
         yield f'COMMENT ON COLUMN {name}."{column}" IS {literal(doc)};'
 
 
+def _files_statement(table: declarations.Table) -> str:
+    """List a table's files. A column with a damaged name would read as NULL, so an unknown name is an error."""
+    names = literals([*(column.name for column in table.columns), "element"])
+    return f"""SET VARIABLE steplake_unchecked = (
+    SELECT list(getvariable('steplake_root') || path ORDER BY path)
+    FROM unnest(getvariable('steplake_files') || ['{EMPTY_FILE}']) AS files (path)
+    WHERE starts_with(path, '{table.name}/') OR path = '{EMPTY_FILE}'
+);
+SET VARIABLE steplake_{table.name} = (
+    SELECT CASE
+        WHEN count(*) = 0 THEN getvariable('steplake_unchecked')
+        ELSE error(min(file_name) || ' is damaged; run steplake repair')
+    END
+    FROM parquet_schema(getvariable('steplake_unchecked'))
+    WHERE type IS NOT NULL AND NOT list_contains({names}, name)
+);"""
+
+
 @cache
 def views_script() -> str:
     statements = [_PREAMBLE, catalog.prelude(), insert_labels("getvariable('steplake_state')['labels']")]
@@ -117,12 +158,7 @@ def views_script() -> str:
         if name in catalog.views():
             statements.append(catalog.views()[name].statement)
         else:
-            statements.append(
-                f"SET VARIABLE steplake_{name} = (\n"
-                "    SELECT list(getvariable('steplake_root') || path ORDER BY path)\n"
-                f"    FROM unnest(getvariable('steplake_files') || ['{EMPTY_FILE}']) AS files (path)\n"
-                f"    WHERE starts_with(path, '{name}/') OR path = '{EMPTY_FILE}'\n);"
-            )
+            statements.append(_files_statement(declarations.table(name)))
             scan = read_parquet(f"getvariable('steplake_{name}')", ", union_by_name = true")
             statements.append(table_statement(declarations.table(name), [scan]))
         statements.append("\n".join(comments(name)))

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 from exporter.base.errors import MissingFileError, SteplakeError
-from exporter.base.threads import map_all
+from exporter.base.threads import interruptibly, map_all
 from exporter.base.units import counted, in_natural_order
 from exporter.lake import log
 from exporter.lake.layout import NO_STEP, STORED_VIEWS
@@ -30,8 +30,6 @@ from exporter.tables import declarations
 
 Steps = tuple[int, int]  # first and last
 
-# DuckDB does not always name the file.
-_UNREADABLE_PAGE = r"(?i)[\w ]*Error: (ZSTD Decompression fail|TProtocolException|Parquet file is likely corrupt)"
 _RESOURCES = "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
 
 
@@ -142,6 +140,12 @@ class Snapshot:
                 self._execute("\n".join([statement, *(script.comments(name) if with_comments else ())]))
                 self._all.defined.add(name)
 
+    def for_user(self) -> duckdb.DuckDBPyConnection:
+        """Return the connection, with every table and view. The snapshot must have been made `for_user`."""
+        self.define(catalog.public_names(), with_comments=True)
+        self._mount.begin_queries()
+        return self.db
+
     def _answer_statement(self, view: str) -> str:
         """A filter on `run` would not reach the scans, so the runs without answers get tables of their own."""
         rest = self._unanswered
@@ -161,12 +165,15 @@ class Snapshot:
             self._is_bounded = True
 
     def execute(self, sql: str, parameters: Mapping[str, Any] | None = None) -> duckdb.DuckDBPyConnection:
+        def run() -> duckdb.DuckDBPyConnection:
+            return interruptibly(lambda: self.db.execute(sql, parameters), self.db.interrupt)
+
         if self._is_bounded:
             with suppress(duckdb.OutOfMemoryException, duckdb.IOException):  # not everything can be spilled
-                return self.db.execute(sql, parameters)
+                return run()
             self.db.execute("RESET memory_limit")
             self._is_bounded = False
-        return self.db.execute(sql, parameters)
+        return run()
 
     def _execute(self, sql: str) -> duckdb.DuckDBPyConnection:
         try:
@@ -203,9 +210,9 @@ class Snapshot:
         culprit = next((file for file in self._files if file.path in f"{text} {failure}"), None)
         if culprit is None and GONE in text:
             culprit = next((file for file in self._files if not self._storage.file(file.path)), None)
-        if culprit is None and not re.match(_UNREADABLE_PAGE, text):
+        if culprit is None:
             return SteplakeError(text)
-        if culprit and culprit.path not in log.read_log(self._storage, self._states[culprit.place.run_key]).committed:
+        if culprit.path not in log.read_log(self._storage, self._states[culprit.place.run_key]).committed:
             return LakeChangedError("the lake was compacted or changed while it was being read; try again")
         cause = str(failure or text).partition("\n")[0]
         return SteplakeError(f"{cause}. A file of the lake seems damaged; run `steplake repair`")
