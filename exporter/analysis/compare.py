@@ -8,10 +8,12 @@ from exporter.analysis.gate import noise
 from exporter.analysis.gate.bases import Bases, sort_out
 from exporter.analysis.gate.blame import Improvement, Regression
 from exporter.analysis.gate.causes import CauseChange, cause_changes
+from exporter.analysis.gate.devices import differ_in_kind
+from exporter.analysis.gate.doubts import spoiling_problems
 from exporter.analysis.gate.loop import Loop, in_time_order, read_loops
 from exporter.analysis.gate.noise import Thresholds
 from exporter.analysis.gate.ops import read_ops
-from exporter.analysis.gate.verdict import Judgement, Verdict, decide
+from exporter.analysis.gate.verdict import UNJUDGED, Judgement, Verdict, decide
 from exporter.base import units
 from exporter.base.errors import SteplakeError, UsageError
 from exporter.families.definition import RecordingProblem
@@ -68,7 +70,7 @@ def compare(
     """Say what got slower, hungrier or faster, and return what `steplake compare --json` prints.
 
     `base` may be a glob over several runs, and either name may be RUN@CAPTURE. The keywords are the
-    command's flags, and a threshold of None has its default. "ok" is false where the command exits 3.
+    command's flags, and a threshold of None has its default. "ok" is false where the command exits 3 or 4.
     """
     thresholds = {
         "min_steps": min_steps,
@@ -94,14 +96,18 @@ def judge(
         if not loops.keys() & names:
             raise SteplakeError(f"the run {wanted!r} holds no timings to compare")
     timed = [loops[other] for other in base_names if other in loops]
-    usable = [loop for loop in timed if loop.steps >= thresholds_for(1, given)["min_steps"]] or timed
+    long_enough = [loop for loop in timed if loop.steps >= thresholds_for(1, given)["min_steps"]] or timed
+    spoiled = spoiling_problems(snapshot, loops)
+    usable = [loop for loop in long_enough if loop.name not in spoiled] or long_enough
     bases = sort_out(usable)
     limits = thresholds_for(len(bases.normal), given)
     found = weigh(lake, snapshot, bases, loops[name], limits)
+    _doubt(found, spoiled.get(name, []), [problem for loop in bases.normal for problem in spoiled.get(loop.name, ())])
     before, after = _step_times(base, bases.normal), _step_times(candidate, [loops[name]])
     problems = fetch(snapshot, "SELECT run, trace_id, problem, message FROM recording_problems")
     comparison = Comparison(
-        ok=found.verdict != "regression" and not (fail_on_uniform and found.verdict == "uniform_slowdown"),
+        ok=found.verdict not in ("regression", *UNJUDGED)
+        and not (fail_on_uniform and found.verdict == "uniform_slowdown"),
         verdict=found.verdict,
         message=" ".join(found.sentences),
         base=before,
@@ -113,9 +119,24 @@ def judge(
         improvements=found.improvements,
         causes=found.causes,
         recording_problems=[cast(RecordingProblem, row) for row in problems],
-        warnings=list(_warnings(base_names, usable, bases, loops[name])),
+        warnings=list(_warnings(base_names, long_enough, usable, bases, loops[name])),
     )
+    captures = {row.capture for row in loops[name].rows}
+    if comparison["ok"] and len(captures) > 1 and base_names != [name]:  # older ones may outvote a slow one
+        *_, newest = in_time_order(snapshot, [Member(name, capture).name for capture in captures])
+        alone, ops = judge(lake, base, newest, given, fail_on_uniform)
+        if not alone["ok"] and alone["verdict"] not in UNJUDGED:
+            alone["warnings"].append(f"the {len(captures):,} captures of {name} pass together, but the newest fails")
+            return alone, ops
     return comparison, found.ops
+
+
+def _doubt(found: Judgement, of_candidate: list[str], of_bases: list[str]) -> None:
+    """Missing times can hide a regression in the candidate, and feign one in the base."""
+    if found.verdict != "too_few_steps" and (of_bases or (of_candidate and found.verdict != "regression")):
+        side, problems = ("base", of_bases) if of_bases else ("candidate", of_candidate)
+        found.verdict, found.regressions, found.improvements = "doubtful_recording", [], []
+        found.sentences = [f"The {side}'s times cannot be trusted: it has {units.listed(sorted(set(problems)))}."]
 
 
 def with_stalls(comparison: Comparison) -> str:
@@ -127,9 +148,12 @@ def with_stalls(comparison: Comparison) -> str:
     return f"With stalls and the time between steps, the means are {means}: {units.times(new / old)}."
 
 
-def _warnings(base_names: list[str], usable: list[Loop], bases: Bases, candidate: Loop) -> Iterator[str]:
+def _warnings(
+    base_names: list[str], long_enough: list[Loop], usable: list[Loop], bases: Bases, candidate: Loop
+) -> Iterator[str]:
     left_out = {
-        "for too few steps": sorted(set(base_names) - {loop.name for loop in usable}),
+        "for too few steps": sorted(set(base_names) - {loop.name for loop in long_enough}),
+        "for a recording problem": sorted({loop.name for loop in long_enough} - {loop.name for loop in usable}),
         "for being far from the runs around them": [loop.name for loop in bases.outliers],
         "for coming before a lasting change": [loop.name for loop in bases.outdated],
     }
@@ -169,8 +193,16 @@ def weigh(lake: Lake, snapshot: Snapshot, bases: Bases, candidate: Loop, limits:
         pair = snapshot if len(snapshot.members) <= 2 else Snapshot(lake, [base.name, candidate.name])
         return cause_changes(pair, base, candidate, limits)
 
-    ops = read_ops(snapshot, [loop.name for loop in (*bases.normal, candidate)])
-    return decide(bases, candidate, ops, limits, find_causes)
+    names = [loop.name for loop in (*bases.normal, candidate)]
+    ops = read_ops(snapshot, names)
+    kernels = [op for of_member in ops.values() for op in of_member.values() if op["is_device_time"]]
+    devices_differ = bool(kernels) and differ_in_kind(snapshot, names)
+    for op in kernels if devices_differ else ():
+        op["is_device_time"] = False  # like a host's, its speed is then told only by the other ops
+    found = decide(bases, candidate, ops, limits, find_causes)
+    if devices_differ:
+        found.sentences.append("The runs had different kinds of device.")
+    return found
 
 
 def _step_times(name: str, loops: Sequence[Loop]) -> StepTimes:

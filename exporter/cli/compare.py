@@ -8,8 +8,9 @@ import click
 
 import exporter
 from exporter.base import units
+from exporter.base.text import printable
 from exporter.cli import markdown
-from exporter.cli.common import Command, json_option, print_json, printable, storage_option, warn
+from exporter.cli.common import Command, json_option, print_json, storage_option, warn
 from exporter.cli.table import print_table
 
 if TYPE_CHECKING:
@@ -19,10 +20,12 @@ Table = tuple[list[str], list[list[Any]]]
 
 _FRACTION = click.FloatRange(0)
 _MOST_OPS = 20
+_NOT_JUDGED = "Could not judge"
 _TITLES = {
     "regression": "Regression",
     "uniform_slowdown": "Slower, with no op to blame",
-    "too_few_steps": "Too few steps",
+    "too_few_steps": _NOT_JUDGED,
+    "doubtful_recording": _NOT_JUDGED,
     "no_change": "No regression",
 }
 
@@ -55,12 +58,15 @@ def compare(lake: str, base: str, candidate: str, form: str, as_json: bool, **op
     """Say what got slower, hungrier or faster, and exit 3 for a regression that stands out from the noise.
 
     BASE may be a glob over several runs, whose spread is then the noise. RUN@CAPTURE picks one capture of a run.
+    It exits 4 if it could not judge, for too few steps or a recording problem.
 
     \b
     Examples:
       steplake compare lake/ main pr-1234
       steplake compare lake/ 'nightly-*' pr-1234 --format markdown
     """
+    from exporter.analysis.gate.verdict import UNJUDGED
+
     result = exporter.compare(lake, base, candidate, **options)
     for text in _warnings(result):
         warn(text)
@@ -70,7 +76,7 @@ def compare(lake: str, base: str, candidate: str, form: str, as_json: bool, **op
         _print_markdown(result)
     else:
         _print_text(result)
-    sys.exit(0 if result["ok"] else 3)
+    sys.exit(0 if result["ok"] else 4 if result["verdict"] in UNJUDGED else 3)
 
 
 def _warnings(result: "Comparison") -> list[str]:
@@ -139,14 +145,15 @@ def _print_text(result: "Comparison") -> None:
     click.secho(printable(_headline(result, str)), bold=True)
     for name, side in (("base", result["base"]), ("candidate", result["candidate"])):
         click.echo(printable(f"  {name:10} {side['run']}: {_extent(side, str)}"))
-    click.echo(f"\n{_message(result)}")
+    title = _TITLES[result["verdict"]]
+    click.echo(f"\n{title}. {_message(result)}" if title == _NOT_JUDGED else f"\n{_message(result)}")
     for table in _tables(result):
         click.echo()
         print_table(*table)
 
 
 def _print_markdown(result: "Comparison") -> None:
-    code, is_strict = markdown.code, not result["ok"] and result["verdict"] != "regression"
+    code, is_strict = markdown.code, not result["ok"] and result["verdict"] == "uniform_slowdown"
     blocks = [
         f"**{_TITLES[result['verdict']]}{', which fails this check' * is_strict}.** {_headline(result, code)}",
         _message(result),

@@ -1,6 +1,7 @@
 -- Question: What changed between two runs?
 -- Row: One op of either run, the largest change in time first. Call it as regressions('base',
---   'candidate'); `steplake compare` adds the verdict. Either name may be RUN@CAPTURE.
+--   'candidate'); `steplake compare` adds the verdict. Either name may be RUN@CAPTURE. A name
+--   without any ops is an error.
 -- Profiles: XLA's ops are matched by what they are, not by their numbers. Without step markers, each
 --   execution of an op's program counts as a step.
 -- Columns:
@@ -26,8 +27,21 @@
 --   source_line: FILE:LINE of that op.
 -- Uses: _matched_ops
 CREATE OR REPLACE MACRO regressions(base, candidate) AS TABLE
-WITH matched AS MATERIALIZED (
+WITH found AS MATERIALIZED (
     SELECT * FROM _matched_ops([base, candidate])
+),
+
+-- A mistyped name would look like a run whose ops were all removed.
+unknown AS (
+    SELECT error('regressions: no run or capture with ops is named ''' || coalesce(name, 'NULL') || '''') AS member
+    FROM (SELECT unnest([base, candidate]::VARCHAR[]) AS name)
+    ANTI JOIN found ON member = name
+),
+
+matched AS MATERIALIZED (
+    SELECT * FROM found
+    UNION ALL BY NAME
+    SELECT member::VARCHAR AS member FROM unknown
 )
 
 SELECT

@@ -10,7 +10,9 @@ WITH members AS MATERIALIZED (
 ),
 
 measured AS (
-    SELECT trace_id, step, occurrence, device, op_name, op_type, module, program_id, execution_id, duration_ns, calls
+    SELECT
+        trace_id, step, occurrence, device, op_name, op_type, module, program_id, execution_id, duration_ns, calls,
+        role = 'compute' AND by_executor IS NOT true AS only_computes
     FROM _ranked_work
     UNION ALL BY NAME
     SELECT trace_id, step, occurrence, device, op_name, op_type, total_bytes
@@ -31,7 +33,8 @@ placed AS MATERIALIZED (
 named AS MATERIALIZED (
     SELECT
         op_id, member, unit, op_name, module, op_type, program_id,
-        CASE WHEN module IS NOT NULL THEN trace_id END AS trace_id, sum(duration_ns) AS ns
+        CASE WHEN module IS NOT NULL THEN trace_id END AS trace_id, sum(duration_ns) AS ns,
+        bool_and(only_computes) AS only_computes
     FROM placed
     GROUP BY ALL
 ),
@@ -104,12 +107,18 @@ figures AS (
         module,
         op_type,
         steps,
+        -- Whether an accelerator's clock timed it, and it waits for nothing that a busy host could delay.
+        coalesce(only_computes, false) AND _is_accelerator(unit) AND _waits_for(op_type) IS NULL AS is_device_time,
         _bigint(round(ns[2])) AS median_ns,
         _bigint(round(ns[3]) - round(ns[1])) AS spread_ns,
         _bigint(round(bytes[2])) AS median_bytes,
         _bigint(round(bytes[3]) - round(bytes[1])) AS spread_bytes,
         _bigint(round(calls)) AS call_count
-    FROM (SELECT op_id, member, unit, op_name, module, min(op_type) AS op_type FROM named GROUP BY ALL)
+    FROM (
+        SELECT op_id, member, unit, op_name, module, min(op_type) AS op_type, bool_and(only_computes) AS only_computes
+        FROM named
+        GROUP BY ALL
+    )
     JOIN quartiles USING (op_id)
 ),
 

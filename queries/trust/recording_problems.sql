@@ -5,7 +5,7 @@
 --   trace_id: The trace.
 --   problem: profiler_error, profiler_warning, no_kernels, lost_time, impossible_time, no_steps,
 --     unclaimed_ops, unfinished_steps, eager_ops, unreadable_program, invalid_text, uncertain_merge,
---     cut_short, or outdated for a profile that needs `steplake refresh`.
+--     cut_short, dropped_ops, or outdated for a profile that needs `steplake refresh`.
 --   message: What is wrong, for people.
 --   device: For lost_time, the device.
 --   start_ns: When that time began, if that is known.

@@ -61,13 +61,13 @@ def steps(count=5, size=0, **lengths):
 def test_verdicts(candidate, wanted, lake_of, lake):
     lake_of(*steps(conv1=400, conv2=300, add1=300), run="base")
     lake_of(*candidate, run="candidate")
-    assert compare(lake, "base", "candidate", status=3 if wanted[1] else 0) == wanted
+    assert compare(lake, "base", "candidate", status={"regression": 3, "too_few_steps": 4}.get(wanted[0], 0)) == wanted
 
 
 def test_the_hosts_of_a_profile_are_not_more_steps(lake_of, lake):
     events = [(name, 100 * step, 50, {"step_num": step}) for step in range(3) for name in ("train", "a:Op")]
     lake_of(*(profile({"/host:CPU": {"main": events}}, host) for host in "ab"))
-    assert compare(lake, "run", "run") == ("too_few_steps", [])
+    assert compare(lake, "run", "run", status=4) == ("too_few_steps", [])
 
 
 def test_regressions_match_ops_across_hosts(lake_of):
@@ -91,6 +91,15 @@ def test_time_lost_between_the_steps_of_a_profile_is_a_slowdown(logs, lake):
     assert exporter.compare(lake, "base", "later")["verdict"] == "uniform_slowdown"
     assert "10.00 times as long, but the time is lost between steps" in found["message"]
     assert exporter.compare(lake, "stalled", "base")["verdict"] == "no_change"
+
+
+@pytest.mark.parametrize("names", [("base", "typo"), ("typo", "base"), ("typo", "typo")])
+@pytest.mark.quick_cases(1)
+def test_regressions_names_a_run_that_is_not_there(names, lake_of):
+    lake = lake_of(*steps(1, conv1=400), run="base")
+    for sql in (f"FROM regressions{names}", f"SELECT count(*) FROM regressions{names} WHERE status = 'both'"):
+        with pytest.raises(exporter.SteplakeError, match="'typo'"):
+            rows(lake, sql)
 
 
 def test_three_times_the_calls_is_no_busier_machine(lake_of, lake):

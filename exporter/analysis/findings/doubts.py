@@ -1,9 +1,8 @@
 """Findings about the recording."""
 
 from exporter.analysis.findings.finding import Finding, Level, as_text
+from exporter.analysis.gate.doubts import MINOR_PROBLEMS
 from exporter.sql.query import Row
-
-MINOR_PROBLEMS = ("no_steps", "unclaimed_ops", "unreadable_program", "invalid_text")
 
 
 def problem(row: Row) -> Finding:

@@ -119,7 +119,7 @@ class Blame:
                 continue
             ns = size = None
             if growth(op, "ns") > floor:
-                drift = max(1.0, self._others(op).drifts[old])
+                drift = 1.0 if op["is_device_time"] else max(1.0, self._others(op).drifts[old])
                 if not is_added or net["ns"] > floor * drift:
                     ns = self._excess(op, old, new, "ns", drift, floor * drift, self._time_variance(op, old, new))
             is_larger = op["change_bytes"] is not None and growth(op, "bytes") > limits["min_bytes"]

@@ -74,6 +74,7 @@ def _row(before: list[Row], after: list[Row]) -> Row:
     named = (after or before)[-1]
     row = {key: named[key] for key in ("op_key", "op_name", "op_type", "module", "framework_name", "source_line")}
     row["device"], row["base_op_name"] = named["unit"], before[-1]["op_name"] if before else None
+    row["is_device_time"] = all(op["is_device_time"] for op in (*before, *after))
     row["status"] = "both" if before and after else "added" if after else "removed"
     for side, ops in (("base", before), ("candidate", after)):
         row[f"{side}_steps"] = sum(op["steps"] for op in ops)

@@ -9,13 +9,15 @@ from typing import Literal
 from exporter.analysis.gate.bases import Bases
 from exporter.analysis.gate.blame import Blame, Improvement, Regression, timed, typical_slowdown
 from exporter.analysis.gate.causes import CauseChange
+from exporter.analysis.gate.devices import kernel_slowdown
 from exporter.analysis.gate.loop import Loop, clear_ratio, stalls_more, typical
 from exporter.analysis.gate.noise import MANY_RUNS, Thresholds
 from exporter.analysis.gate.ops import Ops, side_by_side
 from exporter.base import units
 from exporter.sql.query import Row
 
-Verdict = Literal["regression", "uniform_slowdown", "too_few_steps", "no_change"]
+Verdict = Literal["regression", "uniform_slowdown", "too_few_steps", "doubtful_recording", "no_change"]
+UNJUDGED = ("too_few_steps", "doubtful_recording")
 
 _BEYOND_A_BUSY_HOST = 2  # time outside the ops may grow this many times more than theirs, before it is blamed
 _WORDS = {
@@ -62,7 +64,7 @@ def decide(
     if min(loop.steps for loop in (*bases, candidate)) < limits["min_steps"]:
         found.verdict, found.sentences = "too_few_steps", _too_few(max(base.steps for base in bases), candidate, limits)
     else:
-        _Weighing(found, sorted_bases, candidate, limits).weigh(base_ops, find_causes)
+        _Weighing(found, sorted_bases, candidate, limits).weigh(base_ops, ops_of[candidate.name], find_causes)
     if found.shares_few_ops:
         found.sentences.append("Most of either run's time is in ops that the other lacks; is it the same model?")
     return found
@@ -88,7 +90,7 @@ class _Weighing:
         self.stalls_more = stalls_more([candidate], bases, limits)
         self.stalls_less = stalls_more(bases, [candidate], limits)
 
-    def weigh(self, base_ops: list[Ops], find_causes: Callable[[Loop], list[CauseChange]]) -> None:
+    def weigh(self, base_ops: list[Ops], candidate_ops: Ops, find_causes: Callable[[Loop], list[CauseChange]]) -> None:
         found, limits = self.found, self.limits
         has_changed = self.step_ratio != 1 or self.loop_ratio != 1
         if has_changed and len(self.bases) >= MANY_RUNS:  # the change is established, so less evidence names its op
@@ -98,7 +100,8 @@ class _Weighing:
         found.regressions, found.improvements = blame.regressions(base_ns), blame.improvements(base_ns)
         if has_changed or self.stalls_more or self.stalls_less:
             found.causes = find_causes(typical(self.bases))
-        if faults := self._faults():
+        kernels = kernel_slowdown(base_ops, candidate_ops, base_ns, self.limits) if self.step_ratio >= 1 else 1.0
+        if faults := self._faults(kernels):
             found.verdict, found.sentences = "regression", faults
         elif self.growth > 1:
             found.verdict, found.sentences = "uniform_slowdown", [f"{self._slowdown()}. No op is blamed."]
@@ -113,10 +116,12 @@ class _Weighing:
             lost = units.duration(sum(self.candidate.stalls.values()))
             found.sentences.append(f"One step stalled for {lost}; a stall counts only if it recurs.")
 
-    def _faults(self) -> list[str]:
+    def _faults(self, kernel_ratio: float) -> list[str]:
         found, candidate, faults = self.found, self.candidate, []
         if found.regressions:
             faults.append(f"{units.counted(len(found.regressions), 'op')} regressed beyond the noise.")
+        if kernel_ratio > 1:
+            faults.append(f"The device's kernels take {kernel_ratio:.2f} times as long, which no busy host explains.")
         waits = [_WORDS[cause["cause"]] for cause in found.causes if self._is_to_blame(cause)]
         if self.stalls_more:
             lost = units.duration(sum(candidate.stalls.values()))

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from exporter.analysis.compare import Comparison, judge
 from exporter.analysis.findings import findings
-from exporter.analysis.findings.doubts import MINOR_PROBLEMS
+from exporter.analysis.gate.doubts import MINOR_PROBLEMS
 from exporter.analysis.one_run import RunViews
 from exporter.analysis.report.cards import changes, memory, ops, steps, waits
 from exporter.analysis.report.cards.roofline import roofline

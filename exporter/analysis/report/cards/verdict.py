@@ -17,6 +17,7 @@ _JUDGED = {
     "regression": "Regression",
     "uniform_slowdown": "Slower throughout",
     "too_few_steps": "Too few steps to judge",
+    "doubtful_recording": "Too doubtful a recording to judge",
     "no_change": "No regression",
 }
 
