@@ -18,7 +18,7 @@ from tests.support import pages
 from tests.support.data import ROOT
 
 COSTLY = ("docs/cookbook.md", "docs/compare.md")
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
@@ -26,9 +26,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 )
 def test_generated_files_are_current(path):
     old, new = (ROOT / path).read_text(), pages.GENERATED[path]()
-    if path.endswith("surface.json"):
-        assert set(json.loads(old)) <= set(json.loads(new)), "this breaks programs written against a release"
     assert old.split() == new.split(), "run `make docs`"
+
+
+def test_what_the_last_releases_manual_shows_is_still_there_or_has_an_upgrade_step():
+    gone = set(json.loads((ROOT / "tests/data/released_surface.json").read_text())) - set(pages.surface())
+    upgrading = (ROOT / "CHANGELOG.md").read_text().partition("### Upgrading")[2].partition("\n## ")[0]
+    assert upgrading and [line for line in sorted(gone) if f"`{pages.name_in(line)}`" not in upgrading] == []
 
 
 @pytest.mark.slow

@@ -80,7 +80,7 @@ def test_a_family(extended, logs, lake):
 
 def test_the_projects_own_checks_accept_the_additions(tree):
     python = [sys.executable, "-m"]
-    run(*python, "tests.support.pages", "docs/views.md", "docs/tables.md", "tests/data/surface.json", cwd=tree)
+    run(*python, "tests.support.pages", "docs/views.md", "docs/tables.md", cwd=tree)
     checks = "header or documented_columns or documents_each or names_a_family or staging_views or field_has_a_column"
     run(
         *python,

@@ -2,10 +2,19 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from exporter.base.errors import DamagedInputError
+
+# Control characters, line separators, all that changes the direction of text, and bytes that were no text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal or a browser would act on, since op and run names are anyone's text."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:

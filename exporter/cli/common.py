@@ -5,24 +5,22 @@ import json
 import logging
 import os
 import re
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
 
 from exporter.base.errors import SteplakeError, UsageError
 from exporter.base.notices import LOGGER
+from exporter.base.text import printable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 HELP_FLAGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Escape what a terminal would act on, since op and run names are anyone's text."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def warn(text: str, level: str = "warning") -> None:
@@ -41,6 +39,30 @@ class _Notices(logging.Handler):
 _NOTICES = _Notices()
 
 
+@contextmanager
+def _interruptible(ctx: click.Context) -> Iterator[None]:
+    """Libraries turn Ctrl-C into errors of their own, so the signal is noted, whatever becomes of its exception."""
+    was_interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal was_interrupted
+        was_interrupted = True
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second one does not wait for the cleaning up
+        raise KeyboardInterrupt
+
+    is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if is_handled := is_usual and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        if was_interrupted:
+            warn("interrupted", "error")
+            ctx.exit(128 + signal.SIGINT)
+        if is_handled:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 class Command(click.Command):
     """Turns known errors into one message and an exit status."""
 
@@ -51,7 +73,8 @@ class Command(click.Command):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # for op names that the locale cannot spell
         try:
-            return super().invoke(ctx)
+            with _interruptible(ctx):
+                return super().invoke(ctx)
         except UsageError as error:
             raise click.UsageError(printable(str(error)), ctx) from None
         except BrokenPipeError:  # as after `| head`

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from exporter.cli.common import printable
+from exporter.base.text import printable
 
 Rows = Iterable[Sequence[Any]]
 

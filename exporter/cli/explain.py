@@ -10,7 +10,8 @@ import click
 
 import exporter
 from exporter.base import units
-from exporter.cli.common import Command, json_option, print_json, printable, run_option, storage_option, warn
+from exporter.base.text import printable
+from exporter.cli.common import Command, json_option, print_json, run_option, storage_option, warn
 
 if TYPE_CHECKING:
     from exporter.analysis.explain import Explained, RunExplanation

@@ -14,6 +14,7 @@ import click
 
 import exporter
 from exporter.base import units
+from exporter.base.text import printable
 from exporter.cli.common import (
     HELP_FLAGS,
     Command,
@@ -21,7 +22,6 @@ from exporter.cli.common import (
     json_option,
     label_option,
     print_json,
-    printable,
     run_option,
     storage_option,
     warn,

@@ -7,12 +7,12 @@ import click
 
 import exporter
 from exporter.base import units
+from exporter.base.text import printable
 from exporter.cli.common import (
     Command,
     json_option,
     label_option,
     print_json,
-    printable,
     run_option,
     storage_option,
     warn,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from exporter.cli.common import printable
+from exporter.base.text import printable
 from exporter.cli.table import readable
 
 _LONGEST = 200  # a comment may have 65,536 characters

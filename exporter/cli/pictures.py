@@ -6,7 +6,8 @@ import click
 
 import exporter
 from exporter.base import units
-from exporter.cli.common import Command, label_option, printable, run_option, storage_option, warn
+from exporter.base.text import printable
+from exporter.cli.common import Command, label_option, run_option, storage_option, warn
 
 if TYPE_CHECKING:
     from exporter.analysis.document import Document

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from exporter.base import units
-from exporter.cli.common import printable
+from exporter.base.text import printable
 from exporter.cli.exact import Rows, as_text
 
 _NARROWEST_NAME, _NARROWEST_TEXT = 30, 14

@@ -9,13 +9,13 @@ import click
 
 import exporter
 from exporter.base import units
+from exporter.base.text import printable
 from exporter.cli.common import (
     Command,
     fsspec_option,
     json_option,
     parse_labels,
     print_json,
-    printable,
     run_option,
     storage_option,
     warn,
@@ -128,12 +128,16 @@ def repair(lake: str, as_json: bool, **options: Any) -> None:
     done = exporter.repair(lake, **options)
     lines = []
     for run in done["runs"]:
-        deeds = [f"log rebuilt, {units.counted(run['files_taken_back'], 'file')} taken back"] * run["log_rebuilt"]
+        deeds = []
+        if run["log_rebuilt"]:
+            deeds.append(f"log rebuilt, {units.counted(run['files_taken_back'], 'file')} taken back")
+        if run["log_copied"]:
+            deeds.append("log restored from its copy")
         if run["files_restored"]:
             verb = "replaced" if run["traces_discarded"] else "restored"
             deeds.append(f"{units.counted(run['files_restored'], 'file')} {verb}")
         if run["traces_completed"]:
-            deeds.append(f"{units.counted(run['traces_completed'], 'trace')} completed")
+            deeds.append(f"{units.counted(run['traces_completed'], 'trace')} exported again")
         if run["traces_discarded"]:
             deeds.append(f"{units.counted(run['traces_discarded'], 'trace')} discarded")
         if run["answers_forgotten"]:

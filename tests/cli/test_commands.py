@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -138,7 +139,7 @@ def test_names_stay_text(lake_of, lake):
     assert "\\x1b]0;" in cli("status", lake, color=True).stdout
     assert list(csv.reader(io.StringIO(cli(*query, "--format=csv").stdout)))[1] == [f"'{name}"]
     assert json.loads(cli(*query, "--format=json").stdout) == [{"op_name": name}]
-    assert "Too few steps" in cli("compare", lake, run, run).stdout
+    assert "Too few steps" in cli("compare", lake, run, run, status=4).stdout
 
 
 def test_views_describes_views_and_tables():
@@ -157,3 +158,52 @@ def test_long_ids_are_shown_only_if_asked_for_or_needed(lake_of, lake):
     assert "slow" in cli("query", lake, "ops", "--limit=1").stdout
     lake_of(data.stats([data.node("quick", 0, 6)]))
     assert "trace_id" in heading("step_summary")
+
+
+DIRECTIONS = "\u061c\u200e\u200f\u202a\u202e\u2066"
+
+
+def on_a_terminal(*arguments):
+    reading, writing = pty.openpty()
+    with open(reading, "rb", buffering=0) as terminal:
+        subprocess.run([script("steplake"), *map(str, arguments)], stdout=writing, check=True)
+        os.close(writing)
+        return terminal.read(4096).decode()
+
+
+@pytest.mark.slow
+def test_no_name_acts_on_a_terminal_or_turns_the_report_around(lake_of, lake):
+    name = f"a\x1b[2J\x9b{DIRECTIONS}z"
+    lake_of(data.stats([data.node(name, 0, 1, f"Op{DIRECTIONS}")]), run=name)
+    query = ["query", lake, "SELECT op_name, [op_name] FROM ops", "--format=csv"]
+    for shown in (on_a_terminal(*query), cli("report", lake, "-o-").stdout, cli("explain", lake, color=True).stdout):
+        assert "a\\x1b[2J\\x9b\\u061c\\u200e" in shown
+        assert "\x1b[2J" not in shown and not set(shown) & set(f"\x9b{DIRECTIONS}")
+    assert list(csv.reader(io.StringIO(cli(*query).stdout)))[1][0] == name
+
+
+INTERRUPTED = """
+import os, signal, sys, threading
+from exporter.cli.main import steplake
+from exporter.sql import snapshot
+real = snapshot.Snapshot.execute
+def execute(self, *_):
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    real(self, "CREATE TABLE endless AS SELECT sum(hash(range)) FROM range(10000000000000)")
+snapshot.Snapshot.execute = execute
+steplake(sys.argv[1:])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [["explain"], ["query", "ops"], ["report", "-o-"], ["history"], ["compact"]])
+def test_ctrl_c_gets_one_line(command, lake_of, lake):
+    lake_of(data.small_step(1))
+    done = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED, command[0], lake, *command[1:]],
+        capture_output=True,
+        text=True,
+        timeout=30,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits SIG_IGN
+    )
+    assert (done.returncode, done.stderr) == (130, "error: interrupted\n")

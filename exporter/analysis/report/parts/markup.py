@@ -6,6 +6,8 @@ from string import Formatter
 from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
+from exporter.base.text import printable
+
 Content: TypeAlias = "Element | str | Iterable[Content] | None"
 
 SHORT_NAME = 28
@@ -15,9 +17,16 @@ def tag(name: str, /, *content: Content, **attributes: object) -> Element:
     """`name` may carry classes, as in `p.caption`. An underscore in an attribute's name stands for a hyphen."""
     name, *classes = name.split(".")
     given = {"class": " ".join(classes) or None, **attributes}
-    element = Element(name, {key.replace("_", "-"): str(value) for key, value in given.items() if value is not None})
+    element = Element(
+        name, {key.replace("_", "-"): _shown(str(value)) for key, value in given.items() if value is not None}
+    )
     _append(element, content)
     return element
+
+
+def _shown(text: str) -> str:
+    """The page may be printed to a terminal, and a name must not turn the text after it around."""
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _append(parent: Element, content: Content) -> None:
@@ -25,9 +34,9 @@ def _append(parent: Element, content: Content) -> None:
         parent.append(content)
     elif isinstance(content, str):
         if len(parent):
-            parent[-1].tail = (parent[-1].tail or "") + content
+            parent[-1].tail = (parent[-1].tail or "") + _shown(content)
         else:
-            parent.text = (parent.text or "") + content
+            parent.text = (parent.text or "") + _shown(content)
     elif content is not None:
         for part in content:
             _append(parent, part)
