@@ -17,7 +17,7 @@ from exporter.base.errors import SteplakeError
 from exporter.base.notices import notice
 from exporter.families.message import Message
 from exporter.jobs import batches
-from exporter.jobs.termination import flush_on_sigterm
+from exporter.jobs.termination import SigtermGuard
 
 MOST_BYTES = 256 * 2**20
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 60  # seconds
@@ -37,7 +37,10 @@ class Outbox:
         self._ended_at = time.monotonic()  # the last commit
         self.clear()
         _OUTBOXES.add(self)
-        flush_on_sigterm(_flush_at_signal)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._waiting)
 
     def clear(self) -> None:
         self._changed = threading.Condition()  # guards all below
@@ -50,7 +53,6 @@ class Outbox:
         self._pause = 0.0
 
     def add(self, message: Message) -> None:
-        flush_on_sigterm(_flush_at_signal)
         size = batches.weight(message)
         with self._changed:
             # A caller that merely outruns a healthy store is slowed down, and loses nothing.
@@ -65,6 +67,7 @@ class Outbox:
             self._bytes += size
             if not self._has_thread or self._bytes - size < batches.BATCH_BYTES <= self._bytes:
                 self._wake()
+        _SIGTERM.arm()  # last, so that no call returns whose message a SIGTERM would lose
         if _LAST_FLUSH.is_set():  # it is a later exit handler that adds
             self.flush_at_exit()
 
@@ -127,8 +130,6 @@ class Outbox:
     def flush_at_signal(self, until: float) -> None:
         """If the process goes on, it may be killed at any moment, so from now on nothing is held back."""
         self._flush_seconds = 0
-        with self._changed:
-            self._hurry(self._done + len(self._waiting))
         try:
             self.flush(until)
         except Exception as error:
@@ -146,8 +147,14 @@ _LAST_FLUSH = threading.Event()
 _OUTBOXES: weakref.WeakSet[Outbox] = weakref.WeakSet()  # one with work to do is kept alive by its thread
 
 
+def _outboxes() -> list[Outbox]:
+    while True:
+        with suppress(RuntimeError):  # another thread has just added one
+            return list(_OUTBOXES)
+
+
 def _flush_all() -> None:
-    for outbox in list(_OUTBOXES):
+    for outbox in _outboxes():
         outbox.flush_at_exit()
 
 
@@ -170,14 +177,16 @@ def _when_the_main_thread_ends() -> None:
 
 def _flush_at_signal(seconds: float | None) -> None:
     until = math.inf if seconds is None else time.monotonic() + seconds
-    for outbox in list(_OUTBOXES):
+    for outbox in _outboxes():
         outbox.flush_at_signal(until)
 
 
 def _leave_to_parent() -> None:
-    for outbox in list(_OUTBOXES):
+    for outbox in _outboxes():
         outbox.clear()
 
+
+_SIGTERM = SigtermGuard(_flush_at_signal, lambda: any(outbox.has_work for outbox in _outboxes()))
 
 # Thread pools, which the stores need, refuse work by the time that `atexit` runs, and the children of
 # multiprocessing skip it. It still serves for what other threads add after the main one has ended.

@@ -1,138 +1,108 @@
-"""Run a function when SIGTERM arrives, and then let the signal do what it would have done."""
+"""Hold SIGTERM back while there is something to commit, and then let it do what it would have done.
+
+A Python handler would not do. Only the main thread may set one, it never runs while that thread hangs in a collective,
+it cannot pass the signal on to a handler of C code such as JAX's, and other handlers would find it and call it.
+So the handler is faulthandler's, which writes to a pipe at once, and `signal.getsignal` goes on showing the user's.
+"""
 
 import ctypes
 import faulthandler
 import os
+import select
 import signal
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from types import FrameType
-from typing import cast
 
-_SIGACTION_BYTES = 256  # more than any platform's struct, which is only saved and put back
+_SIGACTION_BYTES = 256  # more than any platform's struct, which begins with the handler's address
 _SECONDS_BEFORE_OTHER_HANDLERS = 10  # those may save a checkpoint, which matters more
-
-Flush = Callable[[float | None], None]  # takes the most seconds to wait
-
-
-class _Handler:
-    """Stands in front of the handler before it. That may be one of C code, such as JAX's, which Python cannot see."""
-
-    def __init__(self, flush: Flush) -> None:
-        self._flush, self.previous = flush, signal.getsignal(signal.SIGTERM)
-        self._sigaction = ctypes.CDLL(None).sigaction
-        self._native = self._swap(None)
-        self.is_fatal = not ctypes.c_void_p.from_buffer(self._native).value  # SIG_DFL is a null pointer
-
-    def __call__(self, number: int, frame: FrameType | None) -> None:
-        self.flush()
-        if callable(self.previous):
-            self.previous(number, frame)
-        # If a later handler has called this one, it would have found none here to call.
-        elif cast(object, signal.getsignal(number)) is self:
-            self.raise_again()
-
-    def flush(self) -> None:
-        self._flush(None if self.is_fatal else _SECONDS_BEFORE_OTHER_HANDLERS)
-
-    def raise_again(self) -> None:
-        ours = self._swap(self._native)
-        signal.raise_signal(signal.SIGTERM)
-        self._swap(ours)
-
-    def remove(self) -> None:
-        signal.signal(signal.SIGTERM, self.previous or signal.SIG_DFL)
-        self._swap(self._native)
-
-    def _swap(self, action: "ctypes.Array[ctypes.c_char] | None") -> "ctypes.Array[ctypes.c_char]":
-        before = ctypes.create_string_buffer(_SIGACTION_BYTES)
-        self._sigaction(int(signal.SIGTERM), action, before)
-        return before
+_POLL_SECONDS = 0.2
+_DUMP_SECONDS = 0.02  # faulthandler writes a traceback in many pieces, which are all one signal
 
 
-class _Watcher:
-    """Python runs a handler only once the main thread is back from C, which a hung collective never is."""
+class SigtermGuard:
+    """`flush` takes the most seconds to wait, or None."""
 
-    def __init__(self, flush: Flush) -> None:
-        self._flush = flush
-        self._reading, self._writing = os.pipe()
-        os.set_blocking(self._writing, False)
-        if (other := signal.set_wakeup_fd(self._writing, warn_on_full_buffer=False)) != -1:
-            signal.set_wakeup_fd(other)  # an event loop's, which keeps the main thread in Python
-        else:
-            threading.Thread(target=self._watch, name="steplake-sigterm", daemon=True).start()
+    def __init__(self, flush: Callable[[float | None], None], has_work: Callable[[], bool]) -> None:
+        self._flush, self._has_work = flush, has_work
+        self._lock = threading.RLock()
+        self._ours = b""  # the action that writes to the pipe, once there is one
+        self._others: deque[bytes] = deque(maxlen=8)  # those that it has replaced; C code may put ours back
+        if hasattr(os, "register_at_fork"):
+            self._forking = threading.local()
+            os.register_at_fork(before=self._block, after_in_parent=self._unblock, after_in_child=self._leave_to_parent)
 
-    def _watch(self) -> None:
-        with suppress(OSError):
-            while numbers := os.read(self._reading, 64):
-                if signal.SIGTERM in numbers:
-                    handler = signal.getsignal(signal.SIGTERM)
-                    self._flush(None)
-                    if isinstance(handler, _Handler) and handler.is_fatal:
-                        handler.raise_again()
+    def arm(self) -> None:
+        """Get in front of whatever handler is set now. Once the signal has come, this waits until it is passed on."""
+        if os.name != "posix":
+            return
+        with self._lock:
+            if not self._ours:
+                self._start()
+            if _address(_swap(None)) not in (_address(self._ours), signal.SIG_IGN):
+                self._others.append(_swap(self._ours))
 
-    def close(self) -> None:
-        if (current := signal.set_wakeup_fd(-1)) != self._writing:
-            signal.set_wakeup_fd(current)
-        os.close(self._reading)
-        os.close(self._writing)
+    def _start(self) -> None:
+        reading, writing = os.pipe()
+        for end in (reading, writing):
+            os.set_blocking(end, False)
+        faulthandler.unregister(signal.SIGTERM)  # it has only one place for each signal
+        before = _swap(None)
+        faulthandler.register(signal.SIGTERM, writing, all_threads=False)
+        self._ours = _swap(before)
+        threading.Thread(target=self._watch, args=[reading], name="steplake-sigterm", daemon=True).start()
 
+    def _disarm(self) -> None:
+        if self._others and _address(_swap(None)) == _address(self._ours):
+            _swap(self._others.pop())
 
-class _ThreadWatcher:
-    """Python lets only the main thread set a handler, but any may have a traceback written to a pipe at a signal."""
+    def _watch(self, reading: int) -> None:
+        signals = select.poll()
+        signals.register(reading, select.POLLIN)
+        while True:
+            has_come = bool(signals.poll(_POLL_SECONDS * 1000))
+            with self._lock:
+                if has_come:
+                    self._pass_on(reading)
+                elif self._has_work():
+                    self.arm()
+                else:
+                    self._disarm()
 
-    def __init__(self, flush: Flush) -> None:
-        self._handler = _Handler(flush)
-        self._reading, self._writing = os.pipe()
-        os.set_blocking(self._writing, False)
-        faulthandler.register(signal.SIGTERM, self._writing, all_threads=False)
-        threading.Thread(target=self._watch, name="steplake-sigterm", daemon=True).start()
-
-    def _watch(self) -> None:
-        os.read(self._reading, 1)
-        self._handler.flush()
-        faulthandler.unregister(signal.SIGTERM)  # which puts back what was there before
+    def _pass_on(self, reading: int) -> None:
+        is_fatal = bool(self._others) and _address(self._others[-1]) == signal.SIG_DFL
+        self._flush(None if is_fatal else _SECONDS_BEFORE_OTHER_HANDLERS)
+        self._disarm()
+        time.sleep(_DUMP_SECONDS)
+        with suppress(BlockingIOError):
+            os.read(reading, 2**20)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    def close(self) -> None:
-        if signal.getsignal(signal.SIGTERM) is self._handler.previous:  # or a later handler has replaced it
+    def _block(self) -> None:
+        """Until a child has let go of the pipe, its SIGTERM would end the parent."""
+        self._forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def _unblock(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._forking.mask)
+
+    def _leave_to_parent(self) -> None:
+        if self._ours:
+            self._disarm()
+            current = _swap(None)
             faulthandler.unregister(signal.SIGTERM)
+            _swap(current)
+        self._lock, self._ours = threading.RLock(), b""
+        self._unblock()
 
 
-_WATCHERS: list[_Watcher | _ThreadWatcher] = []  # at most one of each
-_FORKING = threading.local()
+def _swap(action: bytes | None) -> bytes:
+    """Set the action for SIGTERM, if one is given, and return the one that it had."""
+    before = ctypes.create_string_buffer(_SIGACTION_BYTES)
+    ctypes.pythonapi.sigaction(int(signal.SIGTERM), action, before)
+    return before.raw
 
 
-def flush_on_sigterm(flush: Flush) -> None:
-    """Cheap to call again. On the main thread, that covers a handler which was set since."""
-    current = signal.getsignal(signal.SIGTERM)
-    if isinstance(current, _Handler) or current is signal.SIG_IGN or os.name != "posix":
-        return
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, _Handler(flush))
-        if not any(isinstance(watcher, _Watcher) for watcher in _WATCHERS):
-            _WATCHERS.append(_Watcher(flush))
-    elif not _WATCHERS:
-        _WATCHERS.append(_ThreadWatcher(flush))
-
-
-def _before_fork() -> None:
-    """Until a child has let go of the pipe, its SIGTERM would end the parent."""
-    _FORKING.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-
-
-def _after_fork() -> None:
-    signal.pthread_sigmask(signal.SIG_SETMASK, _FORKING.mask)
-
-
-def _in_child() -> None:
-    if isinstance(handler := signal.getsignal(signal.SIGTERM), _Handler):
-        handler.remove()
-    while _WATCHERS:
-        _WATCHERS.pop().close()
-    _after_fork()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+def _address(action: bytes) -> int:
+    return ctypes.c_size_t.from_buffer_copy(action).value

@@ -153,7 +153,7 @@ def train():
     writer.add(small_step(2), 2)
     return writer
 def preempt(wait=lambda: time.sleep(60)):
-    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGTERM]).start()
+    threading.Timer(1, os.kill, [os.getpid(), signal.SIGTERM]).start()
     wait()
 def hang_in_c():
     libc, lock = ctypes.CDLL(None), ctypes.create_string_buffer(64)
@@ -168,6 +168,16 @@ def leave(*_):
 def go_on(*arguments):
     callable(before) and before(*arguments)
     threading.Timer(1, leave).start()
+def chain(*arguments):
+    before(*arguments) if callable(before) else (on_sigterm(signal.SIG_DFL), signal.raise_signal(signal.SIGTERM))
+def once(*_):
+    on_sigterm(before)
+    threading.Timer(1, leave).start()
+def keep_adding(writer):
+    def add():
+        while not time.sleep(0.001):
+            writer.add(small_step(2), 2)
+    threading.Thread(target=add, daemon=True).start()
 def end_a_child():
     (child := multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])).start()
     child.terminate()
@@ -181,8 +191,12 @@ PREEMPTIONS = {
     "with a handler from before": ("on_sigterm(leave); train(); preempt()", 7),
     "with a later handler": ("w = train(); on_sigterm(leave); w.add(small_step(2), 2); preempt()", 7),
     "with one that calls the one before": ("train(); before = on_sigterm(go_on); preempt()", 7),
+    "with one that ends as the one before": ("train(); before = on_sigterm(chain); preempt()", -15),
+    "with one that removes itself": ("train(); before = on_sigterm(once); preempt()", 7),
+    "with a later handler in C": ("train(); libc = ctypes.CDLL(None); libc.signal(15, libc._exit); preempt()", 15),
+    "while another thread adds": ("keep_adding(train()); preempt()", -15),
     "with a handler in C": ("libc = ctypes.CDLL(None); libc.signal(15, libc._exit); train(); preempt()", 15),
-    "where it is ignored": ("on_sigterm(signal.SIG_IGN); train(); preempt(lambda: time.sleep(1))", 0),
+    "where it is ignored": ("on_sigterm(signal.SIG_IGN); train(); preempt(lambda: time.sleep(2))", 0),
     "of a child alone": ("train(); sys.exit(end_a_child())", 15),
     "made on another thread": ("on_a_thread(train); preempt(hang_in_c)", -15),
     "there, with a handler from before": ("on_sigterm(leave); on_a_thread(train); preempt()", 7),
