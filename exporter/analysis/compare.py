@@ -8,7 +8,7 @@ from exporter.analysis.gate import noise
 from exporter.analysis.gate.bases import Bases, sort_out
 from exporter.analysis.gate.blame import Improvement, Regression
 from exporter.analysis.gate.causes import CauseChange, cause_changes
-from exporter.analysis.gate.devices import differ_in_kind
+from exporter.analysis.gate.devices import on_other_devices
 from exporter.analysis.gate.doubts import spoiling_problems
 from exporter.analysis.gate.loop import Loop, in_time_order, read_loops
 from exporter.analysis.gate.noise import Thresholds
@@ -95,10 +95,16 @@ def judge(
     for wanted, names in ((base, base_names), (candidate, [name])):
         if not loops.keys() & names:
             raise SteplakeError(f"the run {wanted!r} holds no timings to compare")
-    timed = [loops[other] for other in base_names if other in loops]
-    long_enough = [loop for loop in timed if loop.steps >= thresholds_for(1, given)["min_steps"]] or timed
     spoiled = spoiling_problems(snapshot, loops)
-    usable = [loop for loop in long_enough if loop.name not in spoiled] or long_enough
+    usable = [loops[other] for other in base_names if other in loops]
+    least_steps = thresholds_for(1, given)["min_steps"]
+    unfit = {
+        "for too few steps": [other for other in base_names if other not in loops or loops[other].steps < least_steps],
+        "for a recording problem": [other for other in base_names if other in spoiled],
+        "for another kind of device": on_other_devices(snapshot, usable, loops[name]) if len(usable) > 1 else [],
+    }
+    for names in unfit.values():
+        usable = [loop for loop in usable if loop.name not in names] or usable
     bases = sort_out(usable)
     limits = thresholds_for(len(bases.normal), given)
     found = weigh(lake, snapshot, bases, loops[name], limits)
@@ -119,14 +125,16 @@ def judge(
         improvements=found.improvements,
         causes=found.causes,
         recording_problems=[cast(RecordingProblem, row) for row in problems],
-        warnings=list(_warnings(base_names, long_enough, usable, bases, loops[name])),
+        warnings=list(_warnings(base_names, unfit, usable, bases, loops[name])),
     )
     captures = {row.capture for row in loops[name].rows}
     if comparison["ok"] and len(captures) > 1 and base_names != [name]:  # older ones may outvote a slow one
         *_, newest = in_time_order(snapshot, [Member(name, capture).name for capture in captures])
         alone, ops = judge(lake, base, newest, given, fail_on_uniform)
-        if not alone["ok"] and alone["verdict"] not in UNJUDGED:
-            alone["warnings"].append(f"the {len(captures):,} captures of {name} pass together, but the newest fails")
+        # Short captures are meant to be taken together, so one fails only if it looks slower.
+        is_slower = (alone["step_ratio"] or 0) > 1 + limits["min_step_change"]
+        if not alone["ok"] and (alone["verdict"] != "too_few_steps" or is_slower):
+            alone["warnings"].append(f"the {len(captures):,} captures of {name} pass together, but not the newest")
             return alone, ops
     return comparison, found.ops
 
@@ -149,11 +157,9 @@ def with_stalls(comparison: Comparison) -> str:
 
 
 def _warnings(
-    base_names: list[str], long_enough: list[Loop], usable: list[Loop], bases: Bases, candidate: Loop
+    base_names: list[str], unfit: dict[str, list[str]], usable: list[Loop], bases: Bases, candidate: Loop
 ) -> Iterator[str]:
-    left_out = {
-        "for too few steps": sorted(set(base_names) - {loop.name for loop in long_enough}),
-        "for a recording problem": sorted({loop.name for loop in long_enough} - {loop.name for loop in usable}),
+    left_out = {why: sorted(set(names) - {loop.name for loop in usable}) for why, names in unfit.items()} | {
         "for being far from the runs around them": [loop.name for loop in bases.outliers],
         "for coming before a lasting change": [loop.name for loop in bases.outdated],
     }
@@ -196,7 +202,7 @@ def weigh(lake: Lake, snapshot: Snapshot, bases: Bases, candidate: Loop, limits:
     names = [loop.name for loop in (*bases.normal, candidate)]
     ops = read_ops(snapshot, names)
     kernels = [op for of_member in ops.values() for op in of_member.values() if op["is_device_time"]]
-    devices_differ = bool(kernels) and differ_in_kind(snapshot, names)
+    devices_differ = bool(kernels) and bool(on_other_devices(snapshot, bases.normal, candidate))
     for op in kernels if devices_differ else ():
         op["is_device_time"] = False  # like a host's, its speed is then told only by the other ops
     found = decide(bases, candidate, ops, limits, find_causes)

@@ -12,11 +12,11 @@ from tests.support.lakes import cli, rows
 KERNELS = 40  # so that no one of them is a twentieth of the step
 
 
-def gpu_profile(slowdown=1.0, step_ns=None, model="A100", name="kernel", warnings=(), start_ns=0):
+def gpu_profile(slowdown=1.0, step_ns=None, model="A100", name="kernel", warnings=(), start_ns=0, steps=8):
     length = round(1000 * slowdown)
     step_ns = step_ns or KERNELS * length + 100
     host, stream = [], []
-    for step in range(8):
+    for step in range(steps):
         at = start_ns + step * step_ns
         host.append(("train", at, step_ns, {"step_num": step}))
         for n in range(KERNELS):
@@ -63,13 +63,15 @@ def test_the_same_in_step_statistics(lake_of, lake):
     assert "kernels take 1.50 times as long" in judged(lake, status=3)["message"]
 
 
-@pytest.mark.parametrize("name", ["xplane-tpu-marked", "xplane-gpu-workers"])
-def test_the_same_on_real_profiles(name, public_traces, logs, lake):
-    for path in (public_traces / name).rglob("*.xplane.pb"):
+def export_with_slower_copy(folder, logs, lake):
+    for path in folder.rglob("*.xplane.pb"):
         space = data.XSpace.FromString(path.read_bytes())
+        first_ns = min(line.timestamp_ns for plane in space.planes for line in plane.lines if line.events)
         for run in ("base", "again"):
             data.write(logs / run / path.name, path.read_bytes())
         for plane in space.planes:
+            for line in plane.lines:
+                line.timestamp_ns += (line.timestamp_ns - first_ns) // 2
             for event in (event for line in plane.lines for event in line.events):
                 event.offset_ps, event.duration_ps = event.offset_ps * 3 // 2, event.duration_ps * 3 // 2
                 for stat in event.stats:
@@ -78,9 +80,29 @@ def test_the_same_on_real_profiles(name, public_traces, logs, lake):
                         setattr(stat, value, getattr(stat, value) * 3 // 2)
         data.write(logs / "candidate" / path.name, space.SerializeToString())
     exporter.export(logs, lake)
+
+
+@pytest.mark.parametrize("name", ["xplane-tpu-marked", "xplane-gpu-workers"])
+def test_the_same_on_real_profiles(name, public_traces, logs, lake):
+    export_with_slower_copy(public_traces / name, logs, lake)
     assert exporter.compare(lake, "base", "again", min_steps=1)["verdict"] == "no_change"
     found = exporter.compare(lake, "base", "candidate", min_steps=1)
     assert (found["verdict"], "kernels take 1.50" in found["message"]) == ("regression", True)
+
+
+def test_a_real_profile_whose_executions_vary_too_much_does_not_pass(public_traces, logs, lake):
+    export_with_slower_copy(public_traces / "xplane-mi300-gemm", logs, lake)
+    assert "kernels take 1.50 times as long, but vary too much" in judged(lake, status=4)["message"]
+
+
+@pytest.mark.slow
+def test_a_candidate_that_lacks_a_device_is_no_improvement(lake_of, lake):
+    lake_of(whole := gpu_profile(), run="candidate")
+    whole.planes.add().CopyFrom(whole.planes[1])
+    whole.planes[2].name = "/device:GPU:1"
+    lake_of(whole, run="base")
+    found = judged(lake, status=4)
+    assert (found["verdict"], found["improvements"]) == ("doubtful_recording", [])
 
 
 DROPPED = {"warnings": ["Too many events; some were dropped"]}
@@ -119,13 +141,21 @@ def test_step_statistics_are_spoiled_from_a_quarter_of_the_steps_on(steps_withou
 
 
 @pytest.mark.slow
-def test_earlier_captures_do_not_outvote_the_newest(logs, lake):
-    for run, slowdowns in {"base": [1], "candidate": [1, 1, 1, 1.5]}.items():
-        for push, slowdown in enumerate(slowdowns):
-            space = gpu_profile(slowdown, start_ns=push * 10**7)
+@pytest.mark.parametrize(("newest", "status"), [((1.5, 8), 3), ((1.5, 3), 4), ((1, 3), 0)])
+def test_earlier_captures_do_not_outvote_the_newest(newest, status, logs, lake):
+    for run, captures in {"base": [(1, 8)], "candidate": [(1, 8), (1, 8), (1, 8), newest]}.items():
+        for push, (slowdown, steps) in enumerate(captures):
+            space = gpu_profile(slowdown, start_ns=push * 10**7, steps=steps)
             data.write(logs / f"{run}/plugins/profile/push{push}/vm.xplane.pb", space.SerializeToString())
     exporter.export(logs, lake)
-    assert judged(lake, status=3)["candidate"]["run"] == "candidate@push3"
+    assert judged(lake, status=status)["candidate"]["run"] == ("candidate@push3" if status else "candidate")
+
+
+@pytest.mark.slow
+def test_a_base_on_another_device_is_left_out_if_others_remain(lake_of, lake):
+    for run, options in {"base-1": {"model": "T4"}, "base-2": {}, "candidate": {"slowdown": 1.5}}.items():
+        lake_of(gpu_profile(**options), run=run)
+    assert judged(lake, "base-*", status=3)["warnings"] == ["left out of the base for another kind of device: base-1"]
 
 
 @pytest.mark.slow

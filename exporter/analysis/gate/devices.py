@@ -4,39 +4,57 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import median, stdev
+from typing import NamedTuple
 
+from exporter.analysis.gate.loop import Loop
 from exporter.analysis.gate.noise import MANY_RUNS, Thresholds, median_error
 from exporter.analysis.gate.ops import Ops
 from exporter.sql.query import fetch
 from exporter.sql.snapshot import Snapshot
 
 
-def differ_in_kind(snapshot: Snapshot, names: list[str]) -> bool:
-    """Return whether these runs or captures are known to have had different kinds of accelerator."""
+def on_other_devices(snapshot: Snapshot, bases: Sequence[Loop], candidate: Loop) -> list[str]:
+    """Return the names of the bases that are known to have had another kind of accelerator than the candidate."""
     sql = """SELECT member, model, compute_capability, peak_flops_per_second
         FROM device_inventory JOIN (SELECT DISTINCT member, run FROM _members($names)) USING (run)
         WHERE _is_accelerator(device)"""
     values: dict[str, dict[str, set[object]]] = defaultdict(lambda: defaultdict(set))
-    for row in fetch(snapshot, sql, names=names):
+    for row in fetch(snapshot, sql, names=[loop.name for loop in (*bases, candidate)]):
         member = row.pop("member")
         for trait, value in row.items():
             if value is not None:
                 values[trait][member].add(value)
-    return any(len(set(map(frozenset, by_member.values()))) > 1 for by_member in values.values())
+    known = [by_member for by_member in values.values() if candidate.name in by_member]
+    return [b.name for b in bases if any(b.name in seen and seen[b.name] != seen[candidate.name] for seen in known)]
 
 
-def kernel_slowdown(bases: Sequence[Ops], candidate: Ops, step_ns: float, limits: Thresholds) -> float:
-    """Return how many times as long the busiest accelerator computes in a step, or 1 if that is within the noise."""
+class Slowdown(NamedTuple):
+    ratio: float = 1.0  # of the time that the busiest accelerator computes in a step; 1 for a slight change
+    is_clear: bool = False  # it stands out from the noise
+
+
+def lacks_devices(bases: Sequence[Ops], candidate: Ops) -> bool:
+    """Return whether the candidate has kernels on fewer accelerators than every base, as a cut recording has."""
+
+    def count(ops: Ops) -> int:
+        return len({op["unit"] for op in ops.values() if op["is_device_time"]})
+
+    return count(candidate) < min(map(count, bases))
+
+
+def kernel_slowdown(bases: Sequence[Ops], candidate: Ops, step_ns: float, limits: Thresholds) -> Slowdown:
     before, (after_ns, after_error) = [_busiest(ops) for ops in bases], _busiest(candidate)
     if not all(ns for ns, _ in before):
-        return 1.0
+        return Slowdown()
     usual = median(ns for ns, _ in before)
     between = stdev(ns for ns, _ in before) * math.sqrt(1 + 1 / len(bases)) if len(bases) > 1 else 0
     noise = max(between, math.hypot(median(error for _, error in before), after_error))
     # Many base runs judge the whole step more finely, and a device that mostly idles varies its clock.
     is_notable = after_ns - usual > limits["min_step_share"] * step_ns and len(bases) < MANY_RUNS
     least = limits["min_step_change"] if is_notable else limits["min_change"]
-    return after_ns / usual if after_ns - usual > max(least * usual, limits["sigmas"] * noise) else 1.0
+    if after_ns - usual > max(least * usual, limits["sigmas"] * noise):
+        return Slowdown(after_ns / usual, is_clear=True)
+    return Slowdown(after_ns / usual) if after_ns - usual > limits["min_change"] * usual else Slowdown()
 
 
 def _busiest(ops: Ops) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from typing import Literal
 from exporter.analysis.gate.bases import Bases
 from exporter.analysis.gate.blame import Blame, Improvement, Regression, timed, typical_slowdown
 from exporter.analysis.gate.causes import CauseChange
-from exporter.analysis.gate.devices import kernel_slowdown
+from exporter.analysis.gate.devices import Slowdown, kernel_slowdown, lacks_devices
 from exporter.analysis.gate.loop import Loop, clear_ratio, stalls_more, typical
 from exporter.analysis.gate.noise import MANY_RUNS, Thresholds
 from exporter.analysis.gate.ops import Ops, side_by_side
@@ -100,9 +100,19 @@ class _Weighing:
         found.regressions, found.improvements = blame.regressions(base_ns), blame.improvements(base_ns)
         if has_changed or self.stalls_more or self.stalls_less:
             found.causes = find_causes(typical(self.bases))
-        kernels = kernel_slowdown(base_ops, candidate_ops, base_ns, self.limits) if self.step_ratio >= 1 else 1.0
+        kernels = kernel_slowdown(base_ops, candidate_ops, base_ns, self.limits) if self.step_ratio >= 1 else Slowdown()
         if faults := self._faults(kernels):
             found.verdict, found.sentences = "regression", faults
+        elif lacks_devices(base_ops, candidate_ops):
+            found.verdict, found.improvements = "doubtful_recording", []
+            found.sentences = ["The candidate has kernels on fewer devices than the base; is its recording whole?"]
+            return
+        elif kernels.ratio > 1:
+            found.verdict = "too_few_steps"
+            found.sentences = [
+                f"The device's kernels take {kernels.ratio:.2f} times as long, but vary too much to be sure.",
+                "Record more steps, or mark them.",
+            ]
         elif self.growth > 1:
             found.verdict, found.sentences = "uniform_slowdown", [f"{self._slowdown()}. No op is blamed."]
         gains = self._gains()
@@ -116,12 +126,12 @@ class _Weighing:
             lost = units.duration(sum(self.candidate.stalls.values()))
             found.sentences.append(f"One step stalled for {lost}; a stall counts only if it recurs.")
 
-    def _faults(self, kernel_ratio: float) -> list[str]:
+    def _faults(self, kernels: Slowdown) -> list[str]:
         found, candidate, faults = self.found, self.candidate, []
         if found.regressions:
             faults.append(f"{units.counted(len(found.regressions), 'op')} regressed beyond the noise.")
-        if kernel_ratio > 1:
-            faults.append(f"The device's kernels take {kernel_ratio:.2f} times as long, which no busy host explains.")
+        if kernels.is_clear:
+            faults.append(f"The device's kernels take {kernels.ratio:.2f} times as long, which no busy host explains.")
         waits = [_WORDS[cause["cause"]] for cause in found.causes if self._is_to_blame(cause)]
         if self.stalls_more:
             lost = units.duration(sum(candidate.stalls.values()))
