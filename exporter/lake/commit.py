@@ -56,11 +56,12 @@ class Attempt:
         entry, before, key = replace(entry, token=self.token), self.state, self.state.key
         if entry.remove or entry.answers:
             self.begin_writing()
+        is_exclusive = self.storage.has_exclusive_create(f"{key}.{self.number}")
         path, data, self._in_doubt = log.entry_path(key, self.number), entry.to_json(), True
         for attempts_left in reversed(range(_CREATE_ATTEMPTS)):
             failure = None
             try:
-                offer_entry(self.storage, key, self.number, data)
+                offer_entry(self.storage, key, self.number, data, is_exclusive)
             except StorageError as error:
                 failure = error
             # A reply may have been lost, so only the log knows.
@@ -68,19 +69,19 @@ class Attempt:
             if self.state.head >= self.number:
                 break
             if not attempts_left:
-                if self.state.has_torn_entry and self._is_exclusive:
+                if self.state.has_torn_entry and is_exclusive:
                     raise log.DamagedLogError(key, f"{path} was left half written")
                 raise failure or StorageError(self.storage.url(path), "it was written but is not listed")
         self._in_doubt = False
         committed = self.state.committed
         won = self.state.tokens.get(self.number) == self.token or any(f.path in committed for f in entry.files)
         if won:
-            if self._is_exclusive and self.state.checkpoint < self.number:
+            if is_exclusive and self.state.checkpoint < self.number:
                 self.storage.put(log.new_copy_path(path), data, f"{key}.{self.number}")
                 self.state.at_risk.discard(self.number)
             log.update_listing(self.storage)
             self.storage.delete([*entry.remove, *sorted(before.answers.paths - committed.keys())])
-        elif self._is_exclusive and (not failure or self.state.checkpoint >= self.number):
+        elif is_exclusive and (not failure or self.state.checkpoint >= self.number):
             self.storage.delete([path])  # a false entry, which would mislead should the true one be lost
         # Under a newer checkpoint, only the labels themselves show that such an entry has won.
         if not _has_labels(before, entry) and (won or _has_labels(self.state, entry)):
@@ -92,10 +93,6 @@ class Attempt:
             self.state.markers = [path for path in self.state.markers if path != self._marker]
             self._marker = None
         return won
-
-    @property
-    def _is_exclusive(self) -> bool:
-        return self.storage.has_exclusive_create(f"{self.state.key}.{self.number}")
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         # A request that timed out may still land, so files in doubt are left for a later sweep.
@@ -111,9 +108,9 @@ def _has_labels(state: RunState, entry: Entry) -> bool:
     return all(state.labels.get(key, "") == value for key, value in entry.labels.items())
 
 
-def offer_entry(storage: Storage, key: str, number: int, data: bytes) -> None:
+def offer_entry(storage: Storage, key: str, number: int, data: bytes, is_exclusive: bool) -> None:
     """Try to give an entry this number. Whatever this raises or returns, only the log tells whose entry has it."""
-    if storage.has_exclusive_create(f"{key}.{number}"):
+    if is_exclusive:
         storage.create(log.entry_path(key, number), data, f"{key}.{number}")
     else:
         claims.propose(storage, key, number, data)

@@ -1,7 +1,8 @@
 """Write and read data files."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import Any
 
 import google_crc32c
 import pyarrow as pa
@@ -18,6 +19,7 @@ from exporter.tables.parquet import encode
 from exporter.tables.picked import Part
 
 Piece = tuple[int, int | None]  # a trace and a step
+TraceRows = dict[int, dict[str, Any]]  # by trace id
 
 _SYNCED_TOGETHER = 12
 
@@ -102,6 +104,13 @@ def traces_in(storage: Storage, file: DataFile) -> tuple[int, ...]:
     if file.traces is not None:
         return file.traces
     return tuple(pc.unique(read_file(storage, file, ["trace_id"])["trace_id"]).to_pylist())
+
+
+def trace_rows(storage: Storage, files: Iterable[DataFile]) -> TraceRows:
+    """Return the rows of `traces` in these files, each with its file's `path`."""
+    files = [file for file in files if file.place.table == "traces"]
+    tables = zip(files, map_all(partial(read_file, storage), files, storage.threads), strict=True)
+    return {row["trace_id"]: row | {"path": file.path} for file, table in tables for row in table.to_pylist()}
 
 
 def pieces(table: pa.Table) -> list[Piece]:

@@ -1,18 +1,27 @@
 """Bring a lake of format 1 or 2 to the present one. It is safe to kill, and to run twice at once.
 
-Those formats stored each log file once, and kept labels only in the log. Their data files stay as they are.
+Those formats stored each log file once, and kept labels only in the log. Their data files stay as they are,
+so the log goes on lacking the traces of each until it is merged.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from exporter.base.notices import notice
-from exporter.base.threads import look_ahead
+from exporter.base.threads import look_ahead, map_all
 from exporter.base.units import counted
 from exporter.lake import log, version
 from exporter.lake.commit import record_labels
-from exporter.lake.layout import FORMAT_VERSION, LOG
+from exporter.lake.layout import FORMAT_VERSION, LOG, batch_of
+from exporter.lake.records import DataFile
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
+from exporter.tables.declarations import all_tables
+
+if TYPE_CHECKING:
+    from exporter.lake.data_file import TraceRows
 
 _RUNS_BETWEEN_NOTICES = 500
 
@@ -39,3 +48,36 @@ def _migrate_run(storage: Storage, key: str) -> None:
         return  # every command reports it, and `repair` writes it in the present format
     record_labels(storage, state.key, state.head, state.labels)
     log.fold_log(storage, state)
+
+
+def traces_of_damaged(storage: Storage, state: RunState, healthy: list[DataFile]) -> dict[str, set[int]]:
+    """Return the traces of each other file of the run. Where the log does not list them, all that may be in it."""
+    from exporter.lake.data_file import trace_rows, traces_in  # late: it loads Arrow
+
+    damaged = [state.files[path] for path in state.files.keys() - {file.path for file in healthy}]
+    found = {file.path: set(file.traces) for file in damaged if file.traces is not None}
+    if len(found) == len(damaged):
+        return found
+    rows, held = trace_rows(storage, healthy), defaultdict[tuple[str, str | None], set[int]](set)
+    for file, traces in zip(healthy, map_all(partial(traces_in, storage), healthy, storage.threads), strict=True):
+        held[file.place.table, file.place.device_key].update(traces)
+    counts = [file.rows for file in state.files.values() if file.place.table == "traces"]
+    # The log also remembers dropped traces, which must stay so.
+    stored = state.traces if all(counts) and sum(counts) == len(state.traces) else set().union(*held.values())
+    for file in (file for file in damaged if file.traces is None):
+        suspects = _suspects(file, rows, held[file.place.table, file.place.device_key]) | (stored - rows.keys())
+        found[file.path] = suspects or (set(state.traces - rows.keys() or stored) if file.rows else set())
+    return found
+
+
+def _suspects(file: DataFile, rows: "TraceRows", held_beside: set[int]) -> set[int]:
+    family, batch = {table.name: table.family for table in all_tables()}.get(file.place.table), batch_of(file.path)
+    is_from_export = any(row["step"] is None and batch_of(row["path"]) == batch for row in rows.values())
+
+    def may_be_in(row: dict[str, Any]) -> bool:
+        if row["step"] is None:  # it may have rows at any step, but an export names the files of a batch alike
+            return batch_of(row["path"]) == batch or not is_from_export
+        is_in_range = file.step_min is None or file.step_min <= row["step"] <= (file.step_max or 0)
+        return is_in_range and row["trace_id"] not in held_beside  # all its rows of a table and device are in one file
+
+    return {trace for trace, row in rows.items() if row["kind"] == family and may_be_in(row)}

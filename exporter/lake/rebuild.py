@@ -63,7 +63,7 @@ def _state_if_whole(storage: Storage, key: str, dry_run: bool) -> RunState | Non
 def _claim(storage: Storage, key: str, number: int) -> bool:
     """Once an entry is taken, no job can change what lies below it."""
     try:
-        offer_entry(storage, key, number, Entry("").to_json())
+        offer_entry(storage, key, number, Entry("").to_json(), storage.has_exclusive_create(f"{key}.{number}"))
     except StorageError:
         if log.list_logs(storage, key)[key].head < number:
             raise

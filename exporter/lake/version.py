@@ -41,7 +41,8 @@ def read(storage: Storage, may_be_damaged: bool = False) -> Version | None:
 
 def create(storage: Storage) -> None:
     try:  # exclusively, so as not to overwrite what another release has just written
-        storage.create(VERSION_FILE, CURRENT.to_json(), SHARED_OWNER)
+        publish = storage.create if storage.has_exclusive_create(SHARED_OWNER) else storage.put
+        publish(VERSION_FILE, CURRENT.to_json(), SHARED_OWNER)
     except StorageError:
         if read(storage) is None:
             raise

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import fsspec
@@ -75,7 +76,9 @@ class Storage:
         self._container = "".join(f"{redact(part)}::" for part in reversed(outer)) if is_archive else ""
         protocols = [self.fs.protocol] if isinstance(self.fs.protocol, str) else self.fs.protocol
         self.is_http = "http" in protocols
-        self._has_query = self.is_http or "?" in inner  # elsewhere a question mark is part of a file's name
+        self._is_bucket = not _EXTRAS.keys().isdisjoint(protocols)
+        # Elsewhere a question mark is part of a file's name.
+        self._has_query = self.is_http or ("?" in inner and not self._is_bucket)
         one_connection = not _ONE_CONNECTION.isdisjoint(protocols)
         self.threads = 1 if self.is_local or one_connection else threads.IO_THREADS
         self._lock: AbstractContextManager[Any] = threading.RLock() if one_connection else nullcontext()
@@ -129,6 +132,8 @@ class Storage:
 
     def read_as_stored(self, file: FileInfo, start: int, end: int) -> bytes:
         """Like `read`. gcsfs would decompress an encoded object, which fails for a range and has no size limit."""
+        if "?versionId=" in file.path and "s3" in self.fs.protocol:
+            raise StorageError(self.url(file.path), "s3fs takes ?versionId= for a version, so rename this object")
         if not file.is_encoded:
             return self.read(file.path, start, end)
         options = self.fs.storage_options
@@ -144,6 +149,15 @@ class Storage:
         except MissingFileError:
             return None
         return self._file_info(path, info) if info["type"] == "file" else None
+
+    def check_is_mounted(self) -> None:
+        """Raise if the root is missing because all around it is: its bucket, or whatever a mount point held."""
+        if self.is_local:
+            nearest = next(folder for folder in (Path(self.root), *Path(self.root).parents) if os.path.exists(folder))
+            if nearest != Path(self.root) and not self.at(str(nearest)).call("", os.listdir):
+                raise StorageError(str(nearest), "it is empty, as a share is that is not mounted")
+        elif self._is_bucket and not (bucket := self.at(self.root.partition("/")[0])).call("", self.fs.exists):
+            raise StorageError(bucket.url(), "there is no such bucket at this endpoint")
 
     def files_under(self, folder: str = "") -> list[FileInfo]:
         """List a folder and those below it, afresh. A missing folder is empty."""
@@ -199,12 +213,9 @@ class Storage:
         return self.full_path(f"{STAGING}/{name}.{secrets.token_hex(6)}.tmp")
 
     def create(self, path: str, data: bytes, staged_as: str) -> None:
-        """Publish a file unless it exists. Backends report a lost race in different ways, so on any
-        StorageError the caller must look at what is there."""
-        exclusive = self.has_exclusive_create(staged_as)
-        if not exclusive and self.file(path):
-            raise StorageError(self.url(path), "it exists", errno.EEXIST)
-        self._write(path, data, staged_as, exclusive)
+        """Publish a file unless it exists, on a store that has exclusive create. Backends report a lost race in
+        different ways, so on any StorageError the caller must look at what is there."""
+        self._write(path, data, staged_as, exclusive=True)
 
     def _write(self, path: str, data: bytes, staged_as: str, exclusive: bool) -> None:
         def upload(full: str) -> None:
@@ -217,14 +228,12 @@ class Storage:
 
     def has_exclusive_create(self, staged_as: str) -> bool:
         """Jobs may reach one folder in several ways, such as disk and SFTP. If one lacks it, all do without."""
+        if self._is_exclusive is not False and self.file(NO_EXCLUSIVE_CREATE):
+            self._is_exclusive = False
         if self._is_exclusive is None:
-            if self.file(NO_EXCLUSIVE_CREATE):
-                self._is_exclusive = False
-            elif self._probe(staged_as):
-                self._is_exclusive = True
-            else:
+            if not (is_exclusive := self._probe(staged_as)):
                 self.put(NO_EXCLUSIVE_CREATE, b"", staged_as)
-                self._is_exclusive = False
+            self._is_exclusive = is_exclusive
         return self._is_exclusive
 
     def _probe(self, staged_as: str) -> bool:

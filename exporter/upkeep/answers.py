@@ -8,7 +8,7 @@ import google_crc32c
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.base.errors import SteplakeError
+from exporter.base.errors import DamagedFileError, SteplakeError
 from exporter.base.threads import map_all
 from exporter.lake import log
 from exporter.lake.checksums import of_blocks
@@ -33,6 +33,7 @@ Rows = dict[str, pa.Table]  # by view
 class Stored(NamedTuple):
     runs: list[str]
     errors: list[str]
+    damage: list[str]  # those errors that call for `repair`
 
 
 def lacks_answers(state: RunState) -> bool:
@@ -42,7 +43,7 @@ def lacks_answers(state: RunState) -> bool:
 
 def store_answers(lake: Lake, states: list[RunState]) -> Stored:
     """Store the answers of those runs that lack them. One that another job changes meanwhile is left for next time."""
-    done = Stored([], [])
+    done = Stored([], [], [])
     for batch in _batches(list(filter(lacks_answers, states))):
         lake.prepare_for_writing(views_script)
         _store(lake, batch, done)
@@ -68,6 +69,8 @@ def _store(lake: Lake, batch: list[RunState], done: Stored) -> None:
             lake.warnings.append(f"{state.run}: its answers were not stored, since another job has just changed it")
         else:
             done.errors.append(f"{state.run}: its answers were not stored: {error}")
+            if isinstance(error, DamagedFileError):
+                done.damage.append(done.errors[-1])
 
     try:
         computed = compute(lake, batch)

@@ -66,7 +66,8 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
             errors.append(str(error))
         files_after += len(state.files)
     stored = store_answers(opened, compacted)
-    opened.warnings += stored.errors  # the views answer without them
+    errors += stored.damage
+    opened.warnings += (error for error in stored.errors if error not in stored.damage)  # the views answer without them
     opened.update_views(views_script)
     log.update_listing(opened.storage)
     return Compaction(

@@ -4,6 +4,7 @@ import json
 import secrets
 import shutil
 
+import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
@@ -103,6 +104,7 @@ def test_a_source_that_cannot_be_read_is_not_discarded(has_other_source, lake, l
     MemoryFileSystem().pipe_file(f"{source}/step_1.pb", data.small_step(1))
     exporter.export(source, lake)
     garble(*files_of(lake, "node_execs"))
+    data.write(logs / "step_2.pb", data.small_step(2))
 
     def refuse(*_, **__):
         raise PermissionError("the key has expired")
@@ -120,6 +122,34 @@ def test_nor_is_one_on_a_web_server_that_is_down(lake, logs):
     garble(*files_of(lake, "node_execs"))
     assert "a source cannot be read: http://127.0.0.1" in cli("repair", lake, "--discard", status=1).stderr
     assert rows(lake, "SELECT step FROM traces") == [(1,)]
+
+
+def test_nor_is_one_on_a_share_that_is_not_mounted(lake, tmp_path):
+    exporter.export(data.write(tmp_path / "mount/logs/step_1.pb", data.small_step(1)), lake)
+    garble(*files_of(lake, "node_execs"))
+    shutil.rmtree(tmp_path / "mount/logs")
+    assert "not mounted" in cli("repair", lake, "--discard", status=1).stderr
+    assert "1 trace discarded" in cli("repair", lake, "--discard", "--source", tmp_path / "mount").stdout
+
+
+@pytest.mark.slow
+def test_nor_is_one_whose_bucket_is_not_at_this_endpoint(lake, moto_port):
+    options, bucket = stores.s3_options(moto_port), secrets.token_hex(4)
+    fs = fsspec.filesystem("s3", **options)
+    fs.mkdir(bucket)
+    fs.pipe_file(f"{bucket}/logs/step_1.pb", data.small_step(1))
+    exporter.export(f"s3://{bucket}/logs", lake, source_options=options)
+    garble(*files_of(lake, "node_execs"))
+    fs.rm_file(f"{bucket}/logs/step_1.pb")
+    assert exporter.repair(lake, discard=True, dry_run=True, source_options=options)["ok"]
+    fs.rmdir(bucket)
+    assert "no such bucket" in exporter.repair(lake, discard=True, source_options=options)["errors"][0]
+
+
+def test_compact_fails_for_a_damaged_file_that_it_need_not_merge(logs, lake):
+    exporter.export(data.write(logs / "step_1.pb", data.small_step(1)), lake)
+    garble(*files_of(lake, "node_execs"))
+    assert "steplake repair" in cli("compact", lake, status=1).stderr
 
 
 def test_only_the_profiles_in_a_damaged_file_are_discarded(logs, lake):

@@ -26,7 +26,6 @@ def history(logs, lake):
         if step == 1:
             exporter.compact(lake)
     exporter.label(lake, {"commit": "new"}, run="logs")
-    assert [len(copies) for copies in log_copies(lake)] == [2, 2, 2]
     return lake
 
 
@@ -48,6 +47,11 @@ def test_any_one_file(damage, index, history, logs):
     assert done["ok"] and [len(copies) for copies in log_copies(history)] == [2]
     found = exporter.verify(history)
     assert (found["ok"], found["warnings"], rows(history, ANSWER)) == (True, [], [("logs", 2, "new")])
+
+
+def test_the_newest_file(history):
+    max(history.glob("_log/*/*")).unlink()
+    assert rows(history, ANSWER) == [("logs", 2, "new")]
 
 
 def test_a_flipped_bit_in_one_copy(history):

@@ -33,6 +33,14 @@ def test_odd_keys_are_exported(protocol, request, lake):
 
 
 @pytest.mark.slow
+def test_a_key_that_s3fs_cannot_address_is_an_error(moto_port, lake):
+    options, key = stores.s3_options(moto_port), f"{secrets.token_hex(4)}/step_1.pb?versionId=3"
+    fsspec.filesystem("s3", **options).call_s3("put_object", Bucket=stores.BUCKET, Key=key, Body=data.small_step(1))
+    summary = exporter.export(f"s3://{stores.BUCKET}/{key.partition('/')[0]}", lake, source_options=options)
+    assert not summary["ok"] and "rename this object" in summary["problems"][0]["message"]
+
+
+@pytest.mark.slow
 def test_a_gcs_object_with_a_content_encoding(gcs_port, lake):
     path = f"{stores.BUCKET}/{secrets.token_hex(4)}/{data.EVENTS}"
     with stores.Proxy(gcs_port) as proxy:

@@ -237,3 +237,21 @@ def test_sources_on_sftp_restore_a_file(two_runs, lake, sftp_server):
     assert "give --source" in cli("repair", lake, status=1).stderr  # the lake does not keep the host
     assert exporter.repair(lake, sources=[source], source_options=sftp_server.options)["ok"]
     assert steps_in(lake) == [1, 2]
+
+
+@pytest.mark.slow
+def test_on_sftp_a_job_that_is_overtaken_just_before_it_writes_loses_nothing(logs, lake, sftp_server, monkeypatch):
+    url, others = f"sftp://127.0.0.1{lake}", [data.write(logs / "step_2.pb", data.small_step(2))]
+
+    def export(source):
+        assert exporter.export(source, url, lake_options=sftp_server.options)["ok"]
+
+    def pipe_file(fs, path, value, **options):
+        if re.search(r"/00000001[.\w]*\.json$", path) and others:
+            export(others.pop())
+        fsspec.AbstractFileSystem.pipe_file(fs, path, value, **options)
+
+    monkeypatch.setattr(fsspec.get_filesystem_class("sftp"), "pipe_file", pipe_file, raising=False)
+    monkeypatch.setattr("exporter.storage.filesystem.Storage.has_exclusive_create", lambda *_: False)
+    export(data.write(logs / "step_1.pb", data.small_step(1)))
+    assert (others, steps_in(lake)) == ([], [1, 2])

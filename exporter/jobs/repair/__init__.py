@@ -1,5 +1,6 @@
 """Mend a lake's logs and files."""
 
+import os
 from collections.abc import Iterable
 from functools import partial
 from typing import TypedDict
@@ -16,6 +17,7 @@ from exporter.lake.layout import path_key
 from exporter.lake.rebuild import mended
 from exporter.lake.records import Answers, Entry
 from exporter.lake.root import Lake, is_glob
+from exporter.sources.discover import discover
 from exporter.sql.outdated import outdated_tables
 from exporter.sql.script import views_script
 from exporter.storage.filesystem import Location, Options
@@ -58,7 +60,9 @@ def repair(
     listed under "errors" and makes "ok" false, unless `discard` allows removing the traces that it held.
     """
     opened = Lake(lake, storage_options, for_repair=True)
-    finder = SourceFinder(sources, {**(storage_options or {}), **(source_options or {})})
+    options = {**(storage_options or {}), **(source_options or {})}
+    places = [sources] if isinstance(sources, str | os.PathLike) else sources
+    finder = SourceFinder([folder for place in places for folder in discover(place, None, options)], options)
     keys = _keys(opened, run)
     if opened.lacks_version:
         opened.warnings.append(f"the lake's version file {'would be' if dry_run else 'was'} written again")
@@ -99,7 +103,7 @@ def _repair_run(
     needs_copy = not rebuilt.lost_entries and (needs_copy or (bool(state.at_risk) and not lake.needs_migration))
     is_damaged = bool(damaged or rebuilt.lost_entries or needs_copy)
     restoring = Restoring(storage, finder, damaged, rebuilt.traces, discard)
-    if dry_run:
+    if dry_run and is_damaged:
         restoring.plan(state, None)
     elif is_damaged:
         state = rewrite(storage, state, lambda attempt: restoring.plan(attempt.state, attempt), once=True)
@@ -107,11 +111,9 @@ def _repair_run(
             state = rewrite(storage, state, remove_lesser_copies)
         if needs_copy or state.head > rebuilt.state.head:
             log.fold_log(storage, clean_up(storage, state)[0])
-    if restoring.unchecked:
-        traces = units.counted(len(restoring.unchecked), "trace")
-        lake.warnings.append(
-            f"{name}: no source of {traces} was found, so nothing can tell if files were lost with the log"
-        )
+    if unchecked := restoring.doubtful - restoring.exported:
+        traces = units.counted(len(unchecked), "trace")
+        lake.warnings.append(f"{name}: without the sources of {traces}, nothing can tell if files went with the log")
     if rebuilt.lost_entries and outdated_tables(state.files.values()):
         lake.warnings.append(f"{name}: only the log knew which rules its steps follow; run `steplake refresh`")
     if restoring.unrestored:
@@ -124,7 +126,7 @@ def _repair_run(
         log_copied=needs_copy,
         files_taken_back=len(rebuilt.taken_back),
         files_restored=len(restoring.restored),
-        traces_completed=len(restoring.completed),
+        traces_completed=len(restoring.doubtful & restoring.exported),
         traces_discarded=len(restoring.discarded),
         answers_forgotten=bool(lost_answers),
         unrestored=sorted(restoring.unrestored),

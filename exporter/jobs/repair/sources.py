@@ -1,10 +1,9 @@
 """Find given traces again, in the files that they came from."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -19,7 +18,7 @@ from exporter.sources.discover import Folder, discover, run_folder
 from exporter.sources.file import SourceFile
 from exporter.sources.names import no_input_by_name
 from exporter.sources.reader import Reader
-from exporter.storage.filesystem import Location, Options
+from exporter.storage.filesystem import Options, Storage
 
 
 @dataclass
@@ -30,71 +29,57 @@ class _AllBut:
         return trace_id not in self.wanted
 
 
+@dataclass
 class SourceFinder:
     """A trace's id is a hash of its content, so no other trace can be taken for it, whatever file it is in."""
 
-    def __init__(self, further: Iterable[Location], options: Options) -> None:
-        further = [further] if isinstance(further, str | os.PathLike) else further
-        self.options, self.further = options, [folder for place in further for folder in discover(place, None, options)]
+    given: list[Folder]  # by --source
+    options: Options
+    failures: list[str] = field(default_factory=list)  # why sources could not be read, if the last search fell short
 
-    def search(self, state: RunState, sources: Mapping[int, str]) -> "Search":
-        """`sources` has the file that each trace came from, as far as that is known."""
-        return Search(self, state, sources)
-
-
-class Search:
-    def __init__(self, finder: SourceFinder, state: RunState, sources: Mapping[int, str]) -> None:
-        self._finder, self._state, self._sources = finder, state, sources
-        self.failures: list[str] = []  # of sources that may well be there, but cannot be read
-
-    def find(self, trace_ids: set[int]) -> Iterator[tuple[list[int], dict[str, pa.Table]]]:
-        """Yield some of the traces at a time, with their tables; a large one's further rows follow it."""
-        wanted, seen, state = set(trace_ids), set[str](), self._state
-        likely = sorted({self._sources[trace] for trace in wanted & self._sources.keys()})
+    def find(
+        self, state: RunState, sources: Mapping[int, str], trace_ids: set[int]
+    ) -> Iterator[tuple[list[int], dict[str, pa.Table]]]:
+        """Yield some of the traces at a time, with their tables. `sources` has the file that each trace came from."""
+        wanted, seen, self.failures = set(trace_ids), set[str](), []
+        likely = sorted({sources[trace] for trace in wanted & sources.keys()})
         others = (url for url, record in state.sources.items() if record.exported)
-        urls = dict.fromkeys(map(_openable, [*likely, *others, *(state.folders or folders_of(self._sources.values()))]))
-        for folders in (self._finder.further, (folder for url in urls for folder in self._folders_at(url))):
-            for batch in self._batches(folders, seen) if wanted else ():
+        urls = dict.fromkeys(map(_openable, [*likely, *others, *(state.folders or folders_of(sources.values()))]))
+        for folders in (self.given, (folder for url in urls for folder in self._folders_at(url, url in state.folders))):
+            for batch in self._batches(state, folders, seen) if wanted else ():
                 flat = flatten_batch(state.run, batch, _AllBut(wanted), threads=1)
                 wanted.difference_update(flat.trace_ids)
                 yield flat.trace_ids, flat.tables
                 yield from (([], piece()) for piece in flat.pieces)
                 if not wanted:
-                    self.failures.clear()
+                    self.failures = []
                     return
 
-    def vanished(self) -> SteplakeError:
-        reason = self.failures[0] if self.failures else "a source has just changed"
-        return SteplakeError(f"{self._state.run}: nothing was restored, since {reason}; try again")
-
-    def _folders_at(self, url: str) -> list[Folder]:
+    def _folders_at(self, url: str, is_run_folder: bool) -> list[Folder]:
         # The log does not keep a server's name, so --source may be the only way to a URL that lies below it.
-        is_given = any(f"{url}/".startswith(f"{folder.url}/") for folder in self._finder.further)
-        if not url.startswith("<") and not (is_given and "://" in url):  # a Writer and standard input begin so
+        is_given = "://" in url and any(f"{url}/".startswith(f"{folder.url}/") for folder in self.given)
+        if not url.startswith("<") and not is_given:  # a Writer and standard input begin so
             with self._noting_failures():
-                return discover(url, None, self._finder.options)[:1]
+                if is_run_folder and not self.given:
+                    Storage(url, self.options).check_is_mounted()
+                return discover(url, None, self.options)[:1]
         return []
 
-    def _batches(self, folders: Iterable[Folder], seen: set[str]) -> Iterator[list[Message]]:
-        batcher, records = Batcher(), self._state.sources
-        by_name = {url.rpartition("/")[2]: record for url, record in records.items()}
+    def _batches(self, state: RunState, folders: Iterable[Folder], seen: set[str]) -> Iterator[list[Message]]:
+        batcher, by_name = Batcher(), {url.rpartition("/")[2]: record for url, record in state.sources.items()}
         for file in (file for folder in folders for found in folder.files for file in self._unpacked(found)):
-            if file.url in seen or (not file.named and no_input_by_name(file.name)):
-                continue
-            seen.add(file.url)
-            record = records.get(file.url) or by_name.get(file.name)
-            kind = KINDS.get(record.kind) if record and record.kind_option else None
-            with self._noting_failures():
-                for messages in Reader(file, record and replace(record, offset=0), kind).prepare().messages():
-                    for message in messages:
-                        yield from batcher.add(message)
+            if file.url not in seen and (file.named or not no_input_by_name(file.name)):
+                seen.add(file.url)
+                record = state.sources.get(file.url) or by_name.get(file.name)
+                kind = KINDS.get(record.kind) if record and record.kind_option else None
+                with self._noting_failures():
+                    for messages in Reader(file, record and replace(record, offset=0), kind).prepare().messages():
+                        yield from (batch for message in messages for batch in batcher.add(message))
         yield from batcher.flush()
 
     def _unpacked(self, file: SourceFile) -> Iterable[SourceFile]:
-        if not archives.is_archive(file.name):
-            return [file]
         with self._noting_failures():
-            return archives.Archive(file).members()
+            return archives.Archive(file).members() if archives.is_archive(file.name) else [file]
         return []
 
     @contextmanager
@@ -113,7 +98,7 @@ def folders_of(sources: Iterable[str]) -> list[str]:
 
 def _openable(url: str) -> str:
     """The log names an archive before its member, and fsspec after it."""
-    if not (inside := re.fullmatch(r"(.*)::(\w+://.*)", url)):
+    if not (inside := re.fullmatch(r"(.*)::(\w+:)/+(.*)", url)):
         return url
-    outer, member = inside.groups()
-    return outer if archives.is_archive(outer) else f"{member}::{_openable(outer)}"
+    outer, protocol, member = inside.groups()
+    return outer if archives.is_archive(outer) else f"{protocol}//{member}::{_openable(outer)}"
