@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from exporter.base import threads
 from exporter.base.errors import MissingExtraError, StorageError, UsageError
 from exporter.base.text import is_unicode
-from exporter.jobs.archive_index import ArchiveIndex
+from exporter.jobs.archive_index import ArchiveIndex, Listing
 from exporter.jobs.summary import Summary
 from exporter.sources.archives import Archive, is_archive
 from exporter.sources.discover import Folder, IsRun, discover, inside
@@ -54,8 +54,8 @@ def find_folders(
                 candidates = [file for file in folder.files if file.named or not no_input_by_name(file.name)]
                 summary.count(skipped=len(folder.files) - len(candidates))
                 folder.files = candidates
-            found += _open_archives(found, index or ArchiveIndex(), summary)
-            summary.expect_input(redact(location), [file for folder in found for file in folder.files])
+            if _open_archives(found, index or ArchiveIndex(), summary):
+                summary.expect_input(redact(location), [file for folder in found for file in folder.files])
             return found
         except StorageError as error:
             is_about_it = error.url.rstrip("/") == redact(location).rstrip("/")
@@ -67,7 +67,11 @@ def find_folders(
     pipes = [location for location in dict.fromkeys(locations) if is_pipe(location)]
     named = [location for location in dict.fromkeys(locations) if location not in pipes]
     found = threads.map_all(listed, named, threads.IO_THREADS)
-    folders = [folder for some in found for folder in some]
+    joined: dict[tuple[str, str], Folder] = {}  # a shell's glob names each file of one folder
+    for folder in (folder for some in found for folder in some):
+        if (first := joined.setdefault((folder.run, folder.url), folder)) is not folder:
+            first.files += folder.files
+    folders = list(joined.values())
     places: dict[str, str] = {}
     for file in (file for folder in folders for file in folder.files):
         path = file.storage.full_path(file.info.path)
@@ -80,21 +84,21 @@ def find_folders(
         yield [*folders, *(spool(pipe, number, run, Path(scratch)) for number, pipe in enumerate(pipes))]
 
 
-def _open_archives(folders: list[Folder], index: ArchiveIndex, summary: Summary) -> list[Folder]:
-    """Take the archives out of the folders, and return the folders inside them."""
-    found = []
-    for folder in folders:
+def _open_archives(folders: list[Folder], index: ArchiveIndex, summary: Summary) -> bool:
+    """Add the folders inside each archive, in place of that file. Return whether all could be listed."""
+    are_listed = True
+    for folder in folders[:]:
         archives = [Archive(file) for file in folder.files if is_archive(file.name)]
         folder.files = [file for file in folder.files if not is_archive(file.name)]
         for archive in archives:
             try:
                 listing = index.listing(archive)
             except StorageError as error:
-                summary.add_problem(error.url, "failed", error.reason)
-                continue
+                listing = Listing({}, error.reason)
             if listing.error:
+                are_listed = False
                 summary.add_problem(archive.file.url, "failed", listing.error, listing.is_new)
             elif not listing.sizes:
                 summary.count(skipped=1)
-            found += inside(archive, listing.sizes, folder)
-    return found
+            folders += inside(archive, listing.sizes, folder)
+    return are_listed

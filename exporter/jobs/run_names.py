@@ -1,5 +1,7 @@
 """Choose the run of each folder, so that two folders of one name never merge and a moved folder continues its run."""
 
+import os
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -15,7 +17,7 @@ from exporter.lake.layout import path_key
 from exporter.lake.records import SourceRecord
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
-from exporter.sources.discover import Folder
+from exporter.sources.discover import Folder, run_folder
 from exporter.sources.file import SourceFile
 from exporter.sources.names import ARCHIVE_ENDING
 from exporter.sources.reader import Reader
@@ -70,11 +72,7 @@ class RunNames:
         return self.states[key]
 
     def _is_free(self, name: str) -> bool:
-        return not self._state(name).traces and name not in self._taken
-
-    def _has_lost_its_folders(self, name: str) -> bool:
-        """As when it was dropped with a damaged log."""
-        return bool(self._state(name).traces) and not self._state(name).folders
+        return not self._state(name).traces and not self._state(name).folders and name not in self._taken
 
     def _is_exported(self, folder: Folder, state: RunState) -> bool:
         kind, records = self._kind.name if self._kind else None, state.sources
@@ -83,14 +81,17 @@ class RunNames:
         )
 
     def _name(self, folder: Folder) -> str:
-        if self._is_free(folder.run) or self._has_lost_its_folders(folder.run):
+        if self._is_free(folder.run):
             return folder.run
         names = [folder.run, *_longer_names(folder)]
         for name in names:
             state = self._state(name)
             if comes_from(state, folder) or self._is_exported(folder, state):
                 return name
+        if self._state(folder.run).traces and not self._state(folder.run).folders:  # dropped with a damaged log
+            return folder.run
         if moved := self._moved_run(folder):
+            self._summary.warnings.append(f"{folder.url} continues the run {moved!r}, since it holds its traces")
             return moved
         numbered = (f"{names[-1]}#{number}" for number in range(2, 2**31))
         return next(name for some in (names, numbered) for name in some if self._owns_or_is_free(name, folder))
@@ -112,8 +113,11 @@ class RunNames:
                     first = next((message for messages in found for message in messages), None)
                 versions = [first, replace(first, payload=first.shorter)] if first and first.shorter else [first]
                 for ids_in in map(identify, filter(None, versions)):
-                    if run := next((s.run for s in states if not s.traces.isdisjoint(ids_in(s.run))), None):
-                        return run
+                    for state in (state for state in states if not state.traces.isdisjoint(ids_in(state.run))):
+                        if _is_copy(file, state):
+                            namesakes.remove(state)
+                        else:
+                            return state.run
         return None
 
 
@@ -140,6 +144,23 @@ def _first_alike(file: SourceFile, records: Collection[SourceRecord]) -> SourceR
     with suppress(DamagedInputError):  # reported when the file is read
         return next(filter(file.begins_like, records), None)
     return None
+
+
+def _is_copy(file: SourceFile, state: RunState) -> bool:
+    """Say whether the run's own file is still there on the same filesystem, so that each may go on differently."""
+    protocol, _, path = file.url.rpartition("://")
+    ending = path[len(run_folder(posixpath.dirname(path))) :]
+    for url in (url for url in state.sources if url.endswith(ending) and url.rpartition("://")[0] == protocol):
+        with suppress(OSError, StorageError):
+            if file.is_on_disk and not os.path.samefile(url, path):  # as it is under two mount points
+                return True
+            if (
+                file.is_in_object_store
+                and not file.storage.is_http
+                and file.storage.at(url.rpartition("://")[2]).file("")
+            ):
+                return True
+    return False
 
 
 def _evidence(state: RunState) -> list[str]:

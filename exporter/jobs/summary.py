@@ -117,7 +117,7 @@ class Summary:
         for message, (first, *others) in self._foreign.items():
             yield f"{first}{f' (and {len(others):,} more like it)' if others else ''}: {message}"
         for source, urls in sorted(self._candidates.items()):
-            if urls <= self._skipped and not any(failed.startswith(source) for failed in self._problems):
+            if urls <= self._skipped:
                 hint = "every file in it was skipped" if urls else "check the path, and that any share is mounted"
                 yield f"{source}: it holds no input; {hint}"
 

@@ -65,17 +65,18 @@ def discover(
 def inside(archive: Archive, sizes: Sizes, folder: Folder) -> list[Folder]:
     """Return the folders of an archive in `folder`, named as if it had been unpacked into a folder of its own name."""
     stem, root = ARCHIVE_ENDING.sub("", archive.file.name), archive.root_url
-    if sizes and all(path.startswith(f"{stem}/") for path in sizes):
-        root += stem
     if archive.file.named:  # so it is the top folder
         top = Folder(folder.run if folder.prefix else stem or "run", root, prefix=folder.prefix)
     else:
         top = Folder(folder.prefix + stem, root, prefix=f"{folder.prefix}{stem}/")
     lakes = _lakes(sizes)
     members = (member for member in archive.members(sizes) if not member.info.path.startswith(lakes))
-    return _in_folders(
-        top, ((archive.root_url + run_folder(f"/{posixpath.dirname(m.info.path)}")[1:], m) for m in members)
-    )
+
+    def url_of(member: SourceFile) -> str:
+        """An archive often holds a folder of its own name, which then counts once."""
+        return root + run_folder(posixpath.dirname(f"/{member.info.path.removeprefix(f'{stem}/')}"))[1:]
+
+    return _in_folders(top, ((url_of(member), member) for member in members))
 
 
 def _in_folders(top: Folder, files: Iterable[tuple[str, SourceFile]]) -> list[Folder]:

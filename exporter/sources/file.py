@@ -35,6 +35,7 @@ class SourceFile:
     is_beside_original: bool = False  # of which it may be a rendering
     bytes_read: int = 0
     _fetched: dict[int, bytes] = field(default_factory=dict)  # by offset
+    _whole: bytes = b""  # from a web server that ignores ranges
 
     @property
     def name(self) -> str:
@@ -79,14 +80,19 @@ class SourceFile:
 
     def release(self) -> None:
         self._fetched.clear()
+        self._whole = b""
 
     def _held(self, start: int) -> bytes:
         return max((data[start - at :] for at, data in self._fetched.items() if at <= start), key=len, default=b"")
 
     def read_range(self, start: int, end: int) -> bytes:
-        data = self.storage.read_as_stored(self.info, start, end)
-        self.bytes_read += len(data)
-        return data
+        if not self._whole:
+            data = self.storage.read_as_stored(self.info, start, end)
+            self.bytes_read += len(data)
+            if len(data) <= end - start:
+                return data
+            self._whole = data
+        return self._whole[start:end]
 
     def _blocks(self, start: int) -> Generator[bytes, None, None]:
         if held := self._held(start):

@@ -1,5 +1,6 @@
 """A file with one message has no end marker, so a part of it can parse. Relate such a part to the whole file."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,8 +11,9 @@ from exporter.families.definition import Item
 from exporter.lake.records import SourceRecord
 from exporter.protobuf import wire
 from exporter.sources import payloads
-from exporter.sources.content import BINARY, Content
+from exporter.sources.content import BINARY, TEXT, Content
 
+_TOP_LEVEL_LINE = re.compile(rb"\n(?=\w)")
 _MOST_CUTS = 256  # a profile has one for each plane
 
 
@@ -27,11 +29,10 @@ def with_shorter(found: list[wire.Payload], data: bytes, content: Content, size_
 
 
 def cuts(data: bytes, content: Content) -> str:
-    """Return SIZE:CRC for each beginning of a binary file that ends between two of its top-level fields."""
-    if content.container != BINARY:
-        return ""
+    """Return SIZE:CRC for each beginning of a file that ends between two of its top-level fields."""
     view, found, start, crc = memoryview(data), [], 0, 0
-    for end in islice(_field_ends(view), _MOST_CUTS):
+    in_text = (match.end() for match in _TOP_LEVEL_LINE.finditer(data)) if content.container == TEXT else ()
+    for end in islice(_field_ends(view) if content.container == BINARY else in_text, _MOST_CUTS):
         crc, start = zlib.crc32(view[start:end], crc), end
         found.append(f"{end}:{crc:x}")
     return " ".join(found)

@@ -14,8 +14,8 @@ import exporter
 from exporter.base import limits
 from exporter.base.zstd import zstd
 from exporter.sources.archives import Archive
-from tests.support import data
-from tests.support.lakes import NOTHING_FOUND, cli, content, rows, steps_in
+from tests.support import data, stores
+from tests.support.lakes import NOTHING_FOUND, cli, content, contents, rows, steps_in
 
 FILES = {"step_1.pb": data.small_step(1), "train/step_2.pb.gz": gzip.compress(data.small_step(2)), "notes.md": b"#"}
 
@@ -84,6 +84,21 @@ def test_an_archive_beside_its_unpacked_folder_doubles_and_loses_nothing(replace
     for _ in range(2):
         assert exporter.export(logs, lake, replace=replace)["ok"]
         assert runs_in(lake) == [("exp", 1), ("exp", 2)]
+
+
+def test_a_zip_on_a_web_server_that_ignores_ranges(logs, lake):
+    data.write(logs / "exp.zip", as_zip(FILES))
+    with stores.web_server(logs) as url:
+        assert exporter.export(f"{url}/exp.zip?signature=secret", lake)["ok"]
+    assert runs_in(lake) == [("exp", 1), ("train", 2)]
+    assert not any(b"secret" in saved for saved in contents(lake).values())
+
+
+def test_a_further_top_folder_renames_no_run(logs, lake):
+    files = {"exp/train/step_1.pb": data.small_step(1)}
+    for more in ({}, {"other/step_2.pb": data.small_step(2)}):
+        exporter.export(data.write(logs / "exp.zip", as_zip(files | more)).parent, lake)
+    assert runs_in(lake) == [("exp/train", 1), ("exp/other", 2)]
 
 
 def test_paths_in_an_archive_stay_names(logs, lake, tmp_path):

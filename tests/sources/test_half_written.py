@@ -76,7 +76,7 @@ def test_also_after_a_state_that_did_not_parse(is_large, decoder, logs, lake, mo
     assert_holds_only(logs / "vm.xplane.pb", lake)
 
 
-@pytest.mark.parametrize("name", ["vm.xplane.pb", "step_1.pb"])
+@pytest.mark.parametrize("name", ["vm.xplane.pb", "step_1.pb", "vm.xplane.pbtxt", "devices.txt"])
 def test_a_file_that_is_being_copied_over_itself_adds_nothing(name, logs, lake):
     half, whole = FILES[name]
     export(logs / name, whole, lake)

@@ -93,6 +93,28 @@ def test_each_namesake_takes_the_shortest_path_that_is_free(options, tmp_path, l
     assert runs_in(lake) == {"train": 2, "b/train": 2, "y/b/train": 2}
 
 
+def test_a_copy_that_may_go_on_differently_is_another_run(tmp_path, lake):
+    (first,) = experiments(tmp_path, "a")
+    exporter.export(first, lake)
+    second = shutil.copytree(first, tmp_path / "b/train")
+    for number, folder in enumerate((second, first)):
+        exporter.export(data.write(folder / "step_2.pb", data.small_step(number)).parent, lake)
+    assert runs_in(lake) == {"train": 2, "b/train": 2}
+
+
+def test_a_run_that_repair_has_emptied_keeps_its_name(tmp_path, lake):
+    first, second = experiments(tmp_path, "a", "b")
+    exporter.export([first, second], lake)
+    shutil.rmtree(first)
+    next(lake.glob("node_execs/run_key=train-*/**/*.parquet")).unlink()
+    assert exporter.repair(lake, discard=True)["ok"] and exporter.export(second, lake)["traces"] == 0
+
+
+def test_the_files_of_a_shells_glob_are_one_folder(logs, lake):
+    files = [data.write(logs / f"step_{step}.pb", data.small_step(step)) for step in range(5)]
+    assert exporter.export(files, lake, dry_run=True)["runs"] == [{"run": "logs", "traces": 5, "steps": 5}]
+
+
 def test_namesakes_merge_when_told(tmp_path, lake):
     for folder in experiments(tmp_path, "a", "b"):
         exporter.export(folder, lake, run="train")
