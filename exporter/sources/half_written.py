@@ -1,10 +1,11 @@
 """A file with one message has no end marker, so a part of it can parse. Relate such a part to the whole file."""
 
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+
+import google_crc32c
 
 from exporter.base.errors import DamagedInputError, IncompleteInputError
 from exporter.families.definition import Item
@@ -14,6 +15,7 @@ from exporter.sources import payloads
 from exporter.sources.content import BINARY, TEXT, Content
 
 _TOP_LEVEL_LINE = re.compile(rb"\n(?=\w)")
+_COPIED_BYTES = 2**18  # google_crc32c takes no memoryview
 _MOST_CUTS = 256  # a profile has one for each plane
 
 
@@ -30,10 +32,10 @@ def with_shorter(found: list[wire.Payload], data: bytes, content: Content, size_
 
 def cuts(data: bytes, content: Content) -> str:
     """Return SIZE:CRC for each beginning of a file that ends between two of its top-level fields."""
-    view, found, start, crc = memoryview(data), [], 0, 0
+    found, start, crc = [], 0, 0
     in_text = (match.end() for match in _TOP_LEVEL_LINE.finditer(data)) if content.container == TEXT else ()
-    for end in islice(_field_ends(view) if content.container == BINARY else in_text, _MOST_CUTS):
-        crc, start = zlib.crc32(view[start:end], crc), end
+    for end in islice(_field_ends(memoryview(data)) if content.container == BINARY else in_text, _MOST_CUTS):
+        crc, start = _extend(crc, data, start, end), end
         found.append(f"{end}:{crc:x}")
     return " ".join(found)
 
@@ -41,10 +43,16 @@ def cuts(data: bytes, content: Content) -> str:
 def check_not_cut(data: bytes, previous: SourceRecord) -> None:
     """Refuse a beginning of what was exported before, as is seen while a file is copied over itself."""
     known = previous.cuts.split()
-    if any(cut.startswith(f"{len(data)}:") for cut in known) and f"{len(data)}:{zlib.crc32(data):x}" in known:
+    if any(cut.startswith(f"{len(data)}:") for cut in known) and f"{len(data)}:{google_crc32c.value(data):x}" in known:
         raise IncompleteInputError(
             f"it ends at byte {len(data):,}, but was exported whole before; the file may still be being written"
         )
+
+
+def _extend(crc: int, data: bytes, start: int, end: int) -> int:
+    for at in range(start, end, _COPIED_BYTES):
+        crc = google_crc32c.extend(crc, data[at : min(at + _COPIED_BYTES, end)])
+    return crc
 
 
 def _field_ends(data: memoryview) -> Iterator[int]:
