@@ -8,6 +8,7 @@ that is two rounds ahead of all rivals has won. This needs only a store that lis
 import random
 import secrets
 import time
+from contextlib import suppress
 
 from exporter.base.errors import MissingFileError, SteplakeError
 from exporter.lake import log
@@ -22,7 +23,7 @@ _LONGEST_PAUSE_SECONDS = 2
 def propose(storage: Storage, key: str, number: int, data: bytes) -> None:
     """Return once some job's entry has this number. Only the log tells whose."""
     owner, claim = f"{key}.{number}", log.Claim(number, 1, secrets.token_hex(6))
-    storage.put(claim.path(key), data, owner)  # the first round holds the entry, so that any job can finish it
+    _write(storage, key, claim, data)  # the first round holds the entry, so that any job can finish it
     written, winner = [claim], None
     for _ in range(_MOST_LISTINGS):
         listing = log.list_logs(storage, key)[key]
@@ -39,11 +40,17 @@ def propose(storage: Storage, key: str, number: int, data: bytes) -> None:
         else:
             claim = leader if leader.round > claim.round else claim._replace(round=claim.round + 1)
             _pause(claim.round)
-            storage.put(claim.path(key), b"", owner)
+            _write(storage, key, claim, b"")
             written.append(claim)
     else:
         raise SteplakeError(f"other jobs keep competing for the log of {key}; try again later")
-    storage.delete([claim.path(key) for claim in reversed(written)])
+    storage.delete([path for claim in reversed(written) for path in claim.paths(key)])
+
+
+def _write(storage: Storage, key: str, claim: log.Claim, data: bytes) -> None:
+    """Twice, like all of the log, since two entries could win if a claim were lost."""
+    for path in claim.paths(key):
+        storage.put(path, data, f"{key}.{claim.number}")
 
 
 def _is_taken(storage: Storage, listing: log.Listing, number: int) -> bool:
@@ -56,11 +63,12 @@ def _is_taken(storage: Storage, listing: log.Listing, number: int) -> bool:
 
 
 def _entry_of(storage: Storage, key: str, claim: log.Claim) -> bytes:
-    """A claim is deleted once its number is taken. If it was lost instead, an empty entry unblocks the log."""
-    try:
-        return storage.read(claim._replace(round=1).path(key))
-    except MissingFileError:
-        return Entry("").to_json()
+    """A claim is deleted once its number is taken. If it was wholly lost instead, an empty entry unblocks the log."""
+    for path in claim._replace(round=1).paths(key):
+        with suppress(MissingFileError):
+            if isinstance(entry := log.read_first_whole(storage, [path]), Entry):
+                return entry.to_json()
+    return Entry("").to_json()
 
 
 def _pause(round_number: int) -> None:

@@ -18,7 +18,7 @@ from exporter.storage.filesystem import Storage
 _LOG_FILE = re.compile(
     rf"{LOG}/(?P<key>[a-z0-9-]+)/(?P<number>\d{{8,}})"
     r"(?:(?P<copy>\.[0-9a-f]{12})?(?P<checkpoint>\.checkpoint)?\.json"
-    r"|-(?P<token>[0-9a-f]{12})(?:\.writing|-(?P<round>\d+)\.claim))"
+    r"|-(?P<token>[0-9a-f]{12})(?:\.writing|-(?P<round>\d+)(?:\.copy)?\.claim))"
 )
 _ATTEMPTS = 8
 _OPENING = b'{"run":'
@@ -43,8 +43,8 @@ class Claim(NamedTuple):
     round: int
     token: str
 
-    def path(self, key: str) -> str:
-        return f"{LOG}/{key}/{self.number:08d}-{self.token}-{self.round}.claim"
+    def paths(self, key: str) -> list[str]:
+        return [f"{LOG}/{key}/{self.number:08d}-{self.token}-{self.round}{copy}.claim" for copy in ("", ".copy")]
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Listing:
     entries: dict[int, list[str]] = field(default_factory=dict)
     checkpoints: dict[int, list[str]] = field(default_factory=dict)
     markers: list[str] = field(default_factory=list)
-    claims: list[Claim] = field(default_factory=list)
+    claims: set[Claim] = field(default_factory=set)
 
     @property
     def checkpoint(self) -> int:
@@ -123,7 +123,7 @@ def logs_among(paths: list[str]) -> defaultdict[str, Listing]:
             continue
         listing, number = listings[match["key"]], int(match["number"])
         if match["round"]:
-            listing.claims.append(Claim(number, int(match["round"]), match["token"]))
+            listing.claims.add(Claim(number, int(match["round"]), match["token"]))
         elif match["token"]:
             listing.markers.append(path)
         else:
@@ -219,7 +219,7 @@ def fold_log(storage: Storage, state: RunState) -> int:
                 if number <= head and old != path
             ),
             *(old for number in folded for old in listing.entries[number]),
-            *(claim.path(key) for claim in listing.claims if claim.number <= head),
+            *(old for claim in sorted(listing.claims) if claim.number <= head for old in claim.paths(key)),
         ]
     )
     state.checkpoint, state.at_risk = head, set()

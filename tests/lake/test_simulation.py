@@ -119,7 +119,7 @@ def test_wherever_an_export_overtakes_a_drop_by_age_its_steps_stay():
     "seeds", [range(300), pytest.param(range(300, 3 * SCHEDULES), marks=pytest.mark.slow)], ids=str
 )
 def test_without_exclusive_create_one_entry_takes_a_number_and_keeps_it(seeds):
-    """Jobs race for entry 1 one operation at a time, and some are killed. None is ever waited for."""
+    """Jobs race for entry 1 one operation at a time, some are killed, and one claim's file may be lost."""
     winners = set()
     for seed in seeds:
         world = World(seed, "tearing")
@@ -128,9 +128,12 @@ def test_without_exclusive_create_one_entry_takes_a_number_and_keeps_it(seeds):
         def propose(name, storage=storage):
             claims.propose(storage, "key", 1, Entry(name).to_json())
 
-        jobs = [world.start(partial(propose, name), dice.choice([dice.randrange(25), 10**6])) for name in "abc"]
+        jobs = [world.start(partial(propose, name), dice.choice([dice.randrange(35), 10**6])) for name in "abc"]
+        loses_at = dice.randrange(15)
         while running := [job for job in jobs if not job.done]:
-            world.advance(dice.choice(running), dice.choice([1, 1, 2, 5]))
+            if (loses_at := loses_at - 1) == 0 and (claimed := [p for p in world.files if p.endswith(".claim")]):
+                del world.files[dice.choice(claimed)]
+            world.advance(dice.choice(running), dice.choice([1, 1, 2, 5, 30]))
             copies = (log.read_first_whole(storage, [p[5:]]) for p in list(world.files) if p.endswith(".json"))
             seen |= {entry.run for entry in copies if isinstance(entry, Entry)}
         assert all(isinstance(job.error, Killed | None) for job in jobs), seed

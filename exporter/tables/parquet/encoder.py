@@ -137,7 +137,7 @@ def encode(table: Part) -> bytes | None:
         _, capsule = batch.__arrow_c_array__()
         chunks, size, offset = _pages.encode(capsule, picks, plan.layouts, _compress, parts, offset)
         groups.append(struct({1: structs(chunks), 2: i64(size), 3: i64(group.num_rows)}))
-    writer = binary(b"steplake version 1.0.0 (build 0)")  # the form that parquet-mr can parse
+    writer = binary(b"steplake version 2.0.0 (build 0)")  # the form that parquet-mr can parse
     _, footer = struct(
         {1: i32(2), 2: plan.schema, 3: i64(table.num_rows), 4: sequence(groups), 6: writer, 7: plan.orders}
     )
