@@ -162,6 +162,8 @@ class Schedule:
             self.run_jobs(self.dice.choices(self.kinds, k=self.dice.randint(3, 7)))
         self.finish_removals()
         assert export()["ok"]
+        if any(path.endswith(".claim") for path in self.world.files):  # of a run whose sources have all gone
+            commit.Attempt(Lake(lake()).storage, state()).commit(Entry(""))
         final = committed(self.world)
         assert len(final) == len(set(final))
         assert self.seen <= set(final)

@@ -105,7 +105,7 @@ def test_a_copy_that_may_go_on_differently_is_another_run(tmp_path, lake):
 def test_a_run_that_repair_has_emptied_keeps_its_name(tmp_path, lake):
     first, second = experiments(tmp_path, "a", "b")
     exporter.export([first, second], lake)
-    shutil.rmtree(first)
+    shutil.rmtree(first.parent)
     next(lake.glob("node_execs/run_key=train-*/**/*.parquet")).unlink()
     assert exporter.repair(lake, discard=True)["ok"] and exporter.export(second, lake)["traces"] == 0
 
