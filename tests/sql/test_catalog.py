@@ -112,8 +112,9 @@ def test_a_stock_shell_opens_an_empty_lake_and_refuses_a_gap(logs, lake):
     assert json.loads(shell(lake, "SELECT count(*) AS n FROM top_ops;", cwd=lake).stdout) == [{"n": 0}]
     for step in (1, 2):
         exporter.export(data.write(logs / f"step_{step}.pb", data.small_step(step)), lake)
-    next(lake.glob("_log/*/00000001.json")).unlink()
-    assert "gap" in shell(lake, "FROM top_ops;", cwd=lake).stderr
+    for path in lake.glob("_log/*/00000001*.json"):
+        path.unlink()
+    assert "the log is not whole" in shell(lake, "FROM top_ops;", cwd=lake).stderr
 
 
 def test_a_views_file_of_the_users_own_is_left_alone(logs, lake):
