@@ -109,7 +109,7 @@ def test_a_problem_is_shown_everywhere(run, problem, words, cases_lake, lake):
     assert words in dict(answer(cases_lake, run, "problem, message FROM recording_problems"))[problem]
     assert words in cli("export", data.DATA / f"profile_cases/{run}.pbtxt", lake, "--run", run).stderr
     assert words in cli("status", lake).stdout
-    assert words in cli("compare", lake, run, run).stderr
+    assert words in cli("compare", lake, run, run, status=4).stderr
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ def old_lake(lake):
 def test_an_old_lake_answers_and_asks_for_a_refresh(old_lake):
     (run,) = json.loads(cli("status", old_lake, "--json").stdout)["outdated"]
     for command in (["status"], ["query", "top_ops"], ["compare", run, run], ["timeline", "--run", run, "-o", "-"]):
-        assert "steplake refresh" in cli(command[0], old_lake, *command[1:]).stderr
+        assert "steplake refresh" in cli(command[0], old_lake, *command[1:], status=4 * ("compare" in command)).stderr
     assert "steplake refresh" in exporter.report(old_lake, run=run)["content"]
     assert cli("query", old_lake, "top_ops", "--run=queue").stderr == ""
     causes = f"SELECT DISTINCT cause FROM step_causes WHERE run = '{run}' ORDER BY 1"
