@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/python -m pytest --ignore tests/with_tensorflow --numprocesses 2 --dist worksteal
 INSTALL = -m pip install --quiet --quiet --disable-pip-version-check
-SOURCES = pyproject.toml setup.py $(shell find exporter -name '*.[ch]')
+SOURCES = pyproject.toml setup.py $(shell find exporter -name '*.[ch]') $(shell grep -rl --include='*.py' '^@compiled' exporter)
 
 .PHONY: demo test test-slow simulate lint wheel test-tensorflow benchmark fuzz docs protos
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-from exporter.base.errors import StorageError
+from exporter.base import scratch
 
-_IN_MEMORY_BYTES = 32 * 2**20
+_IN_MEMORY_BYTES = 8 * 2**20
 
 
 class Spool:
@@ -32,15 +32,19 @@ class Spool:
         with self._at(start):
             return self._file.read(end - start)
 
+    def whole(self) -> bytes | memoryview:
+        """Nothing may be appended afterwards."""
+        if self.size <= _IN_MEMORY_BYTES:
+            return self.read(0, self.size)
+        with self._at(0):
+            self._file.flush()
+            return scratch.mapped(self._file)
+
     @contextmanager
     def _at(self, offset: int) -> Iterator[None]:
-        try:
-            with self._lock:
-                self._file.seek(offset)
-                yield
-        except OSError as error:
-            reason = f"a temporary file cannot be written ({error.strerror}); set TMPDIR to a folder with more room"
-            raise StorageError(tempfile.tempdir or "TMPDIR", reason, error.errno) from None
+        with scratch.temporary_files(), self._lock:
+            self._file.seek(offset)
+            yield
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Spool, (self.read(0, self.size),)

@@ -1,5 +1,6 @@
 """Overlap slow calls while keeping their order and a bound on what is held."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -10,6 +11,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 IO_THREADS = 32
+# For work that computes. One reader cannot feed more.
+CORES = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 def look_ahead(

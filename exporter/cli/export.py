@@ -54,7 +54,7 @@ _MOST_LISTED = 10
 @click.option("--dry-run", is_flag=True, help="Read and count what is new, and write nothing.")
 @click.option("--strict", is_flag=True, help="Also fail on incomplete files and files without timings.")
 @click.option("--replace", is_flag=True, help="Export each run afresh, and swap it for the old one.")
-@click.option("--refresh", is_flag=True, help="Then store these runs' answers, as `steplake refresh` does.")
+@click.option("--refresh", is_flag=True, help="Then bring these runs up to date, as `steplake refresh` does.")
 @json_option
 @storage_option
 @fsspec_option("source", "The same, for the sources only.")

@@ -65,8 +65,8 @@ def query(
       steplake query lake/ critical_path --run train --step 100
       steplake query lake/ "SELECT step, wall_ns FROM step_summary" --format csv
     """
-    from exporter.lake.layout import STORED_VIEWS
     from exporter.lake.root import Lake
+    from exporter.sql import catalog
     from exporter.sql.query import Result, read_sql, run_query
     from exporter.sql.retry import on_fresh_snapshots
     from exporter.sql.snapshot import Snapshot
@@ -80,7 +80,7 @@ def query(
     @on_fresh_snapshots
     def ask() -> tuple[Snapshot, Result]:
         snapshot = Snapshot(Lake(lake, storage_options), runs or None, step)
-        if text.strip().lower() in STORED_VIEWS:  # which `refresh` computes within the same bound
+        if text.strip().lower() in catalog.public_names():
             snapshot.bound_memory()
         return snapshot, run_query(snapshot, _for_reading(text) if form == "table" else text)
 

@@ -52,7 +52,7 @@ def status(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
 @json_option
 @storage_option
 def refresh(lake: str, run: str | None, as_json: bool, storage_options: dict[str, Any]) -> None:
-    """Store each run's answers, which makes queries quick, and derive again what an older release derived.
+    """Derive again, by the present rules, what an older release derived. The sources are not needed.
 
     \b
     Example:
@@ -72,7 +72,7 @@ def refresh(lake: str, run: str | None, as_json: bool, storage_options: dict[str
 @json_option
 @storage_option
 def compact(lake: str, run: str | None, as_json: bool, storage_options: dict[str, Any]) -> None:
-    """Merge small partitions, delete what dead jobs left, fold the log and store each run's answers.
+    """Merge small partitions, delete what dead jobs left and fold the log.
 
     \b
     Example:
@@ -111,7 +111,7 @@ def verify(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
 @click.argument("lake")
 @run_option("Only this run, or those that a glob matches.")
 @click.option("--source", "sources", metavar="PATH", multiple=True, help="Also look here for sources. Repeatable.")
-@click.option("--discard", is_flag=True, help="Remove the traces that cannot be restored, so that the rest answers.")
+@click.option("--discard", is_flag=True, help="Remove the traces that cannot be restored, so that the rest can be read.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 @json_option
 @storage_option
@@ -140,8 +140,6 @@ def repair(lake: str, as_json: bool, **options: Any) -> None:
             deeds.append(f"{units.counted(run['traces_completed'], 'trace')} exported again")
         if run["traces_discarded"]:
             deeds.append(f"{units.counted(run['traces_discarded'], 'trace')} discarded")
-        if run["answers_forgotten"]:
-            deeds.append("damaged answers removed, which `steplake refresh` stores again")
         if run["unrestored"]:
             deeds.append(f"{units.counted(len(run['unrestored']), 'file')} left damaged")
         lines.append(f"{run['run']}: {', '.join(deeds) or 'mended by another job'}")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from exporter.protobuf.decode.plan import HashedFields, Plan
     from exporter.protobuf.decode.result import Decoded
     from exporter.tables.builder import Builder
+    from exporter.timings.tables import Part
 
 Signature = Callable[[Survey], bool]  # what every real message of a type shows in its first fields, and no other does
 TextReader = Callable[[str], Iterator[Payload]]
@@ -148,18 +149,34 @@ def is_of_type(message: Any, proto: str) -> bool:
     return message.DESCRIPTOR.full_name in (proto, f"tensorflow.{proto}")
 
 
-class Pieces(NamedTuple):
-    """The bulk of one large trace. Each piece can be loaded as often as it is needed."""
+class TraceFacts(NamedTuple):
+    """The derived columns of `traces`."""
 
-    indices: range
-    load: Callable[[int, Mapping[str, Collection[str]] | None], dict[str, "pa.Table"]]  # some columns by table, or all
-    threads: int
+    host: str | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+    records_memory: bool | None = None
 
 
-class DerivedInPieces(NamedTuple):
-    tables: dict[str, "pa.Table"]
-    steps: set[int]  # of all pieces
-    piece: Callable[[int], dict[str, "pa.Table"]]  # further rows
+class Interpreted(NamedTuple):
+    """What a family's rules make of some traces."""
+
+    traces: dict[int, TraceFacts]
+    problems: list[dict[str, Any]]  # rows of trace_problems
+    parts: "list[Part]"  # the rows of the other tables that are derived whole
+    steps: set[int]  # that those have, if a trace spans several
+    complete: Callable[[Mapping[str, "pa.Table"]], dict[str, "pa.Table"]] = dict  # fills in the bulk's derived columns
+
+
+class Gathering(Protocol):
+    """Keeps what the rules need of one trace's bulk."""
+
+    @property
+    def reads(self) -> Mapping[str, Collection[str]]:
+        """The columns that `add` needs, by table."""
+
+    def add(self, piece: Mapping[str, "pa.Table"]) -> None:
+        """Take some rows of some of those tables. Pieces come in any order, and from any thread."""
 
 
 class Family:
@@ -178,10 +195,9 @@ class Family:
     how_to_record: ClassVar[str] = ""  # said of a file that holds only such messages
     file_names: ClassVar[str | None] = None  # a regular expression: names that promise one of its messages
     if_blank: ClassVar[str] = ""  # what to say of an empty file of such a name, if that is a fault
-    mends_text: ClassVar[bool] = False  # invalid UTF-8 does not lose the message, and `derive` reports it
-    rule_version: ClassVar[int] = 0  # of `derive`. Raise it whenever that would give other values
-    bulk: ClassVar[str | None] = None  # the repeated field by which a large message is cut; see `derive_in_pieces`
-    problem_table: ClassVar[str | None] = None  # one that has the columns of RecordingProblem, which may be NULL
+    mends_text: ClassVar[bool] = False  # invalid UTF-8 does not lose the message, and `interpret` reports it
+    bulk: ClassVar[str | None] = None  # the repeated field by which a large message is cut; see `gathering`
+    interprets: ClassVar[tuple[str, ...]] = ()  # the tables that `interpret` reads; with a `bulk`, it reads all
     rendering_table: ClassVar[str | None] = None  # each rendering's trace_id, problem and is_numbered
     marked_by: ClassVar[tuple[str, tuple[str, ...]] | None] = None  # the table and columns that `marks` reads
     rendered_beside: ClassVar[str | None] = None  # a regular expression: files that come with renderings of their own
@@ -218,18 +234,10 @@ class Family:
         """Return those of each trace. The marks of a trace's parts add up to its own."""
         raise NotImplementedError
 
-    def derive(self, tables: Mapping[str, "pa.Table"]) -> dict[str, "pa.Table"]:
-        """Given every table of one trace, return those that are declared `derived`, made from the facts alone."""
-        return {}
-
-    def survey_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces) -> Any:
-        """Load every piece once, and return what `derive_in_pieces` needs of that. The trace has no id yet."""
+    def gathering(self, count: int) -> Gathering:
+        """Return what takes the tables that are `cut_by` a column, for one trace with so many elements in its bulk."""
         raise NotImplementedError
 
-    def derive_in_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces, survey: Any) -> DerivedInPieces:
-        """Give the same rows as `derive`, from the tables that are not cut and one piece at a time of the others."""
-        raise NotImplementedError
-
-    def warnings(self, builder: "Builder") -> list[str]:
-        """Return what the user should know about these messages."""
-        return []
+    def interpret(self, tables: Mapping[str, "pa.Table"], gathered: Any = None, threads: int = 1) -> Interpreted:
+        """Apply the rules to facts: with a `bulk`, to those of one trace, and otherwise to those of many."""
+        return Interpreted({}, [], [], set())

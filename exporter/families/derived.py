@@ -1,37 +1,78 @@
-"""Apply a family's rules to its traces."""
+"""Apply a family's rules to traces whose facts are at hand."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.families.definition import Family
+from exporter.families.definition import Family, Interpreted, TraceFacts
 from exporter.tables import declarations
-from exporter.tables.arrays import from_rows, used_text, whole
+from exporter.tables.arrays import from_rows, stored_type, used_text, whole, with_columns
+
+Tables = dict[str, pa.Table]
 
 
-def blank_tables(family: Family) -> dict[str, pa.Table]:
-    return {table.name: from_rows(table.name, []) for table in declarations.tables_of(family.name)}
+@cache
+def blank_tables(family: Family) -> Tables:
+    return {table.name: from_rows(table.name, []) for table in declarations.tables_of(family.name) if not table.cut_by}
 
 
-def derive_all(family: Family, facts: Mapping[str, pa.Table], trace_ids: list[int]) -> dict[str, pa.Table]:
-    """Return the derived tables of some traces. The rows of each trace must lie together."""
-    blank = blank_tables(family)
-    by_trace: dict[int, dict[str, pa.Table]] = defaultdict(dict)
+def derive_all(family: Family, run: str, facts: Mapping[str, pa.Table]) -> tuple[Tables, dict[int, TraceFacts]]:
+    """Return the derived tables of some traces, and what `traces` gains. The rows of each trace must lie together."""
+    if family.bulk is None:
+        found = family.interpret(blank_tables(family) | dict(facts))
+        return joined([small_tables(run, found), *(part() for part in found.parts)]), found.traces
+    parts, traces = [], {}
+    cut = {table.name: table.cut_by for table in declarations.tables_of(family.name) if table.cut_by}
+    for tables in _by_trace(facts):
+        bulk = {name: tables.pop(name) for name in cut if name in tables}
+        gathering = family.gathering(
+            max((pc.max(rows[cut[name]]).as_py() + 1 for name, rows in bulk.items()), default=0)
+        )
+        gathering.add(bulk)
+        found = family.interpret(blank_tables(family) | tables, gathering)
+        parts += small_tables(run, found), found.complete(bulk), *(part() for part in found.parts)
+        traces |= found.traces
+    return joined(parts), traces
+
+
+def small_tables(run: str, found: Interpreted) -> Tables:
+    return {"trace_problems": from_rows("trace_problems", found.problems, run=run)} if found.problems else {}
+
+
+def with_trace_facts(traces: pa.Table, facts: Mapping[int, TraceFacts]) -> pa.Table:
+    rows = [facts.get(trace_id, TraceFacts()) for trace_id in traces["trace_id"].to_pylist()]
+    types = {column.name: stored_type(column) for column in declarations.table("traces").columns}
+    return with_columns(
+        traces, **{name: pa.array([getattr(row, name) for row in rows], types[name]) for name in TraceFacts._fields}
+    )
+
+
+def joined(parts: Iterable[Tables]) -> Tables:
+    """Return each table that has rows. Traces share their ops, so those are listed once."""
+    found = defaultdict(list)
+    for part in parts:
+        for name, table in part.items():
+            found[name] += [table] * (table.num_rows > 0)
+    tables = {name: pa.concat_tables(some, promote_options="permissive") for name, some in found.items() if some}
+    if len(found.get("op_kinds", ())) > 1:
+        ids = whole(tables["op_kinds"]["op_id"])
+        tables["op_kinds"] = tables["op_kinds"].take(pc.index_in(pc.unique(ids), ids))
+    return tables
+
+
+def _by_trace(facts: Mapping[str, pa.Table]) -> list[Tables]:
+    by_trace: dict[int, Tables] = defaultdict(dict)
     for name, table in facts.items():
         runs = pc.run_end_encode(whole(table["trace_id"]))
         ends = runs.run_ends.to_pylist()
         for trace_id, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False):
             by_trace[trace_id][name] = table if len(ends) == 1 else _with_own_text(table.slice(start, end - start))
-    parts = defaultdict(list)
-    for trace_id in trace_ids:
-        for name, table in family.derive(blank | by_trace[trace_id]).items():
-            if table.num_rows:
-                parts[name].append(table)
-    return {name: pa.concat_tables(tables) for name, tables in parts.items()}
+    return list(by_trace.values())
 
 
 def _with_own_text(table: pa.Table) -> pa.Table:
     """Otherwise each trace would search the dictionaries of all."""
-    return pa.table([used_text(column.combine_chunks()) for column in table.columns], schema=table.schema)
+    return pa.table([used_text(whole(column)) for column in table.columns], schema=table.schema)

@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from exporter.base import limits
 from exporter.families.copies import Copies
-from exporter.families.definition import Family
-from exporter.families.derived import derive_all
+from exporter.families.definition import Family, TraceFacts
+from exporter.families.derived import derive_all, joined, with_trace_facts
 from exporter.families.message import Message
 from exporter.families.registry import FAMILIES
 from exporter.protobuf.decode import decode
 from exporter.protobuf.decode.result import Decoded
 from exporter.tables import declarations
-from exporter.tables.arrays import assemble, constant
+from exporter.tables.arrays import from_columns
 from exporter.tables.builder import Builder
 
 
@@ -35,12 +35,11 @@ class Flattened:
         where = f"the {family.root.rpartition('.')[2]} at byte {message.offset:,}"
         self.refusals.append((message.source, f"{where} cannot be read: {reason}"))
 
-    def add(self, family: Family, builder: Builder, tables: dict[str, pa.Table], by_id: dict[int, Message]) -> None:
-        self.tables |= tables
-        self.warnings += family.warnings(builder)
-        if problems := tables.get(family.problem_table or ""):
+    def add(self, family: Family, tables: dict[str, pa.Table], by_id: dict[int, Message]) -> None:
+        self.tables = joined([self.tables, tables])
+        if problems := tables.get("trace_problems"):
             found = zip(problems["trace_id"].to_pylist(), problems["message"].to_pylist(), strict=True)
-            self.warnings += (f"{by_id[trace].source.rpartition('/')[2]}: {said}" for trace, said in found if said)
+            self.warnings += (f"{by_id[trace].source.rpartition('/')[2]}: {said}" for trace, said in found)
         self.copies.learn(family, tables)
         self.trace_ids += by_id
 
@@ -48,17 +47,22 @@ class Flattened:
 def flatten(run: str, messages: list[Message], known: Container[int]) -> Flattened:
     """Turn messages into tables, leaving out corrupt ones and traces that are known or repeated."""
     result = Flattened()
-    kept: list[Message] = []
+    kept, facts = list[Message](), dict[int, TraceFacts]()
     for family in FAMILIES.values():
         if batch := sorted((m for m in messages if m.family == family.name), key=lambda m: m.step or 0):
-            kept += _add_family(result, run, family, batch, known)
+            kept += _add_family(result, run, family, batch, known, facts)
     if kept:
-        result.tables["traces"] = traces_table(run, kept, result.trace_ids)
+        result.tables["traces"] = traces_table(run, kept, result.trace_ids, facts)
     return result
 
 
 def _add_family(
-    result: Flattened, run: str, family: Family, batch: list[Message], known: Container[int]
+    result: Flattened,
+    run: str,
+    family: Family,
+    batch: list[Message],
+    known: Container[int],
+    facts: dict[int, TraceFacts],
 ) -> list[Message]:
     """Add the tables of one family's messages, and return the messages that were new."""
     for message in batch:
@@ -82,11 +86,11 @@ def _add_family(
         builder = Builder(decoded, run, [m.step for m in new], list(by_id))
         family.provide(builder, new)
         tables = builder.build(declarations.tables_of(family.name))
-        if family.rule_version:
-            tables |= derive_all(family, tables, list(by_id))
         if renderings := {trace_id: message for trace_id, message in by_id.items() if message.is_rendering}:
             tables[family.rendering_table or ""] = family.rendering_rows(run, renderings)
-        result.add(family, builder, tables, by_id)
+        derived, found = derive_all(family, run, tables)
+        facts |= found
+        result.add(family, tables | derived, by_id)
     return new
 
 
@@ -100,16 +104,8 @@ def trace_ids_of(run: str, family: Family, messages: list[Message], decoded: Dec
     return ids
 
 
-def traces_table(run: str, messages: list[Message], trace_ids: list[int]) -> pa.Table:
-    columns = {
-        "run": constant(run, len(messages)),
-        "step": pa.array([m.step for m in messages], pa.int64()),
-        "trace_id": pa.array(trace_ids, pa.int64()),
-        "kind": pa.array([m.family for m in messages], pa.string()),
-        "step_origin": pa.array([m.step_origin for m in messages], pa.string()),
-        "tag": pa.array([m.tag for m in messages], pa.string()),
-        "wall_time": pa.array([m.wall_time for m in messages], pa.float64()),
-        "source": pa.array([m.source for m in messages], pa.string()),
-        "source_offset": pa.array([m.offset for m in messages], pa.int64()),
-    }
-    return assemble(declarations.table("traces"), columns)
+def traces_table(run: str, messages: list[Message], trace_ids: list[int], facts: dict[int, TraceFacts]) -> pa.Table:
+    fields = {"kind": "family", "source_offset": "offset"}
+    names = ("step", "kind", "step_origin", "tag", "wall_time", "source", "source_offset")
+    columns = {name: [getattr(message, fields.get(name, name)) for message in messages] for name in names}
+    return with_trace_facts(from_columns("traces", len(messages), run=run, trace_id=trace_ids, **columns), facts)

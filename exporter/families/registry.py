@@ -1,13 +1,11 @@
 """Every family, found by its folder."""
 
 import re
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 
 from exporter.base.errors import UsageError
 from exporter.families.definition import Family, Kind
-from exporter.tables import declarations
 
 _FOLDERS = sorted(path.parent.name for path in Path(__file__).parent.glob("*/__init__.py"))
 _FOUND: list[Family] = [import_module(f"{__package__}.{folder}").FAMILY for folder in _FOLDERS]
@@ -21,15 +19,6 @@ LOOK_ALIKES = [look_alike for family in _FOUND for look_alike in family.look_ali
 
 def family_of(kind: Kind) -> Family:
     return _FAMILY_OF[kind]
-
-
-@cache
-def rule_versions() -> dict[str, int]:
-    """Return the version that each derived table should have."""
-    with_rules = [family for family in _FOUND if family.rule_version]
-    return {
-        t.name: family.rule_version for family in with_rules for t in declarations.tables_of(family.name) if t.derived
-    }
 
 
 def find_kind(name: str) -> Kind:

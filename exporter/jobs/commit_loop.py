@@ -14,7 +14,7 @@ from exporter.lake.records import Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.sources.names import may_be_trace
-from exporter.sql.script import views_script
+from exporter.upkeep.prepare import UPKEEP
 
 if TYPE_CHECKING:
     from exporter.jobs.task import TaskResult
@@ -46,14 +46,14 @@ class Feed(Protocol):
 
 def prepare(lake: Lake) -> None:
     prepare_store(lake)
-    lake.update_views(views_script)
+    lake.update_views(UPKEEP)
 
 
 def prepare_store(lake: Lake) -> None:
     """Enough before `commit_all`, which makes views.sql once it has handed out its work and would only wait."""
     if not lake.exists and any(map(may_be_trace, lake.all_paths())):
         raise UsageError(f"{lake.label} holds traces, so it cannot become a lake; the lake goes last")
-    lake.prepare_store(views_script)
+    lake.prepare_store(UPKEEP)
 
 
 def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, workers: Workers) -> RunState:
@@ -110,7 +110,7 @@ def _write_files(
 
     def write_views() -> None:
         if not options.dry_run:
-            lake.update_views(views_script)
+            lake.update_views(UPKEEP)
 
     known = frozenset(() if options.replace else attempt.state.traces)
     model = Task(attempt.storage, feed.run, known, options.steps_per_partition)

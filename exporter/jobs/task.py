@@ -10,7 +10,6 @@ from exporter.families.copies import Copies
 from exporter.families.flatten_large import flatten_batch
 from exporter.families.identify import completed_traces
 from exporter.families.message import Message
-from exporter.families.registry import rule_versions
 from exporter.jobs.reading import Outcome
 from exporter.lake.data_file import write_tables
 from exporter.lake.layout import DataPath
@@ -79,7 +78,7 @@ def run_task(task: Task) -> TaskResult:
     threads = task.threads if len(task.messages) == 1 and not flat.pieces else 1
 
     def write(tables: dict[str, pa.Table], pattern: DataPath | None, groups: list[list[int]]) -> _Written:
-        files = write_tables(task.storage, pattern, tables, groups, rule_versions(), threads) if pattern else []
+        files = write_tables(task.storage, pattern, tables, groups, threads) if pattern else []
         return {name: table.num_rows for name, table in tables.items()}, files
 
     def write_piece(index: int) -> _Written:

@@ -1,18 +1,16 @@
 """Where tasks run: in this thread, on a pool of threads, or on a Dask cluster."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+from exporter.base.threads import CORES
 from exporter.jobs import cluster
 
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
-
-_MOST_DEFAULT_WORKERS = 8  # one reader cannot feed more
 
 
 class Workers:
@@ -41,8 +39,7 @@ def start_workers(count: int | None, scheduler: str | None, timeout: float) -> I
         with cluster.join(scheduler, timeout) as (executor, threads):
             yield Workers(executor, count or threads, are_remote=True)
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = count or min(cores, _MOST_DEFAULT_WORKERS)
+    count = count or CORES
     if count == 1:
         yield Workers(None, 1)
         return

@@ -3,7 +3,7 @@
 import google_crc32c
 
 from exporter.base.errors import DamagedFileError
-from exporter.lake.records import StoredFile
+from exporter.lake.records import DataFile
 from exporter.storage.filesystem import Storage
 
 BLOCK_BYTES = 32 * 1024  # counted from a file's end, so that the first block holds the footer of most files
@@ -21,19 +21,19 @@ def whole_blocks(size: int, start: int, end: int) -> tuple[int, int]:
     return max(0, start - (start - size) % BLOCK_BYTES), end + (size - end) % BLOCK_BYTES
 
 
-def check_blocks(file: StoredFile, blocks: str, data: bytes, start: int, end: int) -> None:
+def check_blocks(file: DataFile, blocks: str, data: bytes, start: int, end: int) -> None:
     """`data` was read from a range of whole blocks."""
     skipped = (file.size - end) // BLOCK_BYTES
     if len(data) != end - start or not blocks.startswith(of_blocks(data), skipped * _DIGITS):
         raise _damaged(file)
 
 
-def read_checked(storage: Storage, file: StoredFile) -> bytes:
+def read_checked(storage: Storage, file: DataFile) -> bytes:
     data = storage.read(file.path)
     if (len(data), google_crc32c.value(data)) != (file.size, file.crc32c):
         raise _damaged(file)
     return data
 
 
-def _damaged(file: StoredFile) -> DamagedFileError:
+def _damaged(file: DataFile) -> DamagedFileError:
     return DamagedFileError(f"{file.path} is damaged; run `steplake repair`")

@@ -8,7 +8,7 @@ from types import TracebackType
 
 from exporter.base.errors import MissingFileError, SteplakeError, StorageError
 from exporter.lake import claims, log
-from exporter.lake.inventory import DataFiles, check_before_writing, list_written
+from exporter.lake.inventory import DataFiles, check_before_writing, list_data
 from exporter.lake.layout import LABELS, DataPath
 from exporter.lake.records import Entry
 from exporter.lake.state import RunState
@@ -54,7 +54,7 @@ class Attempt:
         """Return whether the entry is now in the log. If not, plan again from `state`."""
         self._check_log()
         entry, before, key = replace(entry, token=self.token), self.state, self.state.key
-        if entry.remove or entry.answers:
+        if entry.remove:
             self.begin_writing()
         is_exclusive = self.storage.has_exclusive_create(f"{key}.{self.number}")
         path, data, self._in_doubt = log.entry_path(key, self.number), entry.to_json(), True
@@ -73,14 +73,13 @@ class Attempt:
                     raise log.DamagedLogError(key, f"{path} was left half written")
                 raise failure or StorageError(self.storage.url(path), "it was written but is not listed")
         self._in_doubt = False
-        committed = self.state.committed
-        won = self.state.tokens.get(self.number) == self.token or any(f.path in committed for f in entry.files)
+        won = self.state.tokens.get(self.number) == self.token or any(f.path in self.state.files for f in entry.add)
         if won:
             if is_exclusive and self.state.checkpoint < self.number:
                 self.storage.put(log.new_copy_path(path), data, f"{key}.{self.number}")
                 self.state.at_risk.discard(self.number)
             log.update_listing(self.storage)
-            self.storage.delete([*entry.remove, *sorted(before.answers.paths - committed.keys())])
+            self.storage.delete(entry.remove)
         elif is_exclusive and (not failure or self.state.checkpoint >= self.number):
             self.storage.delete([path])  # a false entry, which would mislead should the true one be lost
         # Under a newer checkpoint, only the labels themselves show that such an entry has won.
@@ -98,7 +97,7 @@ class Attempt:
         # A request that timed out may still land, so files in doubt are left for a later sweep.
         if self._marker and not self._in_doubt and self.state.head < self.number:
             with suppress(SteplakeError):
-                files = list_written(self.storage, self.state.key)
+                files = list_data(self.storage, self.state.key)
                 self.storage.delete([path for path, place in files.items() if place.token == self.token])
                 if error is None:  # or one may yet land, and without its marker it would look committed
                     self.storage.delete([self._marker])
@@ -152,14 +151,13 @@ def rewrite(storage: Storage, state: RunState, plan: Callable[[Attempt], Entry |
 
 
 def garbage_among(files: DataFiles, state: RunState) -> list[str]:
-    committed = state.committed
     decided = (path for path, place in files.items() if place.number <= state.head and place.table != LABELS)
-    return [path for path in decided if path not in committed]
+    return [path for path in decided if path not in state.files]
 
 
 def sweep(storage: Storage, state: RunState) -> int:
     """Delete garbage: files whose entry has been decided, and that are not in the state."""
-    garbage = garbage_among(list_written(storage, state.key), state)
+    garbage = garbage_among(list_data(storage, state.key), state)
     staged = []
     for path in storage.paths_under(STAGING):
         key, number, *_ = [*path.removeprefix(f"{STAGING}/").split("."), ""]

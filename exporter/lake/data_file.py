@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from exporter.base.threads import map_all
 from exporter.lake import checksums
 from exporter.lake.layout import NO_STEP, DataPath, path_key
-from exporter.lake.partition import split
+from exporter.lake.partition import distinct_values, split
 from exporter.lake.records import DataFile, fingerprint
 from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
@@ -29,12 +29,11 @@ def write_tables(
     pattern: DataPath,
     tables: Mapping[str, pa.Table],
     groups: list[list[int]],
-    rules: Mapping[str, int],
     threads: int = 1,
 ) -> list[DataFile]:
     """Write a file for each table, group of steps and device.
 
-    `rules` has the rule version of derived tables, and `threads` is how many may encode at once.
+    `threads` is how many may encode at once.
     """
     step_from = {step: str(group[0]) for group in groups for step in group}
     parts = []
@@ -47,7 +46,7 @@ def write_tables(
                 step_from=(group or NO_STEP) if "step" in levels else None,
                 device_key=None if device is None else path_key(device),
             )
-            parts.append((place, part, rules.get(name, 0)))
+            parts.append((place, part, declarations.RULE_VERSION * declarations.table(name).derived))
     size = _SYNCED_TOGETHER if storage.is_local else 1
     some = (parts[start : start + size] for start in range(0, len(parts), size))
     written = map_all(partial(_write_files, storage, threads=threads), some, storage.threads)
@@ -60,11 +59,14 @@ def read_file(storage: Storage, file: DataFile, columns: list[str] | None = None
 
 
 def decode(data: bytes, columns: list[str] | None = None) -> pa.Table:
+    return opened(data).read(columns, use_threads=False)
+
+
+def opened(data: bytes) -> Any:
     import pyarrow.parquet as pq
 
     text = [field.name for field in pq.read_schema(pa.BufferReader(data)) if field.type == pa.string()]
-    file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=text, page_checksum_verification=True)
-    return file.read(columns, use_threads=False)
+    return pq.ParquetFile(pa.BufferReader(data), read_dictionary=text, page_checksum_verification=True)
 
 
 def write_file(storage: Storage, place: DataPath, table: pa.Table, rule: int) -> DataFile:
@@ -82,9 +84,6 @@ def _write_files(storage: Storage, parts: list[tuple[DataPath, Part, int]], thre
 def describe(path: str, data: bytes, table: Part, rule: int) -> DataFile:
     steps = pc.min_max(table.column("step")).as_py()
     columns = fingerprint(",".join(table.schema.names).encode())
-    ids = table.column("trace_id")
-    runs = (pc.run_end_encode(chunk).values for chunk in getattr(ids, "chunks", [ids]))  # far fewer than the rows
-    traces = sorted({trace for values in runs for trace in pc.unique(values).to_pylist()})
     return DataFile(
         path,
         rows=table.num_rows,
@@ -95,7 +94,7 @@ def describe(path: str, data: bytes, table: Part, rule: int) -> DataFile:
         step_min=steps["min"],
         step_max=steps["max"],
         rule=rule,
-        traces=tuple(traces),
+        traces=tuple(sorted(distinct_values([table.column("trace_id")]))),
     )
 
 
@@ -103,7 +102,7 @@ def traces_in(storage: Storage, file: DataFile) -> tuple[int, ...]:
     """Return the ids of the traces that have rows in a file, which is read only if the log does not say."""
     if file.traces is not None:
         return file.traces
-    return tuple(pc.unique(read_file(storage, file, ["trace_id"])["trace_id"]).to_pylist())
+    return tuple(pc.unique(read_file(storage, file, ["trace_id"])["trace_id"]).drop_null().to_pylist())
 
 
 def trace_rows(storage: Storage, files: Iterable[DataFile]) -> TraceRows:

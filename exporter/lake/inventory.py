@@ -7,8 +7,8 @@ from typing import Literal
 from exporter.base.errors import DamagedFileError, MissingFileError
 from exporter.base.threads import map_all
 from exporter.lake import checksums, log
-from exporter.lake.layout import LABELS, STORED_VIEWS, DataPath, answer_folder, parse_data_path
-from exporter.lake.records import Entry, StoredFile
+from exporter.lake.layout import LABELS, DataPath, parse_data_path
+from exporter.lake.records import DataFile, Entry
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 from exporter.tables.declarations import table_names
@@ -19,11 +19,11 @@ Fault = Literal["missing", "damaged"]
 _FILES_WORTH_LISTING = 1000
 
 
-def data_among(paths: Iterable[str], with_answers: bool = False) -> defaultdict[str, DataFiles]:
+def data_among(paths: Iterable[str]) -> defaultdict[str, DataFiles]:
     """Return the data files and the records of labels of each run, by its key."""
     found: defaultdict[str, DataFiles] = defaultdict(dict)
     for path in paths:
-        if (place := parse_data_path(path)) and (with_answers or not place.is_answer):
+        if place := parse_data_path(path):
             found[place.run_key][path] = place
     return found
 
@@ -32,14 +32,6 @@ def list_data(storage: Storage, key: str, tables: Iterable[str] | None = None) -
     folders = [f"{table}/run_key={key}" for table in tables or (*table_names(), LABELS)]
     paths = (path for found in map_all(storage.paths_under, folders, storage.threads) for path in found)
     return {path: place for path in paths if (place := parse_data_path(path))}
-
-
-def list_answers(storage: Storage, key: str) -> DataFiles:
-    return list_data(storage, key, map(answer_folder, STORED_VIEWS))
-
-
-def list_written(storage: Storage, key: str) -> DataFiles:
-    return list_data(storage, key, [*table_names(), *map(answer_folder, STORED_VIEWS)])
 
 
 def without_marker(key: str, files: DataFiles, listing: log.Listing) -> DataFiles:
@@ -75,7 +67,7 @@ def check_before_writing(storage: Storage, state: RunState) -> None:
 def faulty_files(storage: Storage, state: RunState, may_have_changed: bool = True) -> dict[str, Fault]:
     """Read every file of a run, and compare its size and checksum with the log's."""
 
-    def fault(file: StoredFile) -> Fault | None:
+    def fault(file: DataFile) -> Fault | None:
         try:
             checksums.read_checked(storage, file)
         except MissingFileError:
@@ -84,10 +76,10 @@ def faulty_files(storage: Storage, state: RunState, may_have_changed: bool = Tru
             return "damaged"
         return None
 
-    files = state.committed
+    files = state.files
     faults = map_all(fault, files.values(), storage.threads)
     # Another job may have compacted or dropped a file meanwhile.
-    current = log.read_log(storage, state).committed if any(faults) and may_have_changed else files
+    current = log.read_log(storage, state).files if any(faults) and may_have_changed else files
     return {path: found for path, found in zip(files, faults, strict=True) if found and path in current}
 
 

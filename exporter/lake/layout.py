@@ -16,34 +16,24 @@ LABELS = "_labels"  # a record of each change of labels, outside the log and nam
 ARCHIVES = "_archives"  # a cache of what each source archive holds
 SHARED_OWNER = "_lake.0"  # staged files are named RUN_KEY.NUMBER; these belong to no run
 NO_STEP = "__HIVE_DEFAULT_PARTITION__"
-ANSWERS = "answers"
-# A run's rows in each of these must depend on its own traces alone, and not on its labels.
-STORED_VIEWS = (
-    *("step_breakdown", "step_causes", "step_summary", "top_ops"),
-    *("_causes", "_origins", "_recorded", "_run_figures", "_steps"),
-)
 
 _PIECE_DIGITS = 9  # follow a task's serial where it writes in parts: a large trace's pieces, or a worker's own batches
 PIECES = 10**_PIECE_DIGITS
 _DATA_FILE = re.compile(
-    rf"(?P<table>[a-z][a-z0-9_]*|{LABELS}|{ANSWERS}/[a-z0-9_]+)/run_key=(?P<run>[a-z0-9-]+)"
+    rf"(?P<table>[a-z][a-z0-9_]*|{LABELS})/run_key=(?P<run>[a-z0-9-]+)"
     rf"(?:/step_from=(?P<step>-?\d+|{NO_STEP}))?(?:/device_key=(?P<device>[a-z0-9-]+))?"
     r"/part-(?P<number>\d{6,})-(?P<token>[0-9a-f]{12})-\d+\.(?P<ending>parquet|json)"
 )
 
 
 class DataPath(NamedTuple):
-    table: str  # or answers/VIEW, or _labels
+    table: str  # or _labels
     run_key: str
     step_from: str | None
     device_key: str | None
     number: int  # of the log entry that may commit it
     token: str  # of the attempt that wrote it
     serial: int = 0
-
-    @property
-    def is_answer(self) -> bool:
-        return "/" in self.table
 
     def of_piece(self, index: int) -> "DataPath":
         return self._replace(serial=self.serial * PIECES + index)
@@ -61,10 +51,6 @@ def _ending(table: str) -> str:
 def batch_of(path: str) -> str:
     """Return what the names of the files that were written together have in common."""
     return re.sub(rf"(\d{{{_PIECE_DIGITS}}})*\.parquet$", "", path.rpartition("/")[2])
-
-
-def answer_folder(view: str) -> str:
-    return f"{ANSWERS}/{view}"
 
 
 def parse_data_path(path: str) -> DataPath | None:

@@ -1,7 +1,7 @@
 """Bring a lake of format 1 or 2 to the present one. It is safe to kill, and to run twice at once.
 
-Those formats stored each log file once, and kept labels only in the log. Their data files stay as they are,
-so the log goes on lacking the traces of each until it is merged.
+Those formats stored each log file once, kept labels only in the log, had older rules, and stored some views' answers.
+Their files of facts stay as they are, so the log goes on lacking the traces of each until it is merged.
 """
 
 from collections import defaultdict
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from exporter.base.errors import DamagedFileError, MissingFileError
 from exporter.base.notices import notice
 from exporter.base.threads import look_ahead, map_all
 from exporter.base.units import counted
@@ -23,10 +24,13 @@ from exporter.tables.declarations import all_tables
 if TYPE_CHECKING:
     from exporter.lake.data_file import TraceRows
 
-_RUNS_BETWEEN_NOTICES = 500
+Derive = Callable[[Storage, RunState], RunState]
+
+_RUNS_BETWEEN_NOTICES = 100
+_RUNS_AT_ONCE = 2  # deriving takes a core, and memory
 
 
-def migrate(storage: Storage, write_views: Callable[[], None]) -> None:
+def migrate(storage: Storage, write_views: Callable[[], None], derive_again: Derive) -> None:
     """The version is raised first, so that older releases refuse the lake from then on."""
     version.write(storage, version.MIGRATING)
     write_views()  # an older views.sql refuses it too
@@ -34,19 +38,24 @@ def migrate(storage: Storage, write_views: Callable[[], None]) -> None:
     keys = sorted(log.logs_among(paths))
     if keys:
         notice(f"{storage.label}: migrating {counted(len(keys), 'run')} to lake format {FORMAT_VERSION}")
-    for done, _ in enumerate(look_ahead(lambda key: _migrate_run(storage, key), keys, storage.threads), 1):
+    for done, _ in enumerate(look_ahead(lambda key: _migrate_run(storage, key, derive_again), keys, _RUNS_AT_ONCE), 1):
         if done % _RUNS_BETWEEN_NOTICES == 0:
             notice(f"{storage.label}: migrated {done:,} of {len(keys):,} runs")
     storage.delete([path for path in paths if path.endswith(".note")])  # which barred files from being exported
+    storage.delete([path for path in storage.paths_under("answers") if "/run_key=" in path])
     version.write(storage, version.CURRENT)
 
 
-def _migrate_run(storage: Storage, key: str) -> None:
+def _migrate_run(storage: Storage, key: str, derive_again: Derive) -> None:
     try:
         state = log.read_log(storage, RunState(key))
     except log.DamagedLogError:
         return  # every command reports it, and `repair` writes it in the present format
     record_labels(storage, state.key, state.head, state.labels)
+    try:
+        state = derive_again(storage, state)
+    except (DamagedFileError, MissingFileError, log.DamagedLogError) as error:  # it must not hold up the other runs
+        notice(f"{state.run} is left for `steplake repair`: {error}")
     log.fold_log(storage, state)
 
 

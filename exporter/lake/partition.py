@@ -1,7 +1,7 @@
 """Split tables by step and device."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import pyarrow as pa
@@ -26,9 +26,13 @@ def step_groups(steps: set[int], per_partition: int | None, preceding: Sequence[
 
 
 def distinct_steps(tables: Mapping[str, pa.Table]) -> set[int]:
-    """Rows of one step lie together, so runs are far fewer than rows."""
-    runs = [pc.run_end_encode(chunk).values for table in tables.values() for chunk in table["step"].chunks]
-    return {step for values in runs for step in pc.unique(values).drop_null().to_pylist()}
+    return distinct_values(table["step"] for table in tables.values())
+
+
+def distinct_values(columns: Iterable[pa.Array | pa.ChunkedArray]) -> set[int]:
+    """Rows of one step or trace lie together, so runs are far fewer than rows."""
+    runs = [pc.run_end_encode(chunk).values for column in columns for chunk in getattr(column, "chunks", [column])]
+    return {value for values in runs for value in pc.unique(values).drop_null().to_pylist()}
 
 
 def split(

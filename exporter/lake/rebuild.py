@@ -17,7 +17,7 @@ from exporter.lake.data_file import decode, describe, write_file
 from exporter.lake.held import Held
 from exporter.lake.inventory import DataFiles, check_for_lost_entries, list_data, without_marker
 from exporter.lake.layout import LABELS, NO_STEP, DataPath
-from exporter.lake.records import Answers, DataFile, Entry
+from exporter.lake.records import DataFile, Entry
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 
@@ -109,10 +109,9 @@ class _Rebuilding:
         entries = map_all(partial(log.read_first_whole, self._storage), present.values(), self._storage.threads)
         applied = {number for number, entry in zip(present, entries, strict=True) if self._apply(number, entry)}
         self._lost, state.head = set(numbers) - applied, self._last
-        state.answers = Answers()  # a lost entry may have deleted them
 
     def _apply(self, number: int, entry: Entry | log.Unreadable) -> bool:
-        if not isinstance(entry, Entry) or any(file.place.run_key != self._state.key for file in entry.files):
+        if not isinstance(entry, Entry) or any(file.place.run_key != self._state.key for file in entry.add):
             return False
         self._state.apply(number, replace(entry, remove=[path for path in entry.remove if path in self._state.files]))
         self._removed.update(entry.remove)
@@ -142,7 +141,10 @@ class _Rebuilding:
             if table is None:
                 state.files[path] = _unknown(path, len(data))
                 continue
-            taken, traces = held(place.table, place.device_key), set(pc.unique(table["trace_id"]).to_pylist())
+            taken, traces = (
+                held(place.table, place.device_key),
+                set(pc.unique(table["trace_id"]).drop_null().to_pylist()),
+            )
             if place.table == "traces":
                 recorded |= traces
             state.run = state.run or table["run"][0].as_py()

@@ -11,13 +11,13 @@ from exporter.lake.layout import DataPath, parse_data_path
 
 Trouble = Literal["failed", "incomplete", "no_timings"]
 SourceStatus = Literal["partial", "ok", "skipped"] | Trouble
-Record = TypeVar("Record", "DataFile", "StoredFile", "SourceRecord")
+Record = TypeVar("Record", "DataFile", "SourceRecord")
 
 READER_VERSION = 2  # raise it whenever a file that was skipped or refused may now be read
 _CHECKSUM = b',"entry_crc32":'  # the last key, about all before it
 
 
-def fingerprint(data: bytes) -> str:
+def fingerprint(data: bytes | memoryview) -> str:
     return hashlib.blake2b(data, digest_size=8).hexdigest()
 
 
@@ -64,12 +64,17 @@ class SourceRecord:
 
 
 @dataclass(frozen=True)
-class StoredFile:
+class DataFile:
     path: str
     rows: int
     size: int
     crc32c: int
-    blocks: str = field(default="", kw_only=True)  # see `checksums.of_blocks`
+    columns: str  # fingerprint of its column names; files that share one are read together
+    step_min: int | None
+    step_max: int | None
+    rule: int = 0  # the oldest version of the rules behind its derived columns
+    traces: tuple[int, ...] | None = field(default=None, compare=False)  # those with rows in it, if that is known
+    blocks: str = ""  # see `checksums.of_blocks`
 
     @cached_property
     def place(self) -> DataPath:
@@ -77,27 +82,6 @@ class StoredFile:
         if place is None:
             raise ValueError(f"{self.path!r} is not a data file's path")
         return place
-
-
-@dataclass(frozen=True)
-class DataFile(StoredFile):
-    columns: str  # fingerprint of its column names; files that share one are read together
-    step_min: int | None
-    step_max: int | None
-    rule: int = 0  # the oldest version of the rules behind its derived columns
-    traces: tuple[int, ...] | None = field(default=None, compare=False)  # those with rows in it, if that is known
-
-
-@dataclass(frozen=True)
-class Answers:
-    """One run's rows of the stored views."""
-
-    basis: str = ""  # fingerprint of the run's files and of the SQL that they were computed from
-    files: dict[str, StoredFile] = field(default_factory=dict)  # by view
-
-    @property
-    def paths(self) -> set[str]:
-        return {file.path for file in self.files.values()}
 
 
 @dataclass(frozen=True)
@@ -113,12 +97,6 @@ class Entry:
     folders: list[str] = field(default_factory=list)
     reset: bool = False  # first forget all sources, folders and traces
     labels: dict[str, str] = field(default_factory=dict)  # an empty value removes one
-    answers: Answers | None = None  # in place of the run's
-
-    @property
-    def files(self) -> list[StoredFile]:
-        """All that it commits."""
-        return [*self.add, *(self.answers.files.values() if self.answers else ())]
 
     def to_json(self) -> bytes:
         # The files of one batch mostly hold the same traces, so each list is stored once and named by its index.
@@ -141,8 +119,6 @@ class Entry:
         body, has_checksum, _ = data.rpartition(_CHECKSUM)
         if has_checksum and "entry_crc32" in raw and raw["entry_crc32"] != zlib.crc32(body):
             raise ValueError("its checksum is wrong")
-        if answers := raw.get("answers"):
-            answers = Answers(answers["basis"], {view: _record(StoredFile, f) for view, f in answers["files"].items()})
         lists = dict(enumerate(map(tuple, raw.get("trace_lists", ()))))
         return cls(
             run=raw["run"],
@@ -154,7 +130,6 @@ class Entry:
             folders=raw["folders"],
             reset=raw["reset"],
             labels=raw.get("labels", {}),
-            answers=answers,
         )
 
 

@@ -33,6 +33,13 @@ def with_capture(run: str, capture: str | None) -> str:
     return run if capture is None else f"{run}@{capture}"
 
 
+class Upkeep(NamedTuple):
+    """What a lake needs of the layers above it before it is written to."""
+
+    views_script: Callable[[], str]
+    derive_again: Callable[[Storage, RunState], RunState]
+
+
 class Lake:
     def __init__(
         self, location: Location, options: Options | None = None, *, must_exist: bool = True, for_repair: bool = False
@@ -53,11 +60,11 @@ class Lake:
         if must_exist and not self.exists:
             raise SteplakeError(f"{self.label} is not a lake: there is no {layout.VERSION_FILE}, or no such place")
 
-    def prepare_for_writing(self, views_script: Callable[[], str]) -> None:
-        self.prepare_store(views_script)
-        self.update_views(views_script)
+    def prepare_for_writing(self, upkeep: Upkeep) -> None:
+        self.prepare_store(upkeep)
+        self.update_views(upkeep)
 
-    def prepare_store(self, views_script: Callable[[], str]) -> None:
+    def prepare_store(self, upkeep: Upkeep) -> None:
         """Test the store, and create or migrate the lake if need be. Done once, before a job's first write."""
         with self._lock:
             if self._prepared:
@@ -71,16 +78,16 @@ class Lake:
             if not self.exists:
                 self._create()
             if self.needs_migration:
-                migrate(self.storage, lambda: self._write_views(views_script().encode()))
+                migrate(self.storage, lambda: self._write_views(upkeep.views_script().encode()), upkeep.derive_again)
                 self._has_views = True
             self._version = version.CURRENT
             self.exists = self._prepared = True
 
-    def update_views(self, views_script: Callable[[], str]) -> None:
+    def update_views(self, upkeep: Upkeep) -> None:
         """Bring views.sql up to date. Done once."""
         with self._lock:
             if not self._has_views:
-                self._write_views(views_script().encode())
+                self._write_views(upkeep.views_script().encode())
             self._has_views = True
 
     def _check_folder(self) -> None:
@@ -165,7 +172,7 @@ class Lake:
 
     def all_paths(self) -> list[str]:
         """List everything. Only what is not the lake's own, such as lost+found, may be unreadable."""
-        return self.storage.paths_under("", only_strict_in=(layout.LOG, layout.LABELS, layout.ANSWERS, *table_names()))
+        return self.storage.paths_under("", only_strict_in=(layout.LOG, layout.LABELS, *table_names()))
 
     def with_data(self) -> list[RunState]:
         return [state for state in self.states().values() if state.files]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from exporter.lake.records import Answers, DataFile, Entry, SourceRecord, StoredFile
+from exporter.lake.records import DataFile, Entry, SourceRecord
 
 
 @dataclass
@@ -16,7 +16,6 @@ class RunState:
     sources: dict[str, SourceRecord] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
-    answers: Answers = field(default_factory=Answers)  # which may be stale
     tokens: dict[int, str] = field(default_factory=dict)  # who wrote each entry that was read
     markers: list[str] = field(default_factory=list)  # of attempts that have not cleaned up
     at_risk: set[int] = field(default_factory=set)  # the entries or the checkpoint that may lack a second copy
@@ -26,11 +25,6 @@ class RunState:
     @property
     def tables(self) -> set[str]:
         return {file.place.table for file in self.files.values()}
-
-    @property
-    def committed(self) -> dict[str, StoredFile]:
-        """Its data files and its answers, by path."""
-        return {**self.files, **{file.path: file for file in self.answers.files.values()}}
 
     def copy(self) -> "RunState":
         return replace(
@@ -49,12 +43,10 @@ class RunState:
             self.traces, self.sources, self.folders = set(), {}, []
         for path in entry.remove:
             del self.files[path]
-        for file in entry.files:
+        for file in entry.add:
             if file.place.run_key != self.key:
                 raise ValueError(f"{file.path!r} belongs to another run")
         self.files.update((file.path, file) for file in entry.add)
-        # Stale answers outlive an export, which must not take files from under an open connection.
-        self.answers = entry.answers or (Answers() if entry.remove else self.answers)
         self.traces.update(entry.traces)
         self.folders += [url for url in entry.folders if url not in self.folders]
         self.sources.update(entry.sources)
@@ -69,5 +61,4 @@ class RunState:
             sources=dict(self.sources),
             folders=self.folders,
             labels=self.labels,
-            answers=self.answers if self.answers.files else None,
         )

@@ -8,6 +8,7 @@ import google_crc32c
 
 from exporter.base import limits
 from exporter.base.errors import DamagedInputError, IncompleteInputError
+from exporter.base.spool import Spool
 from exporter.base.text import decode_text
 from exporter.protobuf import wire
 from exporter.protobuf.json_format import check_density
@@ -91,13 +92,15 @@ def json_lines(cursor: Cursor) -> Iterator[Record]:
         yield start, line
 
 
-def read_whole(cursor: Cursor, most: int) -> bytes:
+def read_whole(cursor: Cursor, most: int) -> wire.Payload:
+    """A large file is copied to a temporary one. Were it mapped itself, a rewrite meanwhile would kill the process."""
+    spool = Spool()
     try:
-        data = cursor.read(most + 1)
+        while block := cursor.read(2**20):
+            check_size(spool.append(block) + len(block), most)
     except IncompleteInputError as error:
         raise DamagedInputError(str(error)) from None
-    check_size(len(data), most)
-    return data
+    return spool.whole()
 
 
 def check_size(size: int, most: int) -> None:

@@ -19,7 +19,7 @@ _COPIED_BYTES = 2**18  # google_crc32c takes no memoryview
 _MOST_CUTS = 256  # a profile has one for each plane
 
 
-def with_shorter(found: list[wire.Payload], data: bytes, content: Content, size_before: int) -> list[Item]:
+def with_shorter(found: list[wire.Payload], data: wire.Payload, content: Content, size_before: int) -> list[Item]:
     """Return the file's messages. The one in which the file ended before comes with what was read of it then."""
     items = list(map(Item, found))
     if 0 < size_before < len(data):
@@ -30,7 +30,7 @@ def with_shorter(found: list[wire.Payload], data: bytes, content: Content, size_
     return items
 
 
-def cuts(data: bytes, content: Content) -> str:
+def cuts(data: wire.Payload, content: Content) -> str:
     """Return SIZE:CRC for each beginning of a file that ends between two of its top-level fields."""
     found, start, crc = [], 0, 0
     in_text = (match.end() for match in _TOP_LEVEL_LINE.finditer(data)) if content.container == TEXT else ()
@@ -40,18 +40,21 @@ def cuts(data: bytes, content: Content) -> str:
     return " ".join(found)
 
 
-def check_not_cut(data: bytes, previous: SourceRecord) -> None:
+def check_not_cut(data: wire.Payload, previous: SourceRecord) -> None:
     """Refuse a beginning of what was exported before, as is seen while a file is copied over itself."""
     known = previous.cuts.split()
-    if any(cut.startswith(f"{len(data)}:") for cut in known) and f"{len(data)}:{google_crc32c.value(data):x}" in known:
+    if (
+        any(cut.startswith(f"{len(data)}:") for cut in known)
+        and f"{len(data)}:{_extend(0, data, 0, len(data)):x}" in known
+    ):
         raise IncompleteInputError(
             f"it ends at byte {len(data):,}, but was exported whole before; the file may still be being written"
         )
 
 
-def _extend(crc: int, data: bytes, start: int, end: int) -> int:
+def _extend(crc: int, data: wire.Payload, start: int, end: int) -> int:
     for at in range(start, end, _COPIED_BYTES):
-        crc = google_crc32c.extend(crc, data[at : min(at + _COPIED_BYTES, end)])
+        crc = google_crc32c.extend(crc, bytes(data[at : min(at + _COPIED_BYTES, end)]))
     return crc
 
 

@@ -34,7 +34,6 @@ class View:
     headings: dict[str, str] = field(default_factory=dict)  # Question, Row, and perhaps Note and Profiles
     columns: dict[str, str] = field(default_factory=dict)
     shown_by: str | None = None  # its order in a table for people, if that is not its own
-    completes: str | None = None  # a table, from which it differs only where older rules derived that
 
     @property
     def is_public(self) -> bool:
@@ -69,8 +68,8 @@ def _parse(path: Path) -> View:
     columns = entries("\n".join(header).partition("\nColumns:\n")[2], "  ")
     uses, feeds = tuple(headings.pop("Uses", "").replace(",", " ").split()), headings.pop("Feeds", None)
     statement = "\n".join(lines[len(header) :]).strip()
-    shown_by, completes = headings.pop("Shown", None), headings.pop("Completes", None)
-    return View(path.stem, path.parent.as_posix(), statement, uses, feeds, headings, columns, shown_by, completes)
+    shown_by = headings.pop("Shown", None)
+    return View(path.stem, path.parent.as_posix(), statement, uses, feeds, headings, columns, shown_by)
 
 
 @cache

@@ -11,7 +11,7 @@ from fsspec import AbstractFileSystem
 
 from exporter.base.errors import MissingFileError, SteplakeError
 from exporter.lake.checksums import read_checked
-from exporter.lake.records import StoredFile
+from exporter.lake.records import DataFile
 from exporter.sql.remote import GONE, SnapshotFileSystem
 from exporter.sql.script import literal, literals
 from exporter.storage.filesystem import Storage
@@ -28,7 +28,7 @@ class Mount(Protocol):
         """Return what the store said, since DuckDB passes on only a traceback."""
 
 
-def mount(db: duckdb.DuckDBPyConnection, storage: Storage, files: list[StoredFile], for_user: bool) -> Mount:
+def mount(db: duckdb.DuckDBPyConnection, storage: Storage, files: list[DataFile], for_user: bool) -> Mount:
     is_native = storage.is_local and "\\" not in storage.root
     by_path = {file.path: file for file in files}
     if is_native and not for_user:
@@ -38,7 +38,7 @@ def mount(db: duckdb.DuckDBPyConnection, storage: Storage, files: list[StoredFil
     return found
 
 
-def _check_once(storage: Storage, unchecked: dict[str, StoredFile], paths: list[str]) -> None:
+def _check_once(storage: Storage, unchecked: dict[str, DataFile], paths: list[str]) -> None:
     """DuckDB reads local files by itself, so each is read whole beforehand. It reports a missing one too."""
     for path in paths:
         if file := unchecked.get(path):
@@ -48,7 +48,7 @@ def _check_once(storage: Storage, unchecked: dict[str, StoredFile], paths: list[
 
 
 class _Disk:
-    def __init__(self, storage: Storage, files: dict[str, StoredFile]) -> None:
+    def __init__(self, storage: Storage, files: dict[str, DataFile]) -> None:
         self._storage, self._unchecked = storage, files
         self._root = re.sub(r"[\[*?]", r"[\g<0>]", storage.root.rstrip("/") + "/")  # or it is taken for a glob
 
@@ -72,11 +72,11 @@ class _WatchedDisk(AbstractFileSystem):  # type: ignore[misc]
 
     cachable = False
 
-    def __init__(self, storage: Storage, files: dict[str, StoredFile]) -> None:
+    def __init__(self, storage: Storage, files: dict[str, DataFile]) -> None:
         super().__init__()
         self.protocol = f"steplake{secrets.token_hex(4)}"
         self._storage, self._files = storage, files
-        self._unchecked: dict[str, StoredFile] = {}
+        self._unchecked: dict[str, DataFile] = {}
         self._groups: list[list[str]] = []
 
     def sql_for(self, paths: list[str]) -> str:

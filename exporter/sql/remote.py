@@ -10,7 +10,7 @@ from fsspec import AbstractFileSystem
 
 from exporter.base.errors import MissingFileError, SteplakeError
 from exporter.lake import checksums
-from exporter.lake.records import StoredFile
+from exporter.lake.records import DataFile
 from exporter.sql.script import literals
 from exporter.storage.filesystem import Storage
 
@@ -26,7 +26,7 @@ class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     cachable = False
 
-    def __init__(self, storage: Storage, files: dict[str, StoredFile]) -> None:
+    def __init__(self, storage: Storage, files: dict[str, DataFile]) -> None:
         super().__init__()
         self.protocol = f"steplake{secrets.token_hex(4)}"
         self._storage, self._files = storage, files

@@ -60,9 +60,9 @@ SET VARIABLE steplake_state = (
         HAVING max(number - checkpoint) <> count(*) FILTER (NOT is_checkpoint) OR bool_or(versions <> 1)
     ),
     live AS (
-        SELECT unnest(json_extract_string(content, '$.add[*].path')) AS path FROM current
-        EXCEPT
-        SELECT unnest(json_extract_string(content, '$.remove[*]')) FROM current
+        SELECT file ->> 'path' AS path, coalesce((file ->> 'rule')::INTEGER, 0) AS rule
+        FROM (SELECT unnest(json_extract(content, '$.add[*]')) AS file FROM current)
+        WHERE path NOT IN (SELECT unnest(json_extract_string(content, '$.remove[*]')) FROM current)
     ),
     labels AS (
         SELECT run, pair.key AS key, arg_max(pair.value, number) AS value
@@ -82,15 +82,19 @@ SET VARIABLE steplake_state = (
         WHEN getvariable('steplake_log') IS NULL
             THEN error('DuckDB cannot list a path with a backslash: run this in the lake''s folder, or compact it once')
         WHEN EXISTS (FROM gaps) THEN error('the log is not whole: run this file again, then try steplake repair')
+        WHEN bool_or(starts_with(path, 'traces/') AND rule < RULE_VERSION)
+            THEN error('some runs are from an older release: run steplake refresh')
         ELSE {
-            files: coalesce(list(path ORDER BY path), []),
+            files: coalesce(list(DISTINCT path ORDER BY path), []),
             labels: (SELECT to_json(coalesce(list(labels), [])) FROM labels WHERE value <> '')
         }
     END
     FROM live
 );
 SET VARIABLE steplake_files = getvariable('steplake_state')['files'];
-""".replace("FORMAT_VERSION", str(FORMAT_VERSION)).replace("LOG_LISTING", LOG_LISTING)
+""".replace("FORMAT_VERSION", str(FORMAT_VERSION))
+    .replace("RULE_VERSION", str(declarations.RULE_VERSION))
+    .replace("LOG_LISTING", LOG_LISTING)
 )
 
 

@@ -8,7 +8,6 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,11 +16,12 @@ import duckdb
 from exporter.base.errors import MissingFileError, SteplakeError
 from exporter.base.threads import interruptibly, map_all
 from exporter.base.units import counted, in_natural_order
+from exporter.derived import ADVICE, is_derived, is_outdated
 from exporter.lake import log
-from exporter.lake.layout import NO_STEP, STORED_VIEWS
+from exporter.lake.layout import NO_STEP
 from exporter.lake.records import DataFile
 from exporter.lake.root import Chosen, Lake, with_capture
-from exporter.sql import catalog, outdated, script, slices, stored, tuning
+from exporter.sql import catalog, script
 from exporter.sql.captures import matching_captures
 from exporter.sql.mount import mount
 from exporter.sql.remote import GONE
@@ -31,6 +31,8 @@ from exporter.tables import declarations
 Steps = tuple[int, int]  # first and last
 
 _RESOURCES = "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
+_BYTES_PER_THREAD = 150_000_000
+_MANY_ROWS = 2_000_000
 
 
 class Member(NamedTuple):
@@ -42,20 +44,6 @@ class Member(NamedTuple):
     @property
     def name(self) -> str:
         return with_capture(self.run, self.capture)
-
-
-@dataclass
-class _Schema:
-    """The tables and views over some files."""
-
-    name: str
-    files: list[DataFile]
-    defined: set[str] = field(default_factory=set)
-
-    @cached_property
-    def views(self) -> dict[str, catalog.View]:
-        empty = frozenset(declarations.table_names()) - {file.place.table for file in self.files}
-        return tuning.tuned(catalog.views(empty), self.files)
 
 
 class Snapshot:
@@ -79,17 +67,21 @@ class Snapshot:
         self._states = {one.state.key: one.state for one in chosen}
         states = self._states.values()
         self.labels = {state.run: dict(sorted(state.labels.items())) for state in states}
-        self._outdated = {state.run: outdated.outdated_tables(state.files.values()) for state in states}
-        self._all = _Schema("main", [f for state in states for f in state.files.values() if self._may_hold_steps(f)])
-        may_use_answers = step is None and all(one.capture is None for one in chosen)
-        self._answers = {s.key: s.answers.files for s in states if may_use_answers and stored.has_answers(s)}
-        self._unanswered = _Schema("_unanswered", [f for f in self._all.files if f.place.run_key not in self._answers])
-        self._files = [*self._all.files, *(file for files in self._answers.values() for file in files.values())]
+        self._outdated = {state.key: state for state in states if is_outdated(state)}
+        self._files = [
+            file
+            for state in states
+            for file in state.files.values()
+            if self._may_hold_steps(file) and not (state.key in self._outdated and is_derived(file.place.table))
+        ]
+        self._defined, self._saved = set[str](), set[str]()
         # DuckDB spills to the working directory by default, which may be read-only.
         spill = os.path.join(tempfile.gettempdir(), f"steplake-{secrets.token_hex(6)}")
         self.db = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
         self.db.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
         self.db.execute(catalog.prelude())
+        if self._steps:
+            self.db.execute(f"CREATE OR REPLACE MACRO _is_chosen(step) AS {self._among_steps}")
         self._mount = mount(self.db, lake.storage, self._files, for_user)
         self._is_bounded = False
         self._left_out: list[int] = []  # traces outside the chosen captures
@@ -121,7 +113,7 @@ class Snapshot:
         self._left_out = [
             trace_id for run, capture, trace_id in self._traces if not {Member(run), Member(run, capture)} & wanted
         ]
-        self._all.defined &= {"_hosts"}
+        self._defined &= {"_hosts"}
 
     def _may_hold_steps(self, file: DataFile) -> bool:
         place = file.place
@@ -132,13 +124,32 @@ class Snapshot:
             file.step_min is not None and file.step_max is not None and file.step_min <= last and first <= file.step_max
         )
 
+    @property
+    def _among_steps(self) -> str:
+        return "step BETWEEN {:d} AND {:d}".format(*self._steps) if self._steps else "true"
+
+    @cached_property
+    def _derived_aside(self) -> dict[str, list[str]]:
+        """The paths of the outdated runs' derived files, by table."""
+        found = defaultdict(list)
+        for state in self._outdated.values():
+            from exporter.derived.again import derive_aside  # late: it loads Arrow
+
+            folder, files = derive_aside(self._storage, state)
+            for file in filter(self._may_hold_steps, files):
+                found[file.place.table].append(folder.full_path(file.path))
+        return found
+
+    @cached_property
+    def _views(self) -> dict[str, catalog.View]:
+        filled = {file.place.table for state in self._states.values() for file in state.files.values()}
+        return catalog.views(frozenset() if self._outdated else frozenset(declarations.table_names()) - filled)
+
     def define(self, names: Iterable[str], with_comments: bool = False) -> None:
-        answered = {name: replace(self._all.views[name], uses=()) for name in STORED_VIEWS if self._answers}
-        for name in catalog.with_dependencies(names, self._all.views | answered):
-            if name not in self._all.defined:
-                statement = self._answer_statement(name) if name in answered else self._statement(self._all, name)
-                self._execute("\n".join([statement, *(script.comments(name) if with_comments else ())]))
-                self._all.defined.add(name)
+        for name in catalog.with_dependencies(names, self._views):
+            if name not in self._defined:
+                self._execute("\n".join([self._statement(name), *(script.comments(name) if with_comments else ())]))
+                self._defined.add(name)
 
     def for_user(self) -> duckdb.DuckDBPyConnection:
         """Return the connection, with every table and view. The snapshot must have been made `for_user`."""
@@ -146,22 +157,11 @@ class Snapshot:
         self._mount.begin_queries()
         return self.db
 
-    def _answer_statement(self, view: str) -> str:
-        """A filter on `run` would not reach the scans, so the runs without answers get tables of their own."""
-        rest = self._unanswered
-        for name in catalog.with_dependencies([view], rest.views) if rest.files else ():
-            if name not in rest.defined:
-                entering = f"CREATE SCHEMA IF NOT EXISTS {rest.name}; USE {rest.name};"
-                self._execute(f"{entering}\n{self._statement(rest, name)}\nUSE {self._all.name};")
-                rest.defined.add(name)
-        files = self._mount.sql_for([files[view].path for files in self._answers.values()])
-        return _unbound(stored.statement(view, files, f"{rest.name}.{view}" if rest.files else None))
-
     def bound_memory(self) -> None:
         """For our own queries: have DuckDB spill what a large profile would otherwise fill the memory with."""
-        if tuning.is_large(self._all.files):
+        if self._outdated or sum(file.rows for file in self._files) > _MANY_ROWS:
             ((threads, most),) = self.db.execute(_RESOURCES).fetchall()
-            self.db.execute(f"SET memory_limit = '{min(most, tuning.enough_bytes(self._all.files, threads))}B'")
+            self.db.execute(f"SET memory_limit = '{min(most, threads * _BYTES_PER_THREAD)}B'")
             self._is_bounded = True
 
     def execute(self, sql: str, parameters: Mapping[str, Any] | None = None) -> duckdb.DuckDBPyConnection:
@@ -182,21 +182,19 @@ class Snapshot:
             raise self.explain(error) from None
 
     def warnings(self) -> list[str]:
-        """Return what the user should know about the tables that have been read so far."""
-        read = self._all.defined | self._unanswered.defined
-        runs = sorted(run for run, tables in self._outdated.items() if tables & read)
+        runs = sorted(state.run for state in self._outdated.values())
         others = f" and {counted(len(runs) - 1, 'other run')}" if len(runs) > 1 else ""
-        return [f"{runs[0]}{others}: {outdated.ADVICE}"] if runs else []
+        return (
+            [f"{runs[0]}{others}: {ADVICE}"]
+            if runs and any(map(is_derived, self._defined & {*declarations.table_names()}))
+            else []
+        )
 
     def materialize(self, views: Iterable[str]) -> None:
         """Compute views once; later queries, and views built on them, read the result."""
-        for name in views:
-            if name == "_work" and tuning.is_large(self._all.files):  # which is read again sooner than it is held
-                continue
+        for name in (name for name in views if name not in self._saved):
+            self._saved.add(name)
             self.define([name])
-            if name == "_causes" and slices.SLICED in self._all.defined and tuning.is_large(self._all.files):
-                slices.save_in_slices(self._execute)
-                self._all.defined -= set(slices.REPLACED)
             self._execute(
                 f"CREATE TABLE _saved_{name} AS FROM {name}; CREATE OR REPLACE VIEW {name} AS FROM _saved_{name}"
             )
@@ -212,27 +210,27 @@ class Snapshot:
             culprit = next((file for file in self._files if not self._storage.file(file.path)), None)
         if culprit is None:
             return SteplakeError(text)
-        if culprit.path not in log.read_log(self._storage, self._states[culprit.place.run_key]).committed:
+        if culprit.path not in log.read_log(self._storage, self._states[culprit.place.run_key]).files:
             return LakeChangedError("the lake was compacted or changed while it was being read; try again")
         cause = str(failure or text).partition("\n")[0]
         return SteplakeError(f"{cause}. A file of the lake seems damaged; run `steplake repair`")
 
-    def _statement(self, schema: _Schema, name: str) -> str:
-        if view := schema.views.get(name):
+    def _statement(self, name: str) -> str:
+        if view := self._views.get(name):
             return _unbound(view.statement)
         table = declarations.table(name)
         # Files with the same columns are scanned together, which spares opening every footer to bind.
         groups: dict[str, list[str]] = defaultdict(list)
-        for file in sorted((f for f in schema.files if f.place.table == name), key=_reading_order):
+        for file in sorted((f for f in self._files if f.place.table == name), key=_reading_order):
             groups[file.columns].append(file.path)
         scans = [script.read_parquet(self._mount.sql_for(paths)) for paths in groups.values()]
-        condition = "true"
-        if self._steps and "step" in table.partition:
-            condition = f"step BETWEEN {int(self._steps[0])} AND {int(self._steps[1])}"
-            if table.name == "traces":
-                condition += " OR step IS NULL"  # the row of a trace that spans many steps
+        if table.derived and (aside := self._derived_aside.get(name)):
+            scans.append(script.read_parquet(script.literals(aside)))
+        condition = self._among_steps if "step" in table.partition else "true"
+        if table.name == "traces":
+            condition += " OR step IS NULL"  # the row of a trace that spans many steps
         if self._left_out:
-            condition = f"({condition}) AND trace_id NOT IN ({', '.join(map(str, self._left_out))})"
+            condition = f"({condition}) AND coalesce(trace_id NOT IN ({', '.join(map(str, self._left_out))}), true)"
         return script.table_statement(table, scans, condition)
 
 

@@ -43,6 +43,25 @@ def nulls(count: int, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, count, [_zeros(count)] * 2, null_count=count)
 
 
+def only(condition: pa.Array, values: pa.Array) -> pa.Array:
+    """Return the values, with NULL where the condition is false or NULL. Plain ones are masked, not copied."""
+    kept = (
+        pc.and_(condition, values.is_valid()).fill_null(False)
+        if condition.null_count or values.null_count
+        else condition
+    )
+    if (count := kept.true_count) == len(values):
+        return values
+    if not count:
+        return nulls(len(values), values.type)
+    if isinstance(values, pa.DictionaryArray):
+        return pa.DictionaryArray.from_arrays(only(kept, values.indices), values.dictionary, safe=False)
+    if values.offset or kept.offset or not pa.types.is_primitive(values.type):
+        return pc.if_else(kept, values, None)
+    buffers = [kept.buffers()[1], values.buffers()[1]]
+    return pa.Array.from_buffers(values.type, len(values), buffers, null_count=len(values) - count)
+
+
 def taken(values: pa.Array, places: pa.Array) -> pa.Array:
     """`take` would copy even a column of NULLs."""
     return nulls(len(places), values.type) if values.null_count == len(values) else values.take(places)
@@ -54,18 +73,10 @@ def places_in(wanted: pa.Array, keys: pa.Array) -> pa.Array:
     if least is None or least < 0 or greatest > 2 * len(wanted) or not pa.types.is_signed_integer(keys.type):
         return pc.index_in(wanted, keys, skip_nulls=True)
     fitting = pc.indices_nonzero(pc.and_(pc.greater_equal(keys, 0), pc.less_equal(keys, greatest))).cast(pa.int32())
-    return by_row(greatest + 1, keys.take(fitting), fitting).take(wanted)
-
-
-def by_row(count: int, rows: pa.Array, values: pa.Array) -> pa.Array:
-    """Return an array of this length with each value in its row, which must exist. The first that is not NULL wins."""
-    known = pc.and_(rows.is_valid(), values.is_valid())
-    if not known.true_count:
-        return nulls(count, values.type)
-    last_first = pc.indices_nonzero(known)[::-1]  # of equal rows, the last would win
-    padding = nulls(max(0, count - len(last_first)), rows.type)  # since pyarrow takes `max_index` only from version 23
-    places = pc.inverse_permutation(pa.concat_arrays([rows.take(last_first), padding]))
-    return values.take(last_first).take(places[:count])
+    last_first = fitting[::-1]  # of equal keys, the last would win
+    padding = nulls(max(0, greatest + 1 - len(fitting)), keys.type)  # pyarrow takes `max_index` only from version 23
+    places = pc.inverse_permutation(pa.concat_arrays([keys.take(last_first), padding]))
+    return last_first.take(places[: greatest + 1]).take(wanted)
 
 
 def map_text(array: pa.Array, convert: Callable[[str], str | None]) -> pa.Array:
@@ -76,6 +87,14 @@ def map_text(array: pa.Array, convert: Callable[[str], str | None]) -> pa.Array:
 def whole(column: pa.ChunkedArray) -> pa.Array:
     """`combine_chunks` would copy even a single chunk."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def python_values(column: pa.ChunkedArray) -> list[Any]:
+    """`to_pylist` would make a string for every row of a dictionary array."""
+    if not isinstance(array := whole(column), pa.DictionaryArray) or len(array.dictionary) > len(array):
+        return list(array.to_pylist())
+    texts = array.dictionary.to_pylist()
+    return [None if index is None else texts[index] for index in array.indices.to_pylist()]
 
 
 def values_of(numbers: pa.Array) -> pa.Buffer | bytes:
@@ -113,13 +132,14 @@ def _field(column: Column) -> pa.Field:
     return pa.field(column.name, kind, nullable=column.nullable)
 
 
+@cache
 def stored_type(column: Column) -> pa.DataType:
     """Return the type that a column has on its way to a file."""
     plain = _field(column).type
     return pa.dictionary(pa.int32(), plain) if plain == pa.string() else plain
 
 
-@cache
+@lru_cache(maxsize=256)
 def arrow_schema(table: Table) -> pa.Schema:
     """Return the schema that readers see, with plain strings."""
     return pa.schema([_field(column) for column in table.columns])
@@ -131,10 +151,27 @@ def assemble(table: Table, columns: dict[str, pa.Array]) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
-def from_rows(name: str, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
-    """Return a small table. What a row lacks is NULL."""
+def from_columns(name: str, count: int, /, **given: Any) -> pa.Table:
+    """Return a table of arrays, lists, and values that hold in every row. A column that is not given is NULL."""
+
+    def array(column: Column) -> pa.Array:
+        values, kind = given.get(column.name), stored_type(column)
+        if isinstance(values, pa.Array):
+            return values
+        if isinstance(values, list | tuple):
+            return pa.array(values, kind)
+        if isinstance(values, str):
+            return constant(values, count)
+        return nulls(count, kind) if values is None else pa.repeat(pa.scalar(values, kind), count)
+
     table = declarations.table(name)
-    return assemble(table, {c.name: pa.array([row.get(c.name) for row in rows], stored_type(c)) for c in table.columns})
+    return assemble(table, {column.name: array(column) for column in table.columns})
+
+
+def from_rows(name: str, rows: Sequence[Mapping[str, Any]], **constants: Any) -> pa.Table:
+    """Return a small table. What a row lacks is NULL."""
+    columns = {c.name: [row.get(c.name) for row in rows] for c in declarations.table(name).columns}
+    return from_columns(name, len(rows), **columns | constants)
 
 
 def with_columns(table: pa.Table, **columns: pa.Array) -> pa.Table:

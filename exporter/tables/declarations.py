@@ -7,6 +7,8 @@ from typing import Any
 
 from exporter.base.resources import data_folder
 
+RULE_VERSION = 4  # of all derived tables. Raise it whenever the same facts would give other rows
+
 _SQL_TYPES = {
     "binary": "BLOB",
     "bool": "BOOLEAN",
@@ -35,7 +37,7 @@ class Column:
     of: str = "."  # the repeated field whose elements hold `field`
     ordinal: str | None = None  # a repeated field: the position within its parent
     serial: str | None = None  # a repeated field: the position within the whole message
-    derived: bool = False  # filled in by its family's `derive`
+    derived: bool = False  # filled in by its family's `interpret`
 
     @property
     def is_list(self) -> bool:
@@ -58,7 +60,7 @@ class Table:
     partition: tuple[str, ...]  # the folder levels below the run
     family: str | None
     rows: tuple[str, ...]  # the repeated fields whose elements are its rows
-    derived: bool  # its family's `derive` makes it or some of its columns, so `refresh` writes it again
+    derived: bool  # rules make it or some of its columns, so `refresh` writes it again
     cut_by: str | None  # a large trace is written in pieces, each with a range of this column
 
 

@@ -16,9 +16,8 @@ from exporter.lake.merges import next_merges
 from exporter.lake.records import DataFile, Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
-from exporter.sql.script import views_script
 from exporter.storage.filesystem import Location, Options, Storage
-from exporter.upkeep.answers import store_answers
+from exporter.upkeep.prepare import UPKEEP
 
 
 class Compaction(TypedDict):
@@ -28,47 +27,41 @@ class Compaction(TypedDict):
     files_after: int
     garbage_deleted: int
     log_entries_folded: int
-    answers_stored: int  # runs
     errors: list[str]
     warnings: list[str]
 
 
 def compact(lake: Location, *, run: str | None = None, storage_options: Options | None = None) -> Compaction:
-    """Merge small partitions, delete what dead jobs left, fold the log and store the answers, of one run or of all.
+    """Merge small partitions, delete what dead jobs left and fold the log, of one run or of all.
 
     A run that cannot be compacted is listed under "errors" and makes "ok" false; the others still are.
     """
     opened = Lake(lake, storage_options)
     if opened.needs_migration:
-        opened.prepare_for_writing(views_script)
+        opened.prepare_for_writing(UPKEEP)
     errors: list[str] = []
     # One listing of the whole lake costs far fewer requests than one for each run and table.
     paths = [] if run else opened.all_paths()
-    present, written, listings = data_among(paths), data_among(paths, with_answers=True), log.logs_among(paths)
+    present, listings = data_among(paths), log.logs_among(paths)
     states = opened.whole_runs(run) if run else opened.checked_states(present, listings, errors)
     files_after = garbage = folded = 0
-    compacted = []
     for state in states:
         try:
             if run:
                 present[state.key] = list_data(opened.storage, state.key, {"traces", LABELS, *state.tables})
                 check_for_lost_entries(opened.storage, state, present[state.key])
             _check_nothing_is_missing(opened.storage, state, present[state.key])
-            is_untidy = state.markers or state.at_risk or garbage_among(present[state.key] | written[state.key], state)
+            is_untidy = state.markers or state.at_risk or garbage_among(present[state.key], state)
             if is_untidy or state.head > state.checkpoint or next_merges(state):
-                opened.prepare_for_writing(views_script)
+                opened.prepare_for_writing(UPKEEP)
                 state = rewrite(opened.storage, state, _merge_next)
                 state, swept = clean_up(opened.storage, state, always=True)
                 garbage += swept
                 folded += log.fold_log(opened.storage, state)
-            compacted.append(state)
         except SteplakeError as error:
             errors.append(str(error))
         files_after += len(state.files)
-    stored = store_answers(opened, compacted)
-    errors += stored.damage
-    opened.warnings += (error for error in stored.errors if error not in stored.damage)  # the views answer without them
-    opened.update_views(views_script)
+    opened.update_views(UPKEEP)
     log.update_listing(opened.storage)
     return Compaction(
         ok=not errors,
@@ -77,7 +70,6 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
         files_after=files_after,
         garbage_deleted=garbage,
         log_entries_folded=folded,
-        answers_stored=len(stored.runs),
         errors=errors,
         warnings=opened.warnings,
     )

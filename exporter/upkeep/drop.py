@@ -16,8 +16,8 @@ from exporter.lake.records import Entry
 from exporter.lake.root import Chosen, Lake
 from exporter.lake.state import RunState
 from exporter.sql.retry import on_fresh_snapshots
-from exporter.sql.script import views_script
 from exporter.storage.filesystem import Location, Options
+from exporter.upkeep.prepare import UPKEEP
 
 _SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}  # no m, which may mean minutes or months
 
@@ -108,7 +108,7 @@ def _mended_if_damaged(lake: Lake, run: str, dry_run: bool) -> RunState | None:
         from exporter.lake.rebuild import mended
 
         if not dry_run:
-            lake.prepare_store(views_script)
+            lake.prepare_store(UPKEEP)
         return mended(lake.storage, key, dry_run).state
 
 
@@ -125,8 +125,8 @@ def last_recorded(lake: Lake, states: list[RunState]) -> dict[str, int]:
     from exporter.sql.query import fetch
     from exporter.sql.snapshot import Snapshot
 
-    sql = """SELECT run, max(end_ns) AS end_ns FROM _recorded
-        GROUP BY run HAVING count(end_ns) > 0 AND bool_and(end_ns IS NOT NULL OR NOT has_timings)"""
+    sql = """SELECT run, max(ended_ns) AS end_ns FROM _recorded
+        GROUP BY run HAVING count(ended_ns) > 0 AND bool_and(ended_ns IS NOT NULL OR NOT has_timings)"""
     return {row["run"]: row["end_ns"] for row in fetch(Snapshot(lake, map(Chosen, states)), sql)}
 
 
@@ -142,7 +142,7 @@ def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
             removed = RunState(judged.key)
             break
         try:
-            lake.prepare_store(views_script)
+            lake.prepare_store(UPKEEP)
             with Attempt(lake.storage, state) as attempt:
                 won = attempt.commit(Entry(state.run, remove=list(state.files), labels=dict.fromkeys(state.labels, "")))
         except StorageError as error:
@@ -158,7 +158,7 @@ def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
         removed, state = state, attempt.state
         if won:
             break
-    lake.prepare_store(views_script)
+    lake.prepare_store(UPKEEP)
     state, _ = clean_up(lake.storage, state)
     if not state.files:
         log.fold_log(lake.storage, state)  # the entries list every file that the run ever had

@@ -4,8 +4,8 @@ from typing import TypedDict
 
 from exporter.lake.labels import Labels, checked, set_labels
 from exporter.lake.root import Lake
-from exporter.sql.script import views_script
 from exporter.storage.filesystem import Location, Options
+from exporter.upkeep.prepare import UPKEEP
 
 
 class RunLabels(TypedDict):
@@ -29,7 +29,7 @@ def label(
     opened = Lake(lake, storage_options)
     states = opened.whole_runs(run)
     if wanted:
-        opened.prepare_for_writing(views_script)
+        opened.prepare_for_writing(UPKEEP)
     states = [state for state in (set_labels(opened, state, wanted) for state in states) if state.files]
     if not states:
         raise opened.no_such_run(run)

@@ -3,15 +3,13 @@
 from typing import TypedDict
 
 from exporter.base.errors import SteplakeError
+from exporter.derived import derive_again, is_outdated
+from exporter.lake import log
 from exporter.lake.commit import clean_up, fold_if_due
 from exporter.lake.root import Lake, noting
 from exporter.lake.state import RunState
-from exporter.sql.outdated import outdated_tables
-from exporter.sql.script import views_script
-from exporter.sql.stored import has_answers
 from exporter.storage.filesystem import Location, Options
-from exporter.upkeep.answers import store_answers
-from exporter.upkeep.derived import derive_again
+from exporter.upkeep.prepare import UPKEEP
 
 
 class Refreshed(TypedDict):
@@ -23,7 +21,7 @@ class Refreshed(TypedDict):
 
 
 def refresh(lake: Location, *, run: str | None = None, storage_options: Options | None = None) -> Refreshed:
-    """Bring the derived data and the stored answers of one run, or of all, up to date. The sources are not needed.
+    """Derive again, in one run or in all, what older rules derived. The sources are not needed.
 
     A run that cannot be refreshed is listed under "errors", and makes "ok" false.
     """
@@ -34,24 +32,15 @@ def refresh(lake: Location, *, run: str | None = None, storage_options: Options 
 
 
 def refresh_runs(lake: Lake, states: list[RunState], errors: list[str]) -> Refreshed:
-    lake.prepare_for_writing(views_script)
-    derived, ready = [], []
+    has_migrated = lake.needs_migration
+    lake.prepare_for_writing(UPKEEP)
+    outdated, ready = [state.run for state in states if is_outdated(state)], []
     for state in states:
         try:
-            if outdated_tables(state.files.values()):
-                state = derive_again(lake.storage, state)
-                derived.append(state.run)
-            state, _ = clean_up(lake.storage, state)
-            fold_if_due(lake.storage, state)
-            ready.append(state)
+            state = derive_again(lake.storage, log.read_log(lake.storage, state) if has_migrated else state)
+            fold_if_due(lake.storage, clean_up(lake.storage, state)[0])
+            ready += [state.run] * bool(state.files)
         except SteplakeError as error:
             errors.append(str(error))
-    stored = store_answers(lake, ready)
-    errors += stored.errors
-    return Refreshed(
-        ok=not errors,
-        refreshed=sorted({*derived, *stored.runs}),
-        up_to_date=sum(map(has_answers, ready)),
-        errors=errors,
-        warnings=lake.warnings,
-    )
+    refreshed = sorted(set(outdated).intersection(ready))
+    return Refreshed(ok=not errors, refreshed=refreshed, up_to_date=len(ready), errors=errors, warnings=lake.warnings)

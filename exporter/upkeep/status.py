@@ -5,16 +5,14 @@ from typing import TypedDict
 
 from exporter.base.errors import SteplakeError
 from exporter.base.threads import map_all
+from exporter.derived import ADVICE, is_outdated
 from exporter.families.definition import RecordingProblem
-from exporter.families.registry import FAMILIES
 from exporter.lake import log, merges
 from exporter.lake.inventory import data_among
 from exporter.lake.layout import LABELS
 from exporter.lake.records import DataFile, Trouble
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
-from exporter.sql.outdated import ADVICE, outdated_tables
-from exporter.sql.stored import has_answers
 from exporter.storage.filesystem import Location, Options, Storage
 
 
@@ -27,7 +25,6 @@ class RunStatus(TypedDict):
     files: int
     bytes: int
     log_entries: int
-    has_stored_answers: bool
 
 
 class SourceProblem(TypedDict):
@@ -61,7 +58,7 @@ def status(lake: Location, *, storage_options: Options | None = None) -> LakeSta
     present = data_among(path for folder in ("traces", LABELS) for path in opened.storage.paths_under(folder))
     states = sorted(opened.checked_states(present, log.list_logs(opened.storage), errors), key=lambda state: state.run)
     recording_problems = _recording_problems(opened.storage, states, errors)
-    outdated = [state.run for state in states if outdated_tables(state.files.values())]
+    outdated = [state.run for state in states if is_outdated(state)]
     uncompacted = [state.run for state in states if merges.is_due(state)]
     return LakeStatus(
         ok=not errors,
@@ -94,9 +91,8 @@ def _recording_problems(storage: Storage, states: list[RunState], errors: list[s
             errors.append(str(error))
             return []
 
-    tables = {family.problem_table for family in FAMILIES.values()}
-    files = [file for state in states for file in state.files.values() if file.place.table in tables]
-    return [problem for found in map_all(read, files, storage.threads) for problem in found if problem["problem"]]
+    files = [file for state in states for file in state.files.values() if file.place.table == "trace_problems"]
+    return [problem for found in map_all(read, files, storage.threads) for problem in found]
 
 
 def _run_status(state: RunState) -> RunStatus:
@@ -113,5 +109,4 @@ def _run_status(state: RunState) -> RunStatus:
         files=len(files),
         bytes=sum(file.size for file in files),
         log_entries=state.head - state.checkpoint,
-        has_stored_answers=has_answers(state),
     )

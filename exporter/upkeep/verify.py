@@ -41,7 +41,7 @@ def verify(lake: Location, *, storage_options: Options | None = None) -> Verific
         if state.at_risk and not opened.needs_migration:
             warnings.append(f"{state.run or state.key}: {_ONE_COPY}")
         data.pop(state.key, None)
-        committed.update(state.committed)
+        committed.update(state.files)
         for path, fault in faulty_files(storage, state).items():
             found[fault].append(path)
     unlogged = {path for files in data.values() for path in files}  # of runs whose log is damaged

@@ -10,10 +10,25 @@
 --   mean_step_ns: The mean, which also shows stalls.
 --   peak_bytes: The highest peak_bytes in step_summary.
 --   last_recorded_at: When its newest trace was recorded, which `drop --older-than` goes by.
--- Uses: _run_figures
+-- Uses: _recorded, step_summary
 CREATE OR REPLACE VIEW runs AS
 WITH labelled AS (
     SELECT run, map(list(key ORDER BY key), list(value ORDER BY key)) AS pairs FROM _labels GROUP BY run
+),
+
+times AS (
+    SELECT run, min(began_ns) AS start_ns, max(ended_ns) AS end_ns FROM _recorded GROUP BY run
+),
+
+figures AS (
+    SELECT
+        run,
+        _step_count(step, occurrence, capture, trace_id) AS step_count,
+        _bigint(median(wall_ns) FILTER (step IS NOT NULL)) AS median_step_ns,
+        _bigint(avg(wall_ns) FILTER (step IS NOT NULL)) AS mean_step_ns,
+        max(peak_bytes) AS peak_bytes
+    FROM step_summary
+    GROUP BY run
 )
 
 SELECT
@@ -25,6 +40,7 @@ SELECT
     mean_step_ns,
     peak_bytes,
     make_timestamp(end_ns // 1000) AS last_recorded_at
-FROM _run_figures
+FROM times
+LEFT JOIN figures USING (run)
 LEFT JOIN labelled USING (run)
 ORDER BY started_at NULLS LAST, run;

@@ -4,7 +4,8 @@ WITH computing AS (
     SELECT *, total_ns / sum(total_ns) OVER () AS compute_share
     FROM (
         FROM op_costs
-        WHERE run = getvariable('run') AND role = 'compute' AND total_ns > 0 AND _waits_for(op_type) IS NULL
+        WHERE run = getvariable('run') AND role = 'compute' AND total_ns > 0
+            AND coalesce(op_type, '') NOT IN (SELECT op_type FROM _op_kinds WHERE waits_for IS NOT NULL)
         QUALIFY on_accelerator = max(on_accelerator) OVER ()
     )
     WHERE NOT EXISTS (FROM step_summary WHERE run = getvariable('run') AND launch_ns > 0 AND kernel_ns IS NULL)

@@ -1,7 +1,19 @@
--- step_causes and between_steps together.
--- Uses: _window_causes
+-- step_causes and between_steps together, with each row's share of its run.
+-- Uses: _hosts, cause_parts
 CREATE OR REPLACE VIEW _causes AS
+-- A host without steps beside hosts with them only coordinates, and its time is not the run's.
+WITH judged AS (
+    SELECT
+        trace_id, nullif(host, recorded_host) AS new_host, length(recorded_host) AS old_length,
+        has_steps OR NOT bool_or(has_steps) OVER (PARTITION BY run, capture) AS is_judged
+    FROM (SELECT run, trace_id, count(step) > 0 AS has_steps FROM cause_parts GROUP BY ALL)
+    LEFT JOIN _hosts USING (trace_id)
+)
+
 SELECT
-    * EXCLUDE (is_judged),
+    run, step, trace_id, cause, duration_ns, duration_ns / length_ns AS share, detail, detail_ns,
+    _renamed(device, new_host, old_length) AS device, occurrence, is_between, start_ns,
     CASE WHEN is_judged THEN duration_ns / sum(duration_ns) FILTER (is_judged) OVER (PARTITION BY run) END AS run_share
-FROM _window_causes;
+FROM cause_parts
+JOIN judged USING (trace_id)
+WHERE _is_chosen(step);

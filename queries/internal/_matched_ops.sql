@@ -1,5 +1,5 @@
 -- Each op's figures in each member, with a key that is the same for the same op. docs/compare.md has the rules.
--- Uses: _members, _op_facts, _op_memory, _ranked_work, _with_memory
+-- Uses: _members, _op_kinds, _op_memory, op_runs
 CREATE OR REPLACE MACRO _matched_ops(names) AS TABLE
 WITH members AS MATERIALIZED (
     SELECT
@@ -9,34 +9,39 @@ WITH members AS MATERIALIZED (
     FROM _members(names)
 ),
 
-measured AS (
-    SELECT
-        trace_id, step, occurrence, device, op_name, op_type, module, program_id, execution_id, duration_ns, calls,
-        role = 'compute' AND by_executor IS NOT true AS only_computes
-    FROM _ranked_work
-    UNION ALL BY NAME
-    SELECT trace_id, step, occurrence, device, op_name, op_type, total_bytes
+-- A profile's devices go without their host, so that the hosts of a run count as one.
+kinds AS MATERIALIZED (
+    SELECT * EXCLUDE (op_id), op_id AS kind_id FROM _op_kinds WHERE is_ranked
+),
+
+allocated AS MATERIALIZED (
+    SELECT *, CASE WHEN host IS NOT NULL THEN regexp_extract(device, '[^/]*$') ELSE device END AS unit
     FROM _op_memory
+    JOIN members USING (trace_id)
     WHERE op_name IS NOT NULL
 ),
 
-placed AS MATERIALIZED (
+totals AS MATERIALIZED (
     SELECT
-        *,
-        CASE WHEN host IS NOT NULL THEN regexp_extract(device, '[^/]*$') ELSE device END AS unit,
+        *, CASE WHEN has_host THEN regexp_extract(device, '[^/]*$') ELSE device END AS unit,
         hash(member, unit, op_name, module) AS op_id
-    FROM measured
-    JOIN members USING (trace_id)
+    FROM (
+        SELECT member_id, host IS NOT NULL AS has_host, op_id AS kind_id, sum(duration_ns) AS ns
+        FROM op_runs
+        JOIN members USING (trace_id)
+        GROUP BY ALL
+    )
+    JOIN kinds USING (kind_id)
+    JOIN (SELECT DISTINCT member_id, member FROM members) USING (member_id)
 ),
 
--- This and `numbers` only aggregate, so that the rows of `placed` stream through them.
-named AS MATERIALIZED (
+named AS (
     SELECT
-        op_id, member, unit, op_name, module, op_type, program_id,
-        CASE WHEN module IS NOT NULL THEN trace_id END AS trace_id, sum(duration_ns) AS ns,
-        bool_and(only_computes) AS only_computes
-    FROM placed
-    GROUP BY ALL
+        op_id, member, unit, op_name, module, op_type,
+        role = 'compute' AND NOT by_executor AND waits_for IS NULL AS only_computes
+    FROM totals
+    UNION ALL BY NAME
+    SELECT DISTINCT hash(member, unit, op_name, NULL::VARCHAR) AS op_id, member, unit, op_name, op_type FROM allocated
 ),
 
 -- A row for each op in each step, so without the names. Lists would be quicker, but cannot spill.
@@ -50,7 +55,16 @@ numbers AS MATERIALIZED (
         sum(duration_ns::DOUBLE) AS ns,
         sum(total_bytes::DOUBLE) AS bytes,
         sum(calls::DOUBLE) AS calls
-    FROM placed
+    FROM (
+        SELECT t.op_id, m.member_id, trace_id, step, occurrence, repeat, execution_id, duration_ns, calls
+        FROM op_runs AS r
+        JOIN members AS m USING (trace_id)
+        JOIN totals AS t ON t.kind_id = r.op_id AND t.member_id = m.member_id AND t.has_host = (m.host IS NOT NULL)
+        UNION ALL BY NAME
+        SELECT
+            hash(member, unit, op_name, NULL::VARCHAR) AS op_id, member_id, trace_id, step, occurrence, repeat, total_bytes
+        FROM allocated
+    )
     GROUP BY ALL
 ),
 
@@ -108,7 +122,7 @@ figures AS (
         op_type,
         steps,
         -- Whether an accelerator's clock timed it, and it waits for nothing that a busy host could delay.
-        coalesce(only_computes, false) AND _is_accelerator(unit) AND _waits_for(op_type) IS NULL AS is_device_time,
+        coalesce(only_computes, false) AND _is_accelerator(unit) AS is_device_time,
         _bigint(round(ns[2])) AS median_ns,
         _bigint(round(ns[3]) - round(ns[1])) AS spread_ns,
         _bigint(round(bytes[2])) AS median_bytes,
@@ -124,16 +138,16 @@ figures AS (
 
 -- If a module was compiled more than once, the program in which the op took longest says what it is.
 facts AS (
-    SELECT DISTINCT ON (member, unit, op_name, module)
-        member, unit, op_name, module, framework_name, source_line, shape, flops, opcode
+    SELECT DISTINCT ON (member, unit, op_name, module) * EXCLUDE (ns, program_id)
     FROM (
-        SELECT member, unit, op_name, module, trace_id, program_id, sum(ns) AS ns
-        FROM named
-        WHERE module IS NOT NULL
+        SELECT
+            member, unit, op_name, module, compiled_from AS framework_name, source_line, shape, flops, opcode,
+            program_id, sum(ns) AS ns
+        FROM totals
+        WHERE module IS NOT NULL AND program_id IS NOT NULL AND opcode IS NOT NULL
         GROUP BY ALL
     )
-    JOIN _op_facts USING (trace_id, program_id, op_name)
-    ORDER BY member, unit, op_name, module, ns DESC, trace_id, program_id
+    ORDER BY member, unit, op_name, module, ns DESC, program_id
 ),
 
 known AS (
@@ -196,7 +210,7 @@ ranked AS (
 SELECT
     * EXCLUDE (kind, exact_kind, has_same_names, shared, place),
     -- If so, an op without bytes allocates nothing.
-    member IN (SELECT member FROM members SEMI JOIN _with_memory USING (trace_id)) AS records_memory,
+    member IN (SELECT member FROM members WHERE records_memory) AS records_memory,
     CASE
         WHEN place <= shared THEN (exact_kind::HUGEINT << 32) + place
         ELSE (hash(kind)::HUGEINT << 32) - row_number() OVER (

@@ -3,10 +3,10 @@
 -- Uses: _members, _program_runs
 CREATE OR REPLACE MACRO _program_steps(names) AS TABLE
 WITH executions AS MATERIALIZED (
-    SELECT member, trace_id, capture, device, module, start_ns, _bigint(duration_ns) AS wall_ns
+    SELECT member, trace_id, capture, device, module, start_ns, duration_ns AS wall_ns
     FROM _program_runs
     JOIN _members(names) USING (trace_id)
-    WHERE is_single AND _bigint(duration_ns) IS NOT NULL AND module IS NOT NULL
+    WHERE is_single AND duration_ns IS NOT NULL AND module IS NOT NULL
 ),
 
 modules AS (

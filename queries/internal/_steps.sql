@@ -1,5 +1,5 @@
 -- Each step of each trace, over all its devices.
--- Uses: _device_steps
+-- Uses: device_steps
 CREATE OR REPLACE VIEW _steps AS
 SELECT
     run,
@@ -8,10 +8,10 @@ SELECT
     trace_id,
     max(wall_ns) AS wall_ns,
     max(period_ns) AS period_ns,
-    _bigint(sum(compute_ns)) AS compute_ns,
-    _bigint(sum(compute_ns) FILTER (is_accelerator)) AS kernel_ns,
-    _bigint(sum(launch_ns)) AS launch_ns,
-    _bigint(coalesce(sum(op_count), 0)) AS op_count,
+    _total(compute_ns) AS compute_ns,
+    _total(CASE WHEN is_accelerator THEN compute_ns END) AS kernel_ns,
+    _total(launch_ns) AS launch_ns,
+    _total(coalesce(op_count, 0)) AS op_count,
     min(step_start_ns) AS start_ns
-FROM _device_steps
+FROM device_steps
 GROUP BY ALL;

@@ -17,15 +17,17 @@
 --   duration_ns: From then until it ended; a GPU op ends with its last kernel.
 --   wait_ns: The gap since the op before: scheduling, transfers, or other ops' kernels.
 --   source_row: Its exec_id in node_execs.
--- Uses: _op_inputs, _op_names, _work
+-- Uses: _op_inputs, _op_kinds, _op_names, op_runs
 CREATE OR REPLACE VIEW critical_path AS
 WITH RECURSIVE executed AS MATERIALIZED (
     -- Names are hashed, since this table has a row for every op.
     SELECT
-        trace_id, source_row, role, hash(device) AS device_key, hash(op_name) AS name_key, inputs_key,
-        by_executor, start_ns, start_ns + duration_ns AS end_ns
-    FROM _work
-    WHERE inputs_key IS NOT NULL AND role IN ('compute', 'launch', 'call') AND start_ns + duration_ns IS NOT NULL
+        trace_id, source_row, role, device_key, name_key, inputs_key, by_executor, start_ns,
+        start_ns + duration_ns AS end_ns
+    FROM op_runs
+    JOIN (SELECT *, hash(device) AS device_key, hash(op_name) AS name_key FROM _op_kinds) USING (op_id)
+    JOIN _op_names USING (trace_id, source_row)
+    WHERE role IN ('compute', 'launch', 'call') AND start_ns + duration_ns IS NOT NULL
 ),
 
 -- A kernel belongs to the latest launch of its name. (Windows, here and below, since DuckDB's

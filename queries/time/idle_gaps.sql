@@ -13,7 +13,7 @@
 --   op_after: The op that ended it; NULL at a step's end.
 --   occurrence: 1, unless the profile uses this step number again: then 2 for its second use, and so
 --     on.
--- Uses: _device_steps, _hosts, _lost_time, _work
+-- Uses: _device_steps, _hosts, _work, recording_problems
 CREATE OR REPLACE VIEW idle_gaps AS
 WITH pieces AS (
     SELECT run, step, occurrence, trace_id, device, op_name, start_ns, start_ns + duration_ns AS end_ns, source_row
@@ -22,8 +22,9 @@ WITH pieces AS (
     UNION ALL BY NAME
     -- A step's edges, as ops of no length.
     SELECT run, step, occurrence, trace_id, device, at_ns AS start_ns, at_ns AS end_ns
-    FROM _device_steps, unnest([window_start_ns, window_end_ns]) AS edges(at_ns)
-    WHERE step IS NOT NULL AND op_count > 0 AND at_ns IS NOT NULL AND trace_id IN (SELECT trace_id FROM _hosts)
+    FROM _device_steps AS s, unnest([s.start_ns, s.end_ns]) AS edges(at_ns)
+    WHERE step IS NOT NULL AND op_count > 0 AND at_ns IS NOT NULL AND _is_chosen(step)
+        AND trace_id IN (SELECT trace_id FROM _hosts)
 ),
 
 reached AS (
@@ -51,8 +52,8 @@ SELECT
     run, step, a.trace_id, a.device, reach_ns AS start_ns, a.start_ns - reach_ns AS gap_ns, op_before,
     op_name AS op_after, occurrence
 FROM advancing AS a
-ANTI JOIN _lost_time AS l
+ANTI JOIN (FROM recording_problems WHERE lost_ns > 0) AS l
     ON l.trace_id = a.trace_id AND l.device = a.device
-        AND l.start_ns < a.start_ns AND l.start_ns + l.duration_ns > reach_ns
+        AND l.start_ns < a.start_ns AND l.start_ns + l.lost_ns > reach_ns
 WHERE a.start_ns > reach_ns
 ORDER BY run, gap_ns DESC, reach_ns;

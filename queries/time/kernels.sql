@@ -15,29 +15,12 @@
 --   role: compute, collective or input.
 --   module: The XLA module that it belongs to, if any.
 --   program_id: Which compilation of that module.
--- Uses: _kernel_details, _op_facts, _work
+-- Uses: _op_totals
 CREATE OR REPLACE VIEW kernels AS
-WITH launched AS (
-    SELECT
-        run, trace_id, device, kernel_name, op_name, op_type, role, module, program_id,
-        coalesce(d.detail, w.detail) AS detail, sum(calls) AS calls, sum(duration_ns) AS total_ns
-    FROM _work AS w
-    LEFT JOIN _kernel_details AS d USING (trace_id, source_row)
+WITH described AS (
+    SELECT * REPLACE (role <> 'collective' AND multiplies AS multiplies)
+    FROM _op_totals
     WHERE role IN ('compute', 'collective', 'input') AND regexp_matches(device, '(^|/)GPU:\d+$')
-    GROUP BY ALL
-),
-
-described AS (
-    SELECT
-        l.*,
-        CASE
-            WHEN role = 'collective' THEN false
-            WHEN opcode IS NULL THEN _multiplies(op_type)
-            ELSE f.multiplies
-        END AS multiplies
-    FROM launched AS l
-    LEFT JOIN _op_facts AS f
-        ON f.trace_id = l.trace_id AND f.op_name = l.op_name AND f.program_id IS NOT DISTINCT FROM l.program_id
 )
 
 SELECT

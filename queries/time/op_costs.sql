@@ -24,51 +24,56 @@
 --   on_accelerator: Whether it ran on GPUs or TPUs, rather than on the host.
 --   module: The XLA module that it belongs to, if any.
 --   program_id: Which compilation of that module.
--- Uses: _hardware, _layer, _op_facts, _ranked_work, _work
+-- Uses: _hardware, _layer, _op_totals, _places, op_runs
 CREATE OR REPLACE VIEW op_costs AS
-WITH facts AS MATERIALIZED (
-    FROM _op_facts
-),
-
--- Only traces with facts of their own are kept apart, or there would be a row for each op in each step.
-per_kernel AS (
+WITH totals AS MATERIALIZED (
     SELECT
-        run, f.trace_id, device, module, program_id, op_name, op_type, role, kernel_name,
-        CASE WHEN kernel_name IS NOT NULL AND f.trace_id IS NOT NULL THEN execution_id END AS execution_id,
-        CASE WHEN kernel_name IS NOT NULL THEN step END AS step,
-        framework_name, sum(calls) AS calls, sum(duration_ns) AS total_ns
-    FROM _ranked_work AS w
-    LEFT JOIN (SELECT DISTINCT trace_id FROM facts) AS f ON f.trace_id = w.trace_id
-    GROUP BY ALL
+        *,
+        hash(place, device, module, program_id, op_name, op_type, role, framework_name, source_line, shape, flops)
+            AS op_key
+    FROM _op_totals
 ),
 
 -- An execution launches each of its kernels at least once, so the rarest in a step tells how many there were.
-per_execution AS (
-    SELECT
-        run, trace_id, device, module, program_id, op_name, op_type, role, execution_id, step,
-        framework_name, min(calls) AS calls, sum(total_ns) AS total_ns
-    FROM per_kernel
+of_kernels AS (
+    SELECT op_key, sum(CASE WHEN execution_id IS NOT NULL AND in_entry THEN 1 ELSE calls END) AS kernel_calls
+    FROM (
+        SELECT op_key, in_entry, execution_id, min(calls) AS calls
+        FROM (
+            SELECT
+                op_key, in_entry, trace_id, step, kernel_key, CASE WHEN is_xla THEN execution_id END AS execution_id,
+                sum(each_calls) AS calls
+            FROM op_runs
+            JOIN _places USING (trace_id)
+            JOIN (
+                SELECT place, op_id, op_key, in_entry, each_calls, hash(kernel_name) AS kernel_key, opcode IS NOT NULL AS is_xla
+                FROM totals
+                WHERE is_ranked AND kernel_name IS NOT NULL
+            ) USING (place, op_id)
+            GROUP BY ALL
+        )
+        GROUP BY op_key, in_entry, trace_id, step, execution_id
+    )
     GROUP BY ALL
 ),
 
 -- TensorFlow's own ops have one launch each.
 launches AS (
     SELECT run, device, op_name, sum(calls) AS launches
-    FROM _work
+    FROM totals
     WHERE role = 'launch' AND module IS NULL AND op_type IS NOT NULL
     GROUP BY ALL
 ),
 
 per_device AS (
     SELECT
-        run, device, module, e.program_id, e.op_name, op_type, role, opcode, source_line, shape, flops,
-        bytes_accessed, multiplies,
-        coalesce(f.framework_name, e.framework_name) AS framework_name,
-        sum(CASE WHEN execution_id IS NOT NULL AND in_entry THEN 1 ELSE calls END) AS calls,
+        run, device, module, program_id, op_name, op_type, role, opcode, source_line, shape, flops, bytes_accessed,
+        multiplies, framework_name, op_key,
+        coalesce(sum(calls) FILTER (kernel_name IS NULL), 0) + coalesce(max(kernel_calls), 0) AS calls,
         sum(total_ns) AS total_ns
-    FROM per_execution AS e
-    LEFT JOIN facts AS f
-        ON f.trace_id = e.trace_id AND f.op_name = e.op_name AND f.program_id IS NOT DISTINCT FROM e.program_id
+    FROM totals
+    LEFT JOIN of_kernels USING (op_key)
+    WHERE is_ranked
     GROUP BY ALL
 ),
 
@@ -82,7 +87,7 @@ summed AS (
     SELECT
         run, module, program_id, op_name, op_type, role, framework_name, source_line, shape, flops, bytes_accessed,
         _is_accelerator(device) AS on_accelerator,
-        CASE WHEN opcode IS NULL THEN _multiplies(op_type) ELSE multiplies END AS multiplies,
+        multiplies,
         opcode IN ('fusion', 'copy', 'transpose') AND NOT multiplies AS only_moves,
         sum(CASE WHEN module IS NULL THEN coalesce(launches, calls) ELSE calls END) AS executions,
         sum(total_ns) AS total_ns,

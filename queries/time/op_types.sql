@@ -12,12 +12,22 @@
 --   calls: How often it ran; for a GPU op, how many kernels.
 --   steps: In how many steps it ran.
 --   role: compute, collective, input, or copy for a TPU's wait for host memory.
--- Uses: _ranked_work
+-- Uses: _new_names, _op_kinds, op_runs
 CREATE OR REPLACE VIEW op_types AS
-WITH per_step AS (
-    SELECT run, step, occurrence, trace_id, device, op_type, role, sum(calls) AS calls, sum(duration_ns) AS step_ns
-    FROM _ranked_work
-    GROUP BY ALL
+WITH kinds AS MATERIALIZED (
+    SELECT *, hash(device, op_type, role) AS type_key FROM _op_kinds WHERE is_ranked
+),
+
+per_step AS (
+    SELECT * REPLACE (_renamed(device, new_host, old_length) AS device)
+    FROM (
+        SELECT run, step, occurrence, trace_id, type_key, sum(calls) AS calls, sum(duration_ns) AS step_ns
+        FROM op_runs
+        JOIN kinds USING (op_id)
+        GROUP BY ALL
+    )
+    JOIN (SELECT DISTINCT type_key, device, op_type, role FROM kinds) USING (type_key)
+    LEFT JOIN _new_names USING (trace_id)
 )
 
 SELECT

@@ -24,10 +24,18 @@
 --   own_ns: duration_ns less the ops that it encloses, which is what other views count. NULL for a call
 --     whose body cannot be told.
 -- Shown: run, duration_ns DESC, start_ns, source_row
--- Uses: _work
+-- Uses: _op_kinds, _work, op_runs
 CREATE OR REPLACE VIEW ops AS
+WITH own_times AS (
+    SELECT trace_id, source_row, _bigint(sum(duration_ns)) AS own_ns
+    FROM op_runs
+    SEMI JOIN (FROM _op_kinds WHERE is_own_time) USING (op_id)
+    GROUP BY ALL
+)
+
 SELECT
     run, step, trace_id, device, op_name, op_type, role, start_ns, duration_ns, queue_ns, module, lane, source_row,
-    occurrence, program_id, calls, CASE WHEN role = 'call' THEN w.own_ns ELSE duration_ns END AS own_ns
-FROM _work AS w
+    occurrence, program_id, calls, CASE WHEN role = 'call' THEN o.own_ns ELSE duration_ns END AS own_ns
+FROM _work
+LEFT JOIN own_times AS o USING (trace_id, source_row)
 WHERE NOT is_own_time;

@@ -12,15 +12,11 @@
 --     transpose(jvp(.
 --   share: Its part of all compute time in the run.
 --   op_count: Distinct ops under it.
--- Uses: _op_facts, _work
+-- Uses: _op_totals
 CREATE OR REPLACE VIEW scopes AS
 WITH named AS (
-    SELECT
-        run, device, duration_ns,
-        coalesce(f.framework_name, t.framework_name, module || '/' || t.op_name, t.op_name) AS scope_name
-    FROM _work AS t
-    LEFT JOIN _op_facts AS f
-        ON f.trace_id = t.trace_id AND f.op_name = t.op_name AND f.program_id IS NOT DISTINCT FROM t.program_id
+    SELECT run, device, total_ns AS duration_ns, coalesce(framework_name, module || '/' || op_name, op_name) AS scope_name
+    FROM _op_totals
     WHERE role = 'compute'
 ),
 

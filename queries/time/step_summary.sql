@@ -57,4 +57,5 @@ LEFT JOIN peaks
     ON peaks.trace_id = steps.trace_id AND peaks.step IS NOT DISTINCT FROM steps.step
         AND peaks.occurrence = steps.occurrence
 WINDOW in_time AS (PARTITION BY run, host ORDER BY start_ns, steps.step, steps.trace_id)
+QUALIFY _is_chosen(steps.step)
 ORDER BY run, capture, CASE WHEN host IS NULL THEN steps.step END, start_ns, steps.step, steps.trace_id;

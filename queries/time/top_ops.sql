@@ -15,22 +15,53 @@
 --   module: The XLA module that it belongs to, if any.
 --   program_id: Which compilation of that module.
 --   role: compute, collective, input, or copy for a TPU's wait for host memory.
--- Uses: _op_times
+-- Uses: _op_kinds, _places, op_runs
 CREATE OR REPLACE VIEW top_ops AS
+WITH places AS MATERIALIZED (
+    FROM _places
+),
+
+kinds AS MATERIALIZED (
+    SELECT
+        op_id, calls, device, op_name, op_type, module, program_id, role,
+        hash(device, op_name, op_type, module, program_id, role) AS name_key
+    FROM _op_kinds
+    WHERE is_ranked
+),
+
+summed AS (
+    SELECT
+        place, name_key, step IS NULL AS is_outside, sum(calls) AS calls, sum(duration_ns) AS total_ns,
+        count(later_ns) AS steps, quantile_cont(duration_ns::DOUBLE + later_ns, [0.5, 0.95]) AS quantiles
+    FROM op_runs
+    JOIN kinds USING (op_id)
+    JOIN places USING (trace_id)
+    GROUP BY ALL
+),
+
+rated AS (
+    SELECT
+        place, name_key, sum(calls) AS calls, sum(total_ns) AS total_ns, arg_min(quantiles, is_outside) AS quantiles,
+        coalesce(max(steps) FILTER (NOT is_outside), 0) AS steps
+    FROM summed
+    GROUP BY ALL
+)
+
 SELECT
     run,
-    device,
+    _renamed(k.device, new_host, old_length) AS device,
     op_name,
     op_type,
-    _bigint(round(coalesce(max(quantiles[1]), quantile_cont(outside_ns, 0.5)))) AS median_ns,
-    _bigint(round(coalesce(max(quantiles[2]), quantile_cont(outside_ns, 0.95)))) AS p95_ns,
-    sum(t.total_ns) / nullif(sum(sum(t.total_ns)) OVER (PARTITION BY run), 0) AS share,
-    _bigint(sum(t.total_ns)) AS total_ns,
-    _bigint(sum(calls)) AS calls,
-    sum(steps)::BIGINT AS steps,
+    _bigint(round(quantiles[1])) AS median_ns,
+    _bigint(round(quantiles[2])) AS p95_ns,
+    r.total_ns / nullif(sum(r.total_ns) OVER (PARTITION BY run), 0) AS share,
+    _bigint(r.total_ns) AS total_ns,
+    _bigint(calls) AS calls,
+    steps,
     module,
     program_id,
     role
-FROM _op_times AS t
-GROUP BY run, device, op_name, op_type, module, program_id, role
+FROM rated AS r
+JOIN (SELECT DISTINCT * EXCLUDE (trace_id) FROM places) USING (place)
+JOIN (SELECT DISTINCT * EXCLUDE (op_id, calls) FROM kinds) AS k USING (name_key)
 ORDER BY run, total_ns DESC, device, op_name, op_type, module, program_id, role;

@@ -1,9 +1,9 @@
 """Step statistics: what a TensorFlow Session records about one step."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from exporter.families.definition import Family, LookAlike, Marks, Shape
+from exporter.families.definition import Family, Interpreted, LookAlike, Marks, Shape
 from exporter.families.message import Message
 from exporter.families.step_stats.kinds import KINDS, has_graph
 from exporter.families.step_stats.timeline import OTHER_TRACES, TIMELINE
@@ -44,7 +44,8 @@ class StepStatsFamily(Family):
         LookAlike("a tfprof profile", Shape("tfprof.ProfileProto", lambda found: found.has("nodes.value.name"))),
         *OTHER_TRACES,
     )
-    problem_table = rendering_table = "timelines"
+    rendering_table = "timelines"
+    interprets = "node_execs", "timelines"
     marked_by = "node_execs", ("trace_id", "raw_device", "all_start_micros")
 
     def provide(self, builder: "Builder", messages: Sequence[Message]) -> None:
@@ -64,15 +65,10 @@ class StepStatsFamily(Family):
 
         return renderings.marks(rows)
 
-    def warnings(self, builder: "Builder") -> list[str]:
-        from exporter.families.step_stats import columns
+    def interpret(self, tables: Mapping[str, "pa.Table"], gathered: Any = None, threads: int = 1) -> Interpreted:
+        from exporter.families.step_stats.interpret import interpret
 
-        if not columns.has_launches_only(builder):
-            return []
-        return [
-            "a GPU trace has no kernels, only their launches, so kernel time is unknown; "
-            "the tracer probably could not load CUPTI"
-        ]
+        return interpret(tables["node_execs"], tables["timelines"])
 
 
 FAMILY = StepStatsFamily()

@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 
 from exporter.families.device_names import parse_device, short_names
 from exporter.families.step_stats import op_names
-from exporter.families.step_stats.op_names import COPY
 from exporter.tables.arrays import choose_text, map_text, with_nulls
 from exporter.tables.builder import Builder
 
@@ -55,15 +54,3 @@ def _provide_shapes(builder: Builder) -> None:
             lists = builder.field(OUTPUTS, f"tensor_description.shape.dim.{field}")
             no_dims = pc.and_(unknown, pc.equal(pc.list_value_length(lists), 0)).fill_null(True)
             builder.provide(OUTPUTS, **{column: with_nulls(lists, no_dims)})
-
-
-def has_launches_only(builder: Builder) -> bool:
-    """Say whether GPUs ran ops while no stream recorded a kernel."""
-    devices = [parse_device(raw) for raw in builder.field(DEVICES, "device").dictionary_decode().to_pylist()]
-    if not any(device.is_executor and device.unit.startswith("GPU:") for device in devices):
-        return False
-    on_stream = pa.array([not device.is_executor and device.unit != "CPU:0" for device in devices])
-    as_copy = map_text(builder.field(NODES, "timeline_label"), lambda label: label if label == COPY else None)
-    may_be_kernel = pc.and_(builder.inherit(on_stream, DEVICES, NODES), as_copy.is_null())
-    names = pc.unique(builder.field(NODES, "node_name").filter(may_be_kernel))
-    return all("memcpy" in name.lower() for name in names.to_pylist())

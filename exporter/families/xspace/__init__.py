@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from exporter.families.definition import DerivedInPieces, Family, Joining, Kind, LookAlike, Pieces, Shape
+from exporter.families.definition import Family, Gathering, Interpreted, Joining, Kind, LookAlike, Shape
 from exporter.families.message import Message
 from exporter.protobuf.survey import Survey
 
@@ -49,9 +49,7 @@ class XSpaceFamily(Family):
         "record fewer steps, turn the Python tracer off with python_tracer_level=0, or use JAX's continuous profiling"
     )
     mends_text = True
-    rule_version = 3
     bulk = "planes.lines.events"
-    problem_table = "xplane_problems"
     subfolder = r"/plugins/profile(/[^/]+)?$"
     look_alikes = (
         LookAlike(
@@ -73,20 +71,15 @@ class XSpaceFamily(Family):
 
         columns.provide(builder, [message.source for message in messages])
 
-    def derive(self, tables: Mapping[str, "pa.Table"]) -> dict[str, "pa.Table"]:
-        from exporter.families.xspace.derive import derive
+    def gathering(self, count: int) -> Gathering:
+        from exporter.families.xspace.gather import Gathered
 
-        return derive(tables, self.rule_version)
+        return Gathered(count)
 
-    def survey_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces) -> Any:
-        from exporter.families.xspace.large import survey_pieces
+    def interpret(self, tables: Mapping[str, "pa.Table"], gathered: Any = None, threads: int = 1) -> Interpreted:
+        from exporter.families.xspace.interpret import interpret
 
-        return survey_pieces(tables, pieces)
-
-    def derive_in_pieces(self, tables: Mapping[str, "pa.Table"], pieces: Pieces, survey: Any) -> DerivedInPieces:
-        from exporter.families.xspace.large import derive_in_pieces
-
-        return derive_in_pieces(tables, pieces, survey, self.rule_version)
+        return interpret(tables, gathered, threads)
 
 
 FAMILY = XSpaceFamily()

@@ -4,14 +4,14 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from exporter.families.xspace.events import Events
-from exporter.families.xspace.lookup import Span, all_of, by_time, has_any, mapped, only, rows_where
+from exporter.base import scratch
+from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
+from exporter.families.xspace.events import Events, Span
+from exporter.families.xspace.lookup import by_time, fill, put
 from exporter.families.xspace.vocabulary import Name
-from exporter.tables.arrays import nulls
+from exporter.timings.columns import MOST, Numbering, filled, having, ints_of, lacking, longs_of, number_of
 
 _GPU_MODULE = ":XLA GPU module"
 _NO_RUN_ID = -1  # as TensorFlow gives it
@@ -19,92 +19,104 @@ _NO_RUN_ID = -1  # as TensorFlow gives it
 
 @dataclass(frozen=True)
 class Executions:
-    ids: pa.Array  # of an op, one event that stands for its execution
-    modules: pa.Array  # of a TPU's event, or a launch on a line of its own, the event of the program that it ran in
-    calls: pa.Array  # of an XLA op on the CPU, the host's call
-    lacks_call: pa.Array  # such an op that was dispatched before the profile began
+    ids: IntsOut  # of an op, one event that stands for its execution
+    modules: Ints  # of a TPU's event, or a launch on a line of its own, the event of the program that it ran in
+    calls: Ints  # of the first XLA op of an execution on the CPU, the host's call
+    lacking_call: Ints  # the rows of such ops that were dispatched before the profile began
 
 
 def find_executions(events: Events) -> Executions:
-    on_tpu = only(pc.invert(events.is_module), events.in_spans_of_plane(events.is_module))
-    around_launch, by_launch_time = _gpu_modules(events)
-    on_cpu, calls, lacks_call = _cpu_executions(events)
-    ids = pc.coalesce(
-        only(events.is_module, events.rows),
-        only(events.is_core_op, on_tpu),
-        pc.coalesce(around_launch, by_launch_time).take(events.launches),
-        on_cpu,
-    )
-    return Executions(ids, pc.coalesce(on_tpu, by_launch_time), calls, lacks_call)
+    kinds = events.kinds
+    ids, modules = events.marks(events.rows(kinds.is_module)), events.in_spans_of_plane(kinds.is_module)
+    put(modules, events.rows(kinds.is_module), 0)
+    fill(ids, events.rows(kinds.is_core_op), modules, events.itself)
+    if is_program := kinds.on_host & kinds.named(Name.GPU_PROGRAM):
+        around = events.nearest(events.rows(is_program))
+        _place_launches(
+            events, is_program, lacking(events.rows(kinds.is_launch & kinds.has("hlo_module")), around), modules
+        )
+        for of_launches in (around, modules):
+            fill(ids, events.rows(kinds.on_device & kinds.has("correlation_id")), of_launches, events.launches)
+    calls, orphans = _calls_of(events, _cpu_executions(events, ids))
+    of_calls, is_orphan = events.column(), events.marks(ints_of(orphans))
+    for row, call in calls.items():
+        of_calls[row] = call
+    fill(is_orphan, events.rows(kinds.is_cpu_xla_op), is_orphan, ids)
+    return Executions(ids, modules, of_calls, having(events.rows(kinds.is_cpu_xla_op), is_orphan))
 
 
-def _gpu_modules(events: Events) -> tuple[pa.Array, pa.Array]:
-    """Return the program around each launch; and for ROCm, which lists launches apart, the one running then."""
-    is_program = pc.and_(events.on_host, events.named(Name.GPU_PROGRAM))
-    around = only(events.is_launch, events.nearest(is_program))
-    is_apart = all_of(events.is_launch, around.is_null(), events.modules.is_valid())
-    if not has_any(is_program) or not has_any(is_apart):
-        return around, nulls(len(events), pa.int32())
+def _place_launches(events: Events, is_program: int, launches: Ints, modules: IntsOut) -> None:
+    """ROCm lists launches apart, so each goes with the execution of its module that was running then."""
     spans: dict[str, list[Span]] = defaultdict(list)
-    programs = rows_where(
-        all_of(is_program, events.has_place), *events.times, events.rows, events.names, events.text("module_name")
-    )
-    for start, end, row, name, module in sorted(programs, key=lambda program: program[:3]):
-        known = spans[module or name.removesuffix(_GPU_MODULE)]
-        if known and start < known[-1].end:  # the same execution, on another GPU or under its other name
-            known[-1] = known[-1]._replace(end=max(end, known[-1].end))
+    for span in sorted(map(events.span, events.rows(is_program & events.kinds.has_place) if len(launches) else ())):
+        kind = events.kind(span.row)
+        known = spans[kind.stats.get("module_name") or (kind.name or "").removesuffix(_GPU_MODULE)]
+        if known and span.start < known[-1].end:  # the same execution, on another GPU or under its other name
+            known[-1] = known[-1]._replace(end=max(span.end, known[-1].end))
         else:
-            known.append(Span(start, end, row))
-    launches = pa.table({"module": events.modules.indices, "start": events.times[0], "row": events.rows})
-    rows, found = [], []
-    for module, starts, some in _lists_by_module(launches.filter(is_apart)):
-        rows.append(some)
-        found.append(by_time(starts, spans[events.modules.dictionary[module].as_py()]))
-    return around, events.by_row(pa.concat_arrays(rows), pa.concat_arrays(found))
+            known.append(span)
+    is_apart, places = events.marks(launches), events.column()
+    of_modules = defaultdict[str, list[int]](list)
+    for number in events.kinds.numbers(events.kinds.is_launch & events.kinds.has("hlo_module")):
+        of_modules[events.kinds.all[number].stats["hlo_module"]].append(number)
+    for module, known in spans.items():
+        rows = having(events.rows(events.kinds.mask_of(of_modules[module])), is_apart)
+        starts, lengths = longs_of([0, *(s.start for s in known)]), longs_of([0, *(s.end - s.start for s in known)])
+        by_time(rows, events.starts, ints_of(range(1, len(starts))), starts, lengths, places)
+        fill(modules, rows, ints_of([0, *(span.row for span in known)]), places)
 
 
-def _lists_by_module(launches: pa.Table) -> list[tuple[int, pa.Array, pa.Array]]:
-    grouped = launches.group_by("module", use_threads=False).aggregate([("start", "list"), ("row", "list")])
-    columns = zip(grouped["module"].to_pylist(), grouped["start_list"], grouped["row_list"], strict=True)
-    return [(module, starts.values, rows.values) for module, starts, rows in columns]
+def _cpu_executions(events: Events, ids: IntsOut) -> list[tuple[int, int, str, int]]:
+    """One execution is one run_id of one program. Return its start, its first listed op, its module and its run_id."""
+    kinds, programs = events.kinds, dict[object, int]()
+    if not len(rows := events.rows(kinds.is_cpu_xla_op & kinds.has_place & kinds.has("run_id"))):
+        return []
+    keys = ((kind.stats.get("hlo_module"), kind.stats.get("program_id")) for kind in kinds.all)
+    of_kinds, runs = ints_of(programs.setdefault(key, len(programs)) for key in keys), Numbering(len(rows))
+    firsts, starts = scratch.ints(len(rows) + 1), filled(len(rows) + 1, MOST)
+    run_ids = events.numbers("run_id")
+    _group_runs(rows, events.of_kinds, of_kinds, run_ids, events.starts, runs.slots, runs.pairs, firsts, starts, ids)
+    found = zip(starts[1 : len(runs) + 1], firsts[1:], strict=False)
+    return sorted((start, row, events.kind(row).stats.get("hlo_module", ""), run_ids[row]) for start, row in found)
 
 
-def _cpu_executions(events: Events) -> tuple[pa.Array, pa.Array, pa.Array]:
-    """One execution is one run_id of one program, and its first listed op stands for it."""
-    nothing = nulls(len(events), pa.int32())
-    if not has_any(events.is_cpu_xla_op):
-        return nothing, nothing, pa.repeat(False, len(events))
-    run_ids = events.number("run_id")
-    is_op = all_of(events.is_cpu_xla_op, events.has_place, pc.not_equal(run_ids, _NO_RUN_ID))
-    keys = {"module": events.modules.indices, "program": events.number("program_id"), "run": run_ids}
-    ops = pa.table({**keys, "start": events.times[0], "row": events.rows}).filter(is_op)
-    runs = ops.group_by(list(keys), use_threads=False).aggregate([("start", "min"), ("row", "min"), ("row", "list")])
-    members = runs["row_list"].combine_chunks()
-    ids = events.by_row(members.flatten(), runs["row_min"].combine_chunks().take(members.value_parent_indices()))
-
-    modules = events.modules.dictionary.take(runs["module"]).fill_null("").to_pylist()
-    facts = zip(
-        runs["start_min"].to_pylist(), runs["row_min"].to_pylist(), modules, runs["run"].to_pylist(), strict=True
-    )
-    calls, orphans = _calls_of(events, sorted(facts))
-    return ids, mapped(ids, calls), pc.is_in(ids, pa.array(orphans, pa.int32()))
+@compiled
+def _group_runs(
+    rows: Ints,
+    kinds: Ints,
+    programs: Ints,
+    run_ids: Longs,
+    starts: Longs,
+    slots: IntsOut,
+    pairs: LongsOut,
+    firsts: IntsOut,
+    earliest: LongsOut,
+    ids: IntsOut,
+) -> None:
+    for at in range(len(rows)):
+        row = rows[at]
+        if run_ids[row] != _NO_RUN_ID:
+            run = number_of(programs[kinds[row]], run_ids[row], slots, pairs)
+            firsts[run], earliest[run] = firsts[run] or row, min(earliest[run], starts[row])
+            ids[row] = firsts[run]
 
 
 def _calls_of(events: Events, runs: list[tuple[int, int, str, int]]) -> tuple[dict[int, int], list[int]]:
     """Return the call of each execution, and the executions whose call the profile lacks."""
-    has_run_id = all_of(
-        events.named(Name.NAMED_EXECUTION), events.named(Name.EXECUTABLE), events.number("run_id").is_valid()
-    )
+    if not runs:
+        return {}, []
+    kinds, run_ids = events.kinds, events.numbers("run_id")
     by_run_id = {
-        (name.partition(" (")[2][:-1], run_id): row
-        for row, name, run_id in rows_where(has_run_id, events.rows, events.names, events.number("run_id"))
+        ((events.kind(row).name or "").partition(" (")[2][:-1], run_ids[row]): row
+        for row in events.rows(kinds.named(Name.NAMED_EXECUTION) & kinds.named(Name.EXECUTABLE) & kinds.has("run_id"))
     }
     with_run_ids = {module for module, _ in by_run_id}
     unnumbered: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    callers = events.names.take(events.nearest(events.named(Name.JAX_CALL)))
-    is_call = all_of(events.named(Name.CPU_EXECUTION), callers.is_valid(), events.has_place)
-    for start, row, caller in sorted(rows_where(is_call, events.times[0], events.rows, callers)):
-        unnumbered[function_key(caller.removeprefix("PjitFunction"))].append((start, row))
+    callers = events.nearest(events.rows(kinds.named(Name.JAX_CALL)))
+    for start, _, row in sorted(map(events.span, having(events.rows(kinds.named(Name.CPU_EXECUTION)), callers))):
+        unnumbered[function_key((events.kind(callers[row]).name or "").removeprefix("PjitFunction"))].append(
+            (start, row)
+        )
 
     calls: dict[int, int] = {}
     orphans: list[int] = []
@@ -125,6 +137,7 @@ def _calls_of(events: Events, runs: list[tuple[int, int, str, int]]) -> tuple[di
     return calls, orphans
 
 
+@lru_cache(maxsize=4096)
 def function_key(name: str) -> str:
     """The same for a function and its module, such as jit(<lambda>) and jit__lambda."""
     return re.sub(r"^(jit|pjit|pmap)+", "", re.sub(r"[\W_]", "", name))

@@ -1,60 +1,90 @@
 """Find times that cannot be true."""
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from itertools import accumulate
 
-from exporter.families.xspace.events import Events, within
-from exporter.families.xspace.lookup import all_of, has_any
-from exporter.tables.arrays import spread
+from exporter.base import scratch
+from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
+from exporter.families.xspace.events import Events
+from exporter.timings.columns import MOST, UNKNOWN, joined, lacking, longs_of, sort
 
-OTHER_CLOCK, LATE_END, BAD_LENGTH = FAULTS = "other_clock", "late_end", "bad_length"
+FAULTS = (None, "other_clock", "late_end", "bad_length")
+OTHER_CLOCK, LATE_END, BAD_LENGTH = 1, 2, 3
 
 DAY_NS = 86_400 * 10**9
-LONGEST_OVERLAP_NS = 1_000_000  # neighbours on a stream overlap by microseconds at most
+_HOUR_NS = DAY_NS // 24
+_LONGEST_OVERLAP_NS = 1_000_000  # neighbours on a stream overlap by microseconds at most
 
 
-def find_faults(events: Events) -> pa.Array:
-    """Return what is wrong with each event's time, or NULL."""
-    starts, ends = events.exact_times
-    hours = in_hours(starts)
-    typical = _median_hour(events, hours)
-    is_near = within(hours, typical - 24, typical + 24)
-    is_timed = events.column("offset_ps").is_valid()
-    is_faulty = pc.make_struct(
-        pc.and_not(is_timed, is_near), _ends_late(events, is_near), pc.and_(is_timed, ends.is_null())
-    )
-    return spread(FAULTS, pc.case_when(is_faulty, *(pa.scalar(n, pa.int8()) for n in range(len(FAULTS)))))
+def find_faults(events: Events) -> Ints:
+    """Return a column with what is wrong with each event's time."""
+    kinds, faults, starts, lengths = events.kinds, events.column(), events.exact_starts, events.exact_lengths
+    hour = _median_hour(events, events.rows(kinds.on_host)) or _median_hour(events, events.all) or [0]
+    _mark_faults(events.rows(kinds.has_start), starts, lengths, hour[0], faults)
+    has_launch = kinds.flags(kinds.has("correlation_id"))
+    for _, _, kernels in events.by_line(lacking(events.rows(kinds.is_kernel & kinds.has_start), faults)):
+        kernels = sort(joined(kernels), starts, lengths)
+        _mark_late_ends(kernels, starts, lengths, events.of_kinds, has_launch, events.numbers("correlation_id"), faults)
+    return faults
 
 
-def in_hours(times: pa.Array) -> pa.Array:
-    return pc.divide(times, DAY_NS // 24)
+def _median_hour(events: Events, rows: Ints) -> list[int]:
+    """Return none if no row has a start."""
+    bounds = longs_of([MOST, UNKNOWN])
+    _bound_starts(rows, events.exact_starts, bounds)
+    first, last = bounds[0] // _HOUR_NS, bounds[1] // _HOUR_NS
+    if first >= last:
+        return [first] * (first == last)
+    counts = scratch.ints(last - first + 1)
+    _count_hours(rows, events.exact_starts, first, counts)
+    half = (sum(counts) + 1) // 2
+    return [next(hour for hour, so_far in enumerate(accumulate(counts), first) if so_far >= half)]
 
 
-def _median_hour(events: Events, hours: pa.Array) -> int:
-    """Of the host's events, if it has any."""
-    least, greatest = pc.min_max(hours).as_py().values()
-    if least == greatest:
-        return int(least or 0)
-    on_host = all_of(events.on_host, hours.is_valid())
-    table = pa.table({"hour": hours, "count": events.counts}).filter(on_host if has_any(on_host) else hours.is_valid())
-    totals = table.group_by("hour", use_threads=False).aggregate([("count", "sum")]).sort_by("hour")
-    so_far = pc.cumulative_sum(totals["count_sum"])
-    return int(totals["hour"][pc.index(pc.greater_equal(so_far, (so_far[-1].as_py() + 1) // 2), True).as_py()].as_py())
+@compiled
+def _bound_starts(rows: Ints, starts: Longs, bounds: LongsOut) -> None:
+    for at in range(len(rows)):
+        if starts[rows[at]] != UNKNOWN:
+            bounds[0], bounds[1] = min(bounds[0], starts[rows[at]]), max(bounds[1], starts[rows[at]])
 
 
-def _ends_late(events: Events, is_near: pa.Array) -> pa.Array:
+@compiled
+def _count_hours(rows: Ints, starts: Longs, first: int, counts: IntsOut) -> None:
+    for at in range(len(rows)):
+        if starts[rows[at]] != UNKNOWN:
+            counts[starts[rows[at]] // _HOUR_NS - first] += 1
+
+
+@compiled
+def _mark_faults(rows: Ints, starts: Longs, lengths: Longs, hour: int, faults: IntsOut) -> None:
+    for at in range(len(rows)):
+        if not (hour - 24) * _HOUR_NS <= starts[rows[at]] < (hour + 25) * _HOUR_NS:
+            faults[rows[at]] = OTHER_CLOCK
+        elif lengths[rows[at]] == UNKNOWN:
+            faults[rows[at]] = BAD_LENGTH
+
+
+@compiled
+def _mark_late_ends(
+    rows: Ints, starts: Longs, lengths: Longs, kinds: Ints, has_launch: Bytes, launches: Longs, faults: IntsOut
+) -> None:
     """A stream runs its kernels in order, except for the branches of one CUDA graph, which share a launch."""
-    is_kernel = all_of(events.is_kernel, is_near)
-    if not has_any(is_kernel):
-        return is_kernel
-    starts, ends = events.exact_times
-    columns = {"line": events.line_keys, "start": starts, "end": ends, "launch": events.number("correlation_id")}
-    kernels = pa.table({**columns, "row": events.rows}).filter(is_kernel)
-    kernels = kernels.sort_by([("line", "ascending"), ("start", "ascending"), ("end", "ascending")])
-    this, following = kernels[:-1], kernels[1:]
-    is_late = all_of(
-        pc.equal(this["line"], following["line"]),
-        pc.greater(pc.subtract(this["end"], following["end"]), LONGEST_OVERLAP_NS),
-        pc.not_equal(this["launch"], following["launch"]).fill_null(True),
-    )
-    return events.among(this["row"].filter(is_late).combine_chunks())
+    for at in range(1, len(rows)):
+        row, following = rows[at - 1], rows[at]
+        is_one_launch = has_launch[kinds[row]] and has_launch[kinds[following]] and launches[row] == launches[following]
+        if (
+            starts[row] + lengths[row] - starts[following] - lengths[following] > _LONGEST_OVERLAP_NS
+            and not is_one_launch
+        ):
+            faults[row] = LATE_END
+
+
+@compiled
+def correct_times(faults: Ints, awaited: Longs, starts: LongsOut, lengths: LongsOut) -> None:
+    """Forget what cannot be true, and add the time that each op went on after its own event."""
+    for row in range(len(faults)):
+        if faults[row] == OTHER_CLOCK:
+            starts[row] = UNKNOWN
+        elif faults[row] == LATE_END:
+            lengths[row] = UNKNOWN
+        if awaited[row] and lengths[row] != UNKNOWN:
+            lengths[row] += awaited[row]

@@ -1,97 +1,98 @@
 """What the host did while a device may have been waiting for it. The rules are in docs/explain.md."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
-from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from exporter.families.xspace.events import Events, matches
+from exporter.base.loops import Ints, IntsOut, Longs, compiled
+from exporter.families.xspace.events import Events
 from exporter.families.xspace.executions import function_key
 from exporter.families.xspace.input_stages import Stage
+from exporter.families.xspace.kinds import Mask
 from exporter.families.xspace.links import Links
-from exporter.families.xspace.lookup import Span, all_of, any_of, by_time, follow, has_any, look_up, only, rows_where
-from exporter.families.xspace.vocabulary import Name, Sort
-from exporter.tables import declarations
-from exporter.tables.arrays import assemble, choose_text, constant, map_text, spread, used_text
+from exporter.families.xspace.lookup import inherit, near_bound, put
+from exporter.families.xspace.outline import Line
+from exporter.families.xspace.vocabulary import Name
+from exporter.timings.columns import (
+    MOST,
+    UNKNOWN,
+    Numbering,
+    distinct,
+    extents,
+    having,
+    joined,
+    lacking,
+    numbered,
+    sort,
+    take,
+)
+
+_CAUSES = ("", "host", "unknown", "input", "compile")  # each wins over those before it
+
+
+class HostSpans(NamedTuple):
+    rows: Ints
+    labels: list[tuple[Line, str, str | None]]  # thread, cause and name
+    of_labels: Ints  # for each of the rows, from 1
 
 
 def host_spans(
-    events: Events,
-    links: Links,
-    is_marker: pa.Array,
-    waits: pa.Array,
-    stages: Mapping[int, Counter[Stage]],
-    is_unrecorded: pa.Array,
-) -> pa.Table:
-    """Return event_id, cause and name."""
-    is_timed = all_of(events.on_host, events.has_place, pc.less(*events.times))
-    is_function = pc.and_not(events.function_calls.is_valid(), links.for_input)
-    is_dispatch = pc.and_(is_timed, pc.or_(is_function, events.named(Name.JAX_CALL)))
-    compiles = pc.and_(is_timed, _compiles(events, is_dispatch))
-    is_main = _dispatches_main_program(events, links, is_dispatch)
-    calls = pc.and_not(_calls_of_the_loop(events, is_timed, pc.and_(is_marker, events.on_host), is_main), compiles)
+    events: Events, links: Links, waits: Ints, stages: Mapping[int, Counter[Stage]], unrecorded: Mask, faults: Ints
+) -> HostSpans:
+    kinds = events.kinds
+    is_timed = kinds.on_host & kinds.lasts
+    timed, markers = events.rows(is_timed), events.rows(kinds.is_host_marker)
+    functions = lacking(events.rows(is_timed & kinds.has("tf_function_call")), links.for_input)
+    dispatches = having(timed, events.marks(functions, events.rows(is_timed & kinds.named(Name.JAX_CALL))))
+    compiles = having(timed, _compiles(events, dispatches))
+    calls = lacking(
+        _calls_of_the_loop(events, timed, _of_main_program(events, links, dispatches)), events.marks(compiles)
+    )
 
     # A JAX loop reads its batches from a Python iterator.
-    is_next = all_of(is_timed, events.named(Name.NEXT_ELEMENT), events.nearest(compiles).is_null())
-    in_loop = any_of(calls, calls.take(events.nearest(calls)))
-    fetches = all_of(is_next, in_loop, events.nearest(is_next).is_null())
-    fetches = pc.and_not(fetches, events.among(events.nearest(fetches).filter(waits)))  # those know the stage
-    waits = pc.and_not(waits, _reads_ahead(events, pc.or_(is_marker, is_dispatch)))
+    fetches = events.rows(is_timed & kinds.named(Name.NEXT_ELEMENT))
+    if len(fetches):
+        fetches = lacking(fetches, events.nearest(compiles))
+        in_loop = events.marks(calls, having(fetches, events.nearest(calls)))
+        fetches = lacking(having(fetches, in_loop), events.nearest(fetches))
+        fetches = lacking(fetches, events.marks(take(events.nearest(fetches), waits)))  # those know the stage
+    waits = lacking(waits, _reads_ahead(events, markers, dispatches)) if len(waits) else waits
 
-    found = pc.case_when(pc.make_struct(compiles, pc.or_(waits, fetches), is_unrecorded, calls), 0, 1, 2, 3)
-    rows = events.rows.filter(pc.and_(is_timed, found.is_valid()))
-    wait_rows = rows.filter(waits.take(rows))
-    limiting = [str(parts.most_common(1)[0][0]) if (parts := stages.get(n)) else None for n in wait_rows.to_pylist()]
-    names = choose_text(
-        waits.take(rows),
-        look_up(rows, wait_rows, pa.array(limiting, pa.string()).dictionary_encode()),
-        span_names(events, rows),
-    )
-    causes = spread(("compile", "input", "unknown", "host"), found.take(rows))
-    return pa.table({"event_id": rows, "cause": causes, "name": names})
-
-
-def span_names(events: Events, rows: pa.Array) -> pa.Array:
-    return map_text(used_text(events.names.take(rows)), _readable)
-
-
-def span_rows(events: Events, spans: pa.Table, steps: pa.Array, space: dict[str, Any]) -> pa.Table:
-    rows = spans["event_id"].combine_chunks()
-    starts, ends = (times.take(rows) for times in events.times)
-    columns = dict(zip(spans.column_names, spans.columns, strict=True)) | {
-        "run": constant(space["run"], len(rows)),
-        "step": steps.take(rows),
-        "trace_id": pa.repeat(pa.scalar(space["trace_id"], pa.int64()), len(rows)),
-        "plane_index": events.planes.take(rows),
-        "line": events.lines.take(rows),
-        "start_ns": starts,
-        "duration_ns": pc.subtract(ends, starts),
-    }
-    return assemble(declarations.table("xplane_host_spans"), columns)
+    causes, stage_names = events.column(), dict[str | None, int]()
+    for cause, rows in enumerate((calls, events.rows(unrecorded), joined(waits, fetches), compiles), 1):
+        put(causes, rows, cause)
+    for row in waits:  # a wait is named after its limiting stage
+        limiting = str(parts.most_common(1)[0][0]) if (parts := stages.get(row)) else None
+        causes[row] += len(_CAUSES) * stage_names.setdefault(limiting, len(stage_names) + 1)
+    rows, numbering, names = lacking(having(timed, causes), faults), Numbering(), [None, *stage_names]
+    of_labels = take(causes, rows)
+    numbered(numbering, take(events.of_kinds, rows), of_labels, of_labels)
+    labels = []
+    for number, code in numbering:
+        kind, (stage, cause) = kinds.all[number], divmod(code, len(_CAUSES))
+        labels.append((kind.line, _CAUSES[cause], names[stage] if stage else kind.name and _readable(kind.name)))
+    return HostSpans(rows, labels, of_labels)
 
 
-def unrecorded_ops(events: Events) -> pa.Array:
+def unrecorded_ops(events: Events) -> Mask:
     """Tell TensorFlow's eager calls, if they take a fifth of a CPU's profile and mostly have no op event."""
-    is_eager = all_of(events.named(Name.EAGER_OP), events.has_place)
-    is_eager = pc.and_not(is_eager, events.named(Sort.ABOUT_DATA))
-    if not has_any(is_eager) or has_any(events.on_device):
-        return pa.repeat(False, len(events))
-    is_op = pc.and_not(events.is_op, events.named(Name.ITERATOR))
-    eager_ns, op_ns = ((pc.sum(events.summed_ps.filter(wanted)).as_py() or 0) / 1000 for wanted in (is_eager, is_op))
-    span_ns = pc.max(events.times[1]).as_py() - pc.min(events.times[0]).as_py()
-    return pc.and_(is_eager, eager_ns > max(span_ns / 5, 2 * op_ns))
+    kinds = events.kinds
+    is_eager = kinds.named(Name.EAGER_OP) & kinds.has_place & ~kinds.named(Name.ABOUT_DATA)
+    if not is_eager or kinds.on_device:
+        return 0
+    is_op = kinds.is_op & ~kinds.named(Name.ITERATOR)
+    eager_ns, op_ns = (sum(events.time_by_kind(events.rows(mask), events.itself)) for mask in (is_eager, is_op))
+    (first,), (last,) = extents(events.all, events.column(), 1, events.starts, events.lengths)
+    return is_eager if eager_ns > max((last - first) / 5, 2 * op_ns) else 0
 
 
-def _reads_ahead(events: Events, is_of_loop: pa.Array) -> pa.Array:
-    """Tell the eager calls of other threads than the loop's. They fetch batches for later, and hold no step up."""
-    loop_lines = pc.unique(events.line_keys.filter(is_of_loop))
-    is_call = pc.and_not(events.named(Name.EAGER_CALL), pc.is_in(events.line_keys, loop_lines))
-    return events.nearest(pc.and_(is_call, len(loop_lines) > 0)).is_valid()
+def _reads_ahead(events: Events, *of_loop: Ints) -> Ints:
+    """Tell what lies in the eager calls of other threads than the loop's. They fetch for later, and hold no step up."""
+    lines = {line for rows in of_loop for line, *_ in events.by_line(rows)}
+    is_call = events.kinds.where(events.kinds.named(Name.EAGER_CALL), lambda kind: lines and kind.line not in lines)
+    return events.nearest(events.rows(is_call))
 
 
 @lru_cache(maxsize=2**14)
@@ -105,50 +106,62 @@ def _readable(name: str) -> str:
     return name.removeprefix("EagerLocalExecute: ")
 
 
-def _compiles(events: Events, is_dispatch: pa.Array) -> pa.Array:
-    """Tell the outermost call of each function that traced or compiled. Tracing may have no event of its own."""
-    is_sign = any_of(events.named(Name.COMPILING), matches(events.function_calls, "^traced"))
-    if not has_any(is_sign):
-        return is_sign
-    outermost = follow(pc.coalesce(events.nearest(pc.or_(is_sign, is_dispatch)), events.rows))[0]
-    return events.among(outermost.filter(is_sign))
+def _compiles(events: Events, dispatches: Ints) -> Ints:
+    """Mark the outermost call of each function that traced or compiled. Tracing may have no event of its own."""
+    kinds = events.kinds
+    is_traced = kinds.where(
+        kinds.has("tf_function_call"), lambda kind: kind.stats["tf_function_call"].startswith("traced")
+    )
+    if not len(signs := events.rows(kinds.named(Name.COMPILING) | is_traced)):
+        return events.column()
+    holders = events.nearest(signs, dispatches)
+    return events.marks(
+        take(inherit(events.marks(lacking(signs, holders), lacking(dispatches, holders)), holders), signs)
+    )
 
 
-def _dispatches_main_program(events: Events, links: Links, is_dispatch: pa.Array) -> pa.Array:
-    """The main program is the one with the most op time."""
-    functions = map_text(used_text(only(is_dispatch, events.names)), lambda name: function_key(_readable(name)))
-    if len(functions.dictionary) <= 1:
-        return is_dispatch
-    totals: Counter[str] = Counter()
-    for wanted, names in (
-        (events.is_op, events.modules),
-        (events.is_op, events.names.take(links.functions)),
-        (events.is_module, events.names),
+def _of_main_program(events: Events, links: Links, dispatches: Ints) -> Ints:
+    """Choose the calls of the program with the most op time."""
+    kinds = events.kinds
+    names = {number: kinds.all[number].name for number in distinct(events.of_kinds, dispatches)}
+    functions = {number: function_key(_readable(name)) for number, name in names.items() if name is not None}
+    if len(set(functions.values())) <= 1:
+        return dispatches
+    ops, totals = events.rows(kinds.is_op), Counter[str]()
+    for rows, via, is_by_module in (
+        (ops, events.itself, True),
+        (ops, links.functions, False),
+        (events.rows(kinds.is_module), events.itself, False),
     ):
-        table = pa.table({"name": names.indices, "length": events.summed_ps}).filter(wanted).drop_null()
-        for row in table.group_by("name", use_threads=False).aggregate([("length", "sum")]).to_pylist():
-            totals[function_key(re.sub(r"\(\d+\)$", "", names.dictionary[row["name"]].as_py()))] += row["length_sum"]
-    main = max(functions.dictionary.to_pylist(), key=lambda function: (totals[function], function))
-    return all_of(pc.equal(functions.indices, functions.dictionary.index(main)))
+        for kind, ns in zip(kinds.all, events.time_by_kind(rows, via), strict=True):
+            if ns and (name := kind.stats.get("hlo_module") if is_by_module else kind.name) is not None:
+                totals[function_key(re.sub(r"\(\d+\)$", "", name))] += ns
+    main = max(functions.values(), key=lambda function: (totals[function], function))
+    is_main = kinds.mask_of(number for number, function in functions.items() if function == main)
+    return having(events.rows(is_main), events.marks(dispatches))
 
 
-def _calls_of_the_loop(events: Events, is_timed: pa.Array, is_marker: pa.Array, is_main: pa.Array) -> pa.Array:
-    """The loop is whatever holds a step marker or a call of the main program. Tell what it calls directly."""
-    anchors: dict[int, list[int]] = defaultdict(list)
-    is_anchor = all_of(pc.or_(is_marker, is_main), events.has_place)
-    for line, start in sorted(rows_where(is_anchor, events.line_keys, events.times[0])):
-        anchors[line].append(start)
-    runs, first, parts = pc.run_end_encode(events.line_keys), 0, [pa.array([], pa.bool_())]
-    for line, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
-        parts.append(_between(anchors.get(line), *(times[first:end] for times in events.times)))
-        first = end
-    is_call = all_of(is_timed, pc.or_(pa.concat_arrays(parts), is_main), pc.invert(is_marker))
-    return pc.and_(is_call, events.nearest(is_call).is_null())
+def _calls_of_the_loop(events: Events, timed: Ints, main: Ints) -> Ints:
+    """The loop is whatever holds a step marker or a call of the main program. Choose what it calls directly."""
+    kinds, is_call = events.kinds, events.marks(main)
+    anchors = having(
+        events.rows(kinds.on_host), events.marks(main, events.rows(kinds.is_host_marker & kinds.has_place))
+    )
+    for _, rows, some in events.by_line(anchors):
+        moments = sort(joined(some), events.starts)
+        _mark_between(events.order[rows.start : rows.stop], moments, events.starts, events.lengths, is_call)
+    put(is_call, events.rows(kinds.is_host_marker), 0)
+    calls = having(timed, is_call)
+    return lacking(calls, events.nearest(calls))
 
 
-def _between(moments: list[int] | None, starts: pa.Array, ends: pa.Array) -> pa.Array:
-    """Tell the events that hold none of the moments. A line without any is not the loop's."""
-    if not moments:
-        return pa.repeat(False, len(starts))
-    gaps = [Span(*edges, number) for number, edges in enumerate(pairwise([1 - 2**63, *moments, 2**63 - 1]))]
-    return all_of(pc.equal(by_time(pc.subtract(starts, 1), gaps), by_time(pc.subtract(ends, 1), gaps)))
+@compiled
+def _mark_between(rows: Ints, moments: Ints, starts: Longs, lengths: Longs, marks: IntsOut) -> None:
+    """Mark the events that hold the start of none of the moments."""
+    place = 0
+    for at in range(len(rows)):
+        row = rows[at]
+        if starts[row] != UNKNOWN and lengths[row] != UNKNOWN:
+            place = near_bound(moments, starts, starts[row], place)
+            if (starts[moments[place]] if place < len(moments) else MOST) >= starts[row] + lengths[row]:
+                marks[row] = row

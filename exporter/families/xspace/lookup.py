@@ -1,103 +1,110 @@
-"""Ways to relate all the events of a profile at once. A row is an event's number."""
+"""Ways to relate all the events of a profile at once. A column has a value for each row, and 0 where it has none."""
 
-from bisect import bisect_right
-from collections.abc import Iterable
-from functools import reduce
-from typing import Any, NamedTuple
-
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from exporter.families.xspace.nesting import rank
-from exporter.tables.arrays import nulls, places_in
-
-_MOST_DOUBLINGS = 32  # enough for any chain of rows; only a cycle goes on longer
+from exporter.base import scratch
+from exporter.base.loops import BytesOut, Ints, IntsOut, Longs, LongsOut, compiled
+from exporter.timings.columns import UNKNOWN, joined, lower_bound, sort
 
 
-class Span(NamedTuple):
-    start: int
-    end: int
-    value: int
+@compiled
+def put(column: IntsOut, rows: Ints, value: int) -> None:
+    for at in range(len(rows)):
+        column[rows[at]] = value
 
 
-def all_of(*conditions: pa.Array) -> pa.Array:
-    """NULL counts as false, here and below."""
-    return reduce(pc.and_, conditions).fill_null(False)
+@compiled
+def fill(column: IntsOut, rows: Ints, source: Ints, via: Ints) -> None:
+    """Give those of the rows that have no value that of the row that `via` points at."""
+    for at in range(len(rows)):
+        row = rows[at]
+        if not column[row] and source[via[row]]:
+            column[row] = source[via[row]]
 
 
-def any_of(*conditions: pa.Array) -> pa.Array:
-    return reduce(pc.or_kleene, conditions).fill_null(False)
+def inherit(column: IntsOut, pointers: Ints) -> IntsOut:
+    """Give each row the first value that following its pointers leads to."""
+    _inherit(column, pointers, scratch.flags(len(column)))
+    return column
 
 
-def only(condition: pa.Array, values: pa.Array) -> pa.Array:
-    """Return the values, with NULL where the condition fails. Plain ones are masked, not copied."""
-    kept = all_of(condition, values.is_valid())
-    if (count := kept.true_count) == len(values):
-        return values
-    if not count:
-        return nulls(len(values), values.type)
-    if isinstance(values, pa.DictionaryArray):
-        return pa.DictionaryArray.from_arrays(only(kept, values.indices), values.dictionary, safe=False)
-    if values.offset or kept.offset or not pa.types.is_primitive(values.type):
-        return pc.if_else(kept, values, None)
-    buffers = [kept.buffers()[1], values.buffers()[1]]
-    return pa.Array.from_buffers(values.type, len(values), buffers, null_count=len(values) - count)
+@compiled
+def _inherit(column: IntsOut, pointers: Ints, seen: BytesOut) -> None:
+    for row in range(1, len(column)):
+        at = row
+        while not column[at] and not seen[at]:  # in a damaged profile, pointers may form a cycle
+            seen[at] = 1
+            at = pointers[at]
+        value, at = column[at], row
+        while value and not column[at]:
+            column[at] = value
+            at = pointers[at]
 
 
-def has_any(condition: pa.Array) -> bool:
-    return bool(pc.any(condition).as_py())
+def first_with_key(rows: Ints, among: Ints, keys: Longs) -> IntsOut:
+    """Return a column that points from each of the rows to the first of `among` that has its key."""
+    found = scratch.ints(len(keys))
+    _find_first(rows, sort(joined(among), keys), keys, found)
+    return found
 
 
-def rows_where(condition: pa.Array, *columns: pa.Array) -> list[tuple[Any, ...]]:
-    """Return some columns of a few events as Python values."""
-    return list(zip(*(column.filter(condition).to_pylist() for column in columns), strict=True))
+@compiled
+def near_bound(rows: Ints, column: Longs, value: int, guess: int) -> int:
+    """`lower_bound`, which is quick if the answer lies near the guess, as that for a neighbouring event mostly does."""
+    low, high, reach = guess, guess, 1
+    while low > 0 and column[rows[low - 1]] >= value:
+        high, low, reach = low - 1, max(0, low - reach), 2 * reach
+    while high < len(rows) and column[rows[high]] < value:
+        low, high, reach = high + 1, min(len(rows), high + reach), 2 * reach
+    return lower_bound(rows, column, value, low, high)
 
 
-def look_up(wanted: pa.Array, keys: pa.Array, values: pa.Array) -> pa.Array:
-    """Return the first value that goes with each wanted key."""
-    if wanted.null_count == len(wanted) or keys.null_count == len(keys):
-        return nulls(len(wanted), values.type)
-    known = pc.and_(keys.is_valid(), values.is_valid())
-    return values.filter(known).take(places_in(wanted, keys.filter(known)))
+@compiled
+def _find_first(rows: Ints, among: Ints, keys: Longs, found: IntsOut) -> None:
+    place = 0
+    for at in range(len(rows)):
+        place = near_bound(among, keys, keys[rows[at]], place)
+        if place < len(among) and keys[among[place]] == keys[rows[at]]:
+            found[rows[at]] = among[place]
 
 
-def mapped(wanted: pa.Array, mapping: dict[int, int]) -> pa.Array:
-    if not mapping:
-        return nulls(len(wanted), pa.int32())
-    return look_up(wanted, pa.array(mapping, wanted.type), pa.array(mapping.values(), pa.int32()))
+def by_time(rows: Ints, times: Longs, spans: Ints, starts: Longs, lengths: Longs, found: IntsOut) -> None:
+    """Point from each row to the span that holds its time; where spans overlap, to the one begun last."""
+    if len(spans) and len(rows):
+        edges, owners = scratch.longs(2 * len(spans) + 1), scratch.ints(2 * len(spans) + 1)
+        order = sort(joined(spans), starts, lengths, minor_falls=True)
+        count = _lay_out(order, starts, lengths, scratch.ints(len(spans)), edges, owners)
+        _find_owners(rows, times, edges[:count], owners, found)
 
 
-def follow(pointers: pa.Array, flags: pa.Array | None = None) -> tuple[pa.Array, pa.Array]:
-    """Follow each row's pointer to a row that points at itself. Also say whether any row on the way is flagged."""
-    for _ in range(_MOST_DOUBLINGS):
-        if flags is not None and has_any(flags):
-            flags = pc.or_(flags, flags.take(pointers))
-        further = pointers.take(pointers)
-        if further.equals(pointers):
-            break
-        pointers = further
-    return pointers, flags
+@compiled
+def _lay_out(spans: Ints, starts: Longs, lengths: Longs, stack: IntsOut, edges: LongsOut, owners: IntsOut) -> int:
+    edges[0], count, held = UNKNOWN, 1, 0
+    for at in range(len(spans) + 1):
+        while held:
+            end = starts[stack[held - 1]] + lengths[stack[held - 1]]
+            if at < len(spans) and end > starts[spans[at]]:
+                break
+            held -= 1
+            edges[count], owners[count] = max(end, edges[count - 1]), stack[held - 1] if held else 0
+            count += 1
+        if at < len(spans):
+            stack[held], edges[count], owners[count] = spans[at], starts[spans[at]], spans[at]
+            held += 1
+            count += 1
+    return count
 
 
-def by_time(times: pa.Array, spans: Iterable[Span]) -> pa.Array:
-    """Return the value of the span that holds each time; where spans overlap, of the one begun last."""
-    spans = sorted(spans, key=lambda span: (span.start, -span.end))
-    if not spans:
-        return nulls(len(times), pa.int32())
-    starts = [span.start for span in spans]
-    edges = [-(2**63), *sorted({edge for span in spans for edge in (span.start, span.end)})]
-    owners: list[int | None] = []
-    open_spans: list[Span] = []
-    begun = 0
-    for edge in edges:
-        open_spans += spans[begun : (begun := bisect_right(starts, edge))]
-        while open_spans and open_spans[-1].end <= edge:
-            open_spans.pop()
-        owners.append(open_spans[-1].value if open_spans else None)
-    found = only(times.is_valid(), edges_before(times, pa.array(edges[1:], pa.int64())))
-    return pa.array(owners, pa.int32()).take(found)
-
-
-def edges_before(times: pa.Array, edges: pa.Array) -> pa.Array:
-    """Count the edges, which are in order, at or before each time."""
-    return rank(pa.repeat(0, len(times)), times.fill_null(0), pa.repeat(0, len(edges)), edges)
+@compiled
+def _find_owners(rows: Ints, times: Longs, edges: Longs, owners: Ints, found: IntsOut) -> None:
+    low = 0
+    for at in range(len(rows)):
+        time = times[rows[at]]
+        if edges[low] > time or (low + 1 < len(edges) and edges[low + 1] <= time):
+            low, high = 0, len(edges)
+            while low + 1 < high:
+                middle = (low + high) >> 1
+                if edges[middle] <= time:
+                    low = middle
+                else:
+                    high = middle
+        if owners[low]:
+            found[rows[at]] = owners[low]

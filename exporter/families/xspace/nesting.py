@@ -1,103 +1,65 @@
-"""How the events of each line nest, and where times fall: by nesting.c, or by its twins where that was not compiled."""
+"""How the events of a line lie in one another."""
 
-from bisect import bisect_right
-from importlib.util import find_spec
-from itertools import groupby
-from typing import NamedTuple
-
-import pyarrow as pa
-
-from exporter.tables.arrays import values_of
-
-_IS_COMPILED = find_spec(f"{__package__}._nesting") is not None
-_LATEST = 2**63 - 1
+from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
+from exporter.timings.columns import MOST
 
 
-class Nesting(NamedTuple):
-    parents: pa.Array  # of the events open at its start, the one begun last; itself if there is none
-    depths: pa.Array
-    own: pa.Array  # each instant of a line goes to the event begun last, so these never add up to more than the line
+@compiled
+def nest_line(
+    order: Ints,
+    kinds: Ints,
+    has_place: Bytes,
+    starts: Longs,
+    lengths: Longs,
+    stack: IntsOut,
+    parents: IntsOut,
+    depths: IntsOut,
+    own: LongsOut,
+) -> None:
+    """An event's parent is the one begun last among those open at its start. Each instant is the own time of the event
+    begun last, so those never add up to more than the line."""
+    held = clock = 0
+    for at in range(len(order) + 1):
+        row = order[at] if at < len(order) else 0
+        if row and not has_place[kinds[row]]:
+            continue
+        until = starts[row] if row else MOST
+        while held:
+            top = stack[held - 1]
+            end = starts[top] + lengths[top]
+            if min(end, until) > clock:
+                own[top] += min(end, until) - clock
+                clock = min(end, until)
+            if end > until:
+                break
+            held -= 1
+        if row:
+            if held:
+                parents[row], depths[row] = stack[held - 1], depths[stack[held - 1]] + 1
+            clock, stack[held] = until, row
+            held += 1
 
 
-def nest(lines: pa.Array, starts: pa.Array, lengths: pa.Array) -> Nesting:
-    """The events of a line are neighbours. One of negative length takes no part."""
-    return (nest_in_c if _IS_COMPILED else nest_in_python)(lines, starts, lengths)
+@compiled
+def find_ancestors(order: Ints, parents: Ints, wanted: Ints, found: IntsOut) -> None:
+    for at in range(len(order)):
+        parent = parents[order[at]]
+        if parent:
+            found[order[at]] = parent if wanted[parent] else found[parent]
 
 
-def nest_in_c(*columns: pa.Array) -> Nesting:
-    from exporter.families.xspace import _nesting
-
-    count, kinds = len(columns[0]), (pa.int32(), pa.int32(), pa.int64())
-    outputs = [pa.allocate_buffer(count * kind.byte_width) for kind in kinds]
-    _nesting.nest(*map(values_of, columns), *outputs)
-    return Nesting(*(pa.Array.from_buffers(kind, count, [None, out]) for kind, out in zip(kinds, outputs, strict=True)))
-
-
-def nest_in_python(*columns: pa.Array) -> Nesting:
-    lines, starts, lengths = (column.to_pylist() for column in columns)
-    ends = [start + length for start, length in zip(starts, lengths, strict=True)]
-    parents, depths, own = list(range(len(lines))), [0] * len(lines), [0] * len(lines)
-    for _, rows in groupby(range(len(lines)), lines.__getitem__):
-        spans = sorted((starts[row], -ends[row], row) for row in rows if starts[row] <= ends[row] <= _LATEST)
-        stack: list[int] = []
-        clock = 0
-        for until, _, row in [*spans, (_LATEST, 0, -1)]:
-            while stack:
-                reached = max(clock, min(ends[stack[-1]], until))
-                own[stack[-1]] += reached - clock
-                clock = reached
-                if ends[stack[-1]] > until:
-                    break
-                stack.pop()
-            if stack:
-                parents[row], depths[row] = stack[-1], depths[stack[-1]] + 1
-            clock = until
-            stack.append(row)
-    return Nesting(pa.array(parents, pa.int32()), pa.array(depths, pa.int32()), pa.array(own, pa.int64()))
+@compiled
+def drop_ended(order: Ints, starts: Longs, lengths: Longs, found: IntsOut) -> None:
+    """An ancestor may have ended, since the Python tracer's calls straddle others."""
+    for at in range(len(order)):
+        row = order[at]
+        if found[row] and starts[found[row]] + lengths[found[row]] < starts[row]:
+            found[row] = 0
 
 
-def nearest(parents: pa.Array, starts: pa.Array, ends: pa.Array, wanted: pa.Array) -> pa.Array:
-    """Return each event's first wanted ancestor, unless that has ended: the Python tracer's calls straddle others."""
-    return (nearest_in_c if _IS_COMPILED else nearest_in_python)(parents, starts, ends, wanted)
-
-
-def nearest_in_c(*columns: pa.Array) -> pa.Array:
-    from exporter.families.xspace import _nesting
-
-    parents, starts, ends, wanted = columns
-    _, bitmap = pa.concat_arrays([wanted.fill_null(False)]).buffers()  # a copy begins at its first bit
-    outputs = [pa.allocate_buffer((len(parents) + 7) // 8), pa.allocate_buffer(4 * len(parents))]
-    _nesting.nearest(values_of(parents), values_of(starts), values_of(ends), bitmap, *outputs)
-    return pa.Array.from_buffers(pa.int32(), len(parents), outputs)
-
-
-def nearest_in_python(*columns: pa.Array) -> pa.Array:
-    parents, starts, ends, wanted = (column.to_pylist() for column in columns)
-    holders: dict[int, int | None] = {}
-    for row in range(len(parents)):
-        passed = [row]
-        while (at := passed[-1]) not in holders and parents[at] != at and not wanted[parents[at]]:
-            passed.append(parents[at])
-        holders |= dict.fromkeys(passed, holders.get(at, None if parents[at] == at else parents[at]))
-    found = ((start, holders[row]) for row, start in enumerate(starts))
-    return pa.array([None if at is None or ends[at] < start else at for start, at in found], pa.int32())
-
-
-def rank(groups: pa.Array, times: pa.Array, edge_groups: pa.Array, edge_times: pa.Array) -> pa.Array:
-    """Count the edges at or before each moment. Both go by group, then time, and the edges are in that order."""
-    return (rank_in_c if _IS_COMPILED else rank_in_python)(groups, times, edge_groups, edge_times)
-
-
-def rank_in_c(*columns: pa.Array) -> pa.Array:
-    from exporter.families.xspace import _nesting
-
-    counts = pa.allocate_buffer(4 * len(columns[0]))
-    groups, times, edge_groups, edge_times = map(values_of, columns)
-    _nesting.rank(groups, times, edge_groups, edge_times, counts)
-    return pa.Array.from_buffers(pa.int32(), len(columns[0]), [None, counts])
-
-
-def rank_in_python(*columns: pa.Array) -> pa.Array:
-    groups, times, *of_edges = (column.to_pylist() for column in columns)
-    edges = list(zip(*of_edges, strict=True))
-    return pa.array([bisect_right(edges, moment) for moment in zip(groups, times, strict=True)], pa.int32())
+@compiled
+def keep_enclosed(order: Ints, kinds: Ints, wanted: Bytes, starts: Longs, lengths: Longs, found: IntsOut) -> None:
+    for at in range(len(order)):
+        row, holder = order[at], found[order[at]]
+        if holder and (not wanted[kinds[row]] or starts[row] + lengths[row] > starts[holder] + lengths[holder]):
+            found[row] = 0

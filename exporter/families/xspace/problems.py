@@ -1,20 +1,18 @@
-"""Reasons to distrust a profile, as rows of xplane_problems."""
+"""Reasons to distrust a profile, as rows of trace_problems."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from exporter.base.loops import Ints
 from exporter.base.text import shorten
 from exporter.base.units import counted, duration, percent
-from exporter.families.xspace.events import Events, matches
+from exporter.families.xspace.events import Events
 from exporter.families.xspace.faulty_times import BAD_LENGTH, LATE_END, OTHER_CLOCK
-from exporter.families.xspace.lookup import all_of, has_any, rows_where
 from exporter.families.xspace.steps import Steps
-from exporter.families.xspace.vocabulary import Name, Sort
-from exporter.families.xspace.windows import Timed, Window
+from exporter.families.xspace.vocabulary import Name
+from exporter.timings.columns import UNKNOWN, distinct, having, lacking
+from exporter.timings.work import Step
 
 FILE_FAULT = "steplake: "  # begins the one warning that is not the profiler's own
 _LEAST_UNCLAIMED_SHARE = 0.01  # a few small ops run between the steps of any loop
@@ -28,7 +26,7 @@ _FAULTS = {
 class Problem(NamedTuple):
     problem: str
     message: str
-    plane_index: int | None = None
+    device: str | None = None
     start_ns: int | None = None
     lost_ns: int | None = None
 
@@ -42,22 +40,20 @@ def reported(errors: list[str], warnings: list[str]) -> Iterator[Problem]:
             yield Problem("profiler_warning", f"the profiler warned: {text}")
 
 
-def missing_kernels(events: Events, errors: list[str]) -> Iterator[Problem]:
+def missing_kernels(events: Events) -> Iterator[Problem]:
     """The profiler blames its GPU tracer only if it has found a GPU."""
-    if has_any(pc.and_not(events.is_kernel, events.named(Sort.COPY))):
+    kinds = events.kinds
+    if kinds.is_kernel & ~kinds.named(Name.COPY):
         return
-    tracer_failed = any(re.search("cupti|roctracer|rocprofiler", text, re.IGNORECASE) for text in errors)
-    has_ops = has_any(pc.and_not(pc.or_(events.is_op, events.is_launch), events.is_kernel))
-    if has_ops and (tracer_failed or (not has_any(events.is_kernel) and _used_gpu(events))):
+    tracer_failed = any(re.search("cupti|roctracer|rocprofiler", text, re.IGNORECASE) for text in events.outline.errors)
+    allocators = (kind.stats["allocator_name"] for kind in kinds.among(kinds.has("allocator_name")))
+    used_gpu = kinds.is_launch or any(re.match(r"GPU_\d+_", name) for name in allocators)
+    if (kinds.is_op | kinds.is_launch) & ~kinds.is_kernel and (tracer_failed or (used_gpu and not kinds.is_kernel)):
         yield Problem("no_kernels", "a GPU was in use, but no kernel was recorded, so kernel time is unknown")
 
 
-def _used_gpu(events: Events) -> bool:
-    return has_any(events.is_launch) or has_any(matches(events.text("allocator_name"), r"^GPU_\d+_"))
-
-
-def eager_ops(is_unrecorded: pa.Array) -> Iterator[Problem]:
-    if count := is_unrecorded.true_count:
+def eager_ops(unrecorded: Ints) -> Iterator[Problem]:
+    if count := len(unrecorded):
         yield Problem(
             "eager_ops",
             f"{counted(count, 'op')} ran eagerly, and TensorFlow records only the calls of such ops, so their compute "
@@ -65,52 +61,54 @@ def eager_ops(is_unrecorded: pa.Array) -> Iterator[Problem]:
         )
 
 
-def lost_time(events: Events, timed: Timed) -> Iterator[Problem]:
-    is_lost = all_of(events.named(Name.LOST), timed.starts.is_valid(), timed.ends.is_valid())
-    found = rows_where(is_lost, events.planes, events.column("plane"), *timed)
-    for plane, name, start, end in found:
-        lost = duration(end - start)
-        message = f"{lost} of {name} were lost when its buffer overflowed, and only look idle; record fewer steps"
-        yield Problem("lost_time", message, plane, start, end - start)
-    explained = {plane for plane, *_ in found}
-    columns = ("plane_index", "plane", "int64_value", "uint64_value")
-    for stat in events.table("xplane_plane_stats", *columns, named="^dropped_traces$"):
-        if (count := stat["int64_value"] or stat["uint64_value"]) and stat["plane_index"] not in explained:
-            message = f"{stat['plane']} dropped {counted(count, 'record')}, so it looks idler than it was"
-            yield Problem("lost_time", message, stat["plane_index"])
+def lost_time(events: Events) -> Iterator[Problem]:
+    explained = set()
+    for row in events.rows(events.kinds.named(Name.LOST)):
+        line, start, length = events.kind(row).line, events.exact_starts[row], events.exact_lengths[row]
+        if UNKNOWN not in (start, length):
+            lost = f"{duration(length)} of {line.plane} were lost"
+            message = f"{lost} when its buffer overflowed, and only look idle; record fewer steps"
+            yield Problem("lost_time", message, line.device, start, length)
+            explained.add(line.plane_index)
+    for plane_index, name, count in events.outline.plane_stats:
+        if name == "dropped_traces" and count and plane_index not in explained:
+            plane, device = events.outline.planes[plane_index]
+            yield Problem(
+                "lost_time", f"{plane} dropped {counted(count, 'record')}, so it looks idler than it was", device
+            )
 
 
-def impossible_times(events: Events, steps: Steps, faults: pa.Array) -> Iterator[Problem]:
-    matters = all_of(faults.is_valid(), pc.or_(events.is_op, steps.is_marker))
-    for fault in pc.unique(faults.filter(matters)).to_pylist():
-        has_it = all_of(matters, matches(faults, fault))
-        first = pc.index(has_it, True).as_py()
-        what = counted(events.count(has_it), "kernel" if fault == LATE_END else "event")
-        yield Problem("impossible_time", f"{what}, such as {events.names[first].as_py()}, {_FAULTS[fault]}")
+def impossible_times(events: Events, steps: Steps, faults: Ints) -> Iterator[Problem]:
+    ops = having(events.rows(events.kinds.is_op), faults)
+    rows = having(events.all, events.marks(ops, markers)) if len(markers := having(steps.markers, faults)) else ops
+    for fault in sorted(distinct(faults, rows)):
+        its_rows = [row for row in rows if faults[row] == fault]
+        what = counted(len(its_rows), "kernel" if fault == LATE_END else "event")
+        yield Problem("impossible_time", f"{what}, such as {events.kind(its_rows[0]).name}, {_FAULTS[fault]}")
 
 
-def unclaimed_ops(events: Events, steps: Steps, timed: Timed, is_work: pa.Array) -> Iterator[Problem]:
-    if not steps.numbers:
-        if has_any(is_work):
+def unclaimed_ops(events: Events, steps: Steps, work: Ints, faults: Ints) -> Iterator[Problem]:
+    if not steps.names:
+        if len(work):
             yield Problem(
                 "no_steps",
                 "it marks no steps, so the view `programs` must stand in for them. To mark them, give step_num to "
                 "jax.profiler.StepTraceAnnotation or tf.profiler.experimental.Trace",
             )
         return
-    lengths = events.summed_ns(pc.subtract(timed.ends, timed.starts))
-    is_outside = pc.and_(is_work, steps.of_events.is_null())
-    share = (pc.sum(lengths.filter(is_outside)).as_py() or 0) / (pc.sum(lengths.filter(is_work)).as_py() or 1)
-    if share >= _LEAST_UNCLAIMED_SHARE:
+    if not len(outside := lacking(work := lacking(work, events.enclosing_ops), steps.of_events)):
+        return
+    outside_ns, all_ns = (sum(events.time_by_kind(lacking(rows, faults), events.itself)) for rows in (outside, work))
+    if (share := outside_ns / (all_ns or 1)) >= _LEAST_UNCLAIMED_SHARE:
         yield Problem(
             "unclaimed_ops",
-            f"no step claims {counted(events.count(is_outside), 'op')}, with {percent(share)} of all op time: "
+            f"no step claims {counted(len(outside), 'op')}, with {percent(share)} of all op time: "
             "that work was dispatched outside every step marker, or before the profile began",
         )
 
 
-def unfinished_steps(windows: list[Window]) -> Iterator[Problem]:
-    if count := sum(window.wall_ns is None for window in windows):
+def unfinished_steps(steps: list[Step]) -> Iterator[Problem]:
+    if count := sum(step.window.wall_ns is None for step in steps if step.window):
         yield Problem(
             "unfinished_steps",
             f"it stopped while the work of its last {counted(count, 'step')} was still queued, so their length is "
@@ -125,8 +123,8 @@ def unreadable_programs(names: list[str]) -> Iterator[Problem]:
         )
 
 
-def invalid_text(events: Events, run: str) -> Iterator[Problem]:
-    if found := set(events.texts_with("\ufffd")) - {run}:
+def invalid_text(texts: Iterable[str], run: str) -> Iterator[Problem]:
+    if found := set(texts) - {run}:
         yield Problem(
             "invalid_text",
             f"some of its text is not UTF-8, such as {shorten(min(found))}. Each such byte is stored as U+FFFD, "

@@ -3,22 +3,21 @@
 from collections import Counter
 from dataclasses import dataclass
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from exporter.families.xspace.events import Events, last_numbers
+from exporter.base.loops import Ints, IntsOut, compiled
+from exporter.families.xspace.events import Events
 from exporter.families.xspace.links import Links
-from exporter.families.xspace.lookup import all_of, by_time, has_any, look_up, mapped, only, rows_where
+from exporter.families.xspace.lookup import by_time, fill, first_with_key
+from exporter.families.xspace.vocabulary import last_number
+from exporter.timings.columns import having, joined, lacking, take
 
 
 @dataclass(frozen=True)
 class Steps:
-    """A number may be used again, so a step is its place in these lists."""
+    """A number may be used again, so a step is its place in `names`, from 1."""
 
-    numbers: list[int]
-    occurrences: list[int]
-    of_events: pa.Array
-    is_marker: pa.Array
+    names: list[tuple[int, int]]  # its number, and which use of that it is
+    of_events: Ints
+    markers: Ints  # rows
 
 
 class _Register:
@@ -29,82 +28,97 @@ class _Register:
     def add(self, series: object, number: int) -> int:
         """Return the step of a series' next marker. The n-th with one number is the same step in every series."""
         self._seen[series, number] += 1
-        return self.places.setdefault((number, self._seen[series, number]), len(self.places))
+        return self.places.setdefault((number, self._seen[series, number]), len(self.places) + 1)
 
 
 def assign_steps(events: Events, links: Links) -> Steps:
     """Each rule fills in what the surer ones before it left open."""
-    register, groups = _Register(), events.number("group_id")
-    marked = _number_host_markers(events, register)
-    by_clock = by_time(events.times[0], events.spans(marked.is_valid(), marked))
-    at_origin = pc.coalesce(marked, only(events.on_host, by_clock)).take(links.origins)
-    steps = pc.coalesce(marked, _by_group(events, links, marked), only(pc.invert(links.is_orphan), at_origin))
+    kinds, itself, register = events.kinds, events.itself, _Register()
+    marked, by_clock = _number_host_markers(events, register), events.column()
+    host_origins, device_origins = (
+        lacking(events.rows(mask), links.causes) for mask in (kinds.on_host, kinds.on_device)
+    )
+    for origins in (host_origins, device_origins):
+        spans = events.rows(kinds.is_host_marker & kinds.lasts)
+        by_time(lacking(origins, links.orphans), events.starts, spans, events.starts, events.lengths, by_clock)
+    steps, at_origin = joined(marked), joined(marked)
+    _fill_by_group(events, links, marked, steps)
+    fill(at_origin, host_origins, marked, by_clock)
+    fill(steps, events.all, at_origin, links.origins)
 
-    is_device_marker = events.is_device_marker
-    holders = events.in_spans_of_plane(is_device_marker)
-    begins_on_device = events.on_device.take(links.origins)
-    if has_any(pc.and_(events.on_device, steps.is_valid())):
-        steps = pc.coalesce(steps, _from_contents(events, only(pc.invert(is_device_marker), holders), steps))
-        goes_with_holder = begins_on_device
+    holders, markers = events.in_spans_of_plane(kinds.is_device_marker), events.rows(kinds.is_device_marker)
+    inside = events.rows(kinds.on_device & ~kinds.is_device_marker)
+    if is_linked := len(having(events.rows(kinds.on_device), steps)) > 0:
+        _fill_from_contents(inside, markers, holders, events.column(), steps)
     else:
-        named = _number_device_markers(events, is_device_marker, register)
-        steps = pc.coalesce(steps, named, _by_group(events, links, named))
-        goes_with_holder = events.on_device
+        named = _number_device_markers(events, register)
+        fill(steps, events.all, named, itself)
+        _fill_by_group(events, links, named, steps)
     if not register.places:  # only then is an unnamed group a step, since tf.data work has groups too
-        unnamed = {group: register.add(None, group) for group in pc.unique(groups).drop_null().to_pylist()}
-        steps = _through(links, mapped(groups, unnamed))
+        _fill_by_group(events, links, _number_groups(events, register), steps)
 
-    has_no_link = all_of(begins_on_device, pc.invert(links.is_orphan), pc.invert(is_device_marker))
-    by_holder = only(goes_with_holder, steps.take(holders))
-    steps = pc.coalesce(steps, by_holder, only(has_no_link, by_clock.take(links.origins)))
-    is_marker = pc.and_(pc.or_(marked.is_valid(), is_device_marker), steps.is_valid())
-    return Steps([number for number, _ in register.places], [nth for _, nth in register.places], steps, is_marker)
-
-
-def _by_group(events: Events, links: Links, of_markers: pa.Array) -> pa.Array:
-    groups = events.number("group_id")
-    return _through(links, look_up(groups, groups, of_markers))
+    # Work that leads to no host marker goes with its device's marker, or else with the clock.
+    begins_on_device, at_origin = events.marks(device_origins), events.column()
+    for rows in (inside, markers):
+        rows = lacking(rows, steps)
+        fill(begins_on_device, rows if is_linked else rows[:0], begins_on_device, links.origins)
+        fill(steps, having(rows, begins_on_device) if is_linked else rows, steps, holders)
+    fill(at_origin, device_origins, marked, by_clock)
+    fill(steps, events.rows(kinds.any & ~kinds.is_device_marker), at_origin, links.origins)
+    return Steps([*register.places], steps, having(events.rows(kinds.is_host_marker | kinds.is_device_marker), steps))
 
 
-def _through(links: Links, steps: pa.Array) -> pa.Array:
-    return pc.coalesce(steps, steps.take(links.causes))
+def _fill_by_group(events: Events, links: Links, of_markers: Ints, steps: IntsOut) -> None:
+    rows, own = events.rows(events.kinds.has("group_id")), events.column()
+    if len(markers := having(rows, of_markers)):
+        fill(own, rows, of_markers, first_with_key(rows, markers, events.numbers("group_id")))
+        fill(steps, rows, own, events.itself)
+        fill(steps, events.all, own, links.causes)
 
 
-def _number_host_markers(events: Events, register: _Register) -> pa.Array:
+def _number_host_markers(events: Events, register: _Register) -> Ints:
     """Each is a step of its own, unless it begins inside another of the same number."""
-    starts, ends = (times.fill_null(0) for times in events.times)
     latest: dict[int, tuple[int, int]] = {}
-    steps = {}
-    for start, end, row, number in sorted(
-        rows_where(events.is_host_marker, starts, ends, events.rows, events.number("step_num"))
-    ):
+    steps = events.column()
+    for start, end, row in sorted(map(events.span, events.rows(events.kinds.is_host_marker))):
+        number = events.numbers("step_num")[row]
         reach, step = latest.get(number, (start, 0))
         steps[row] = step if start < reach else register.add("host", number)
         latest[number] = max(reach, end), steps[row]
-    return events.column_of(steps)
+    return steps
 
 
-def _number_device_markers(events: Events, is_marker: pa.Array, register: _Register) -> pa.Array:
+def _number_device_markers(events: Events, register: _Register) -> Ints:
     """For a device whose work leads to no host marker: its Steps line and named groups give the steps."""
-    groups, step_names = events.number("group_id"), events.number("step_name")
-    numbers = pc.coalesce(events.number("step_num"), step_names, last_numbers(only(is_marker, events.names)))
-    is_named = all_of(pc.or_(is_marker, pc.and_(groups.is_valid(), step_names.is_valid())), numbers.is_valid())
-    if not has_any(is_named):
-        return events.column_of({})
-    by_group: dict[int, int] = {}
-    steps = {}
-    found = rows_where(is_named, events.times[0].fill_null(0), events.rows, events.line_keys, numbers, groups)
-    for _, row, line, number, group in sorted(found, key=lambda marker: marker[:2]):
+    kinds, steps, by_group = events.kinds, events.column(), dict[int, int]()
+    rows = events.rows(kinds.is_device_marker | kinds.has("group_id") & kinds.has("step_name"))
+    for row in sorted(rows, key=lambda row: events.span(row).start):
+        kind, group = events.kind(row), events.number("group_id", row)
+        numbers = events.number("step_num", row), events.number("step_name", row), last_number(kind.name or "")
+        if (number := next((number for number in numbers if number is not None), None)) is None:
+            continue
         if group is None:
-            steps[row] = register.add(line, number)
+            steps[row] = register.add(kind.line, number)
         else:
-            steps[row] = by_group[group] = by_group[group] if group in by_group else register.add("group", number)
-    return events.column_of(steps)
+            steps[row] = by_group[group] = by_group.get(group) or register.add("group", number)
+    return steps
 
 
-def _from_contents(events: Events, holders: pa.Array, steps: pa.Array) -> pa.Array:
+def _number_groups(events: Events, register: _Register) -> Ints:
+    rows, groups, steps = events.rows(events.kinds.has("group_id")), events.numbers("group_id"), events.column()
+    firsts = first_with_key(rows, rows, groups)
+    for row in having(rows, events.marks(take(firsts, rows))):
+        steps[row] = register.add(None, groups[row])
+    return steps
+
+
+@compiled
+def _fill_from_contents(rows: Ints, markers: Ints, holders: Ints, found: IntsOut, steps: IntsOut) -> None:
     """A device's marker is of the step that dispatched the work inside it, if that is one step."""
-    inside = pa.table({"marker": holders, "step": steps}).drop_null()
-    found = inside.group_by("marker", use_threads=False).aggregate([("step", "min"), ("step", "max")])
-    markers, least, greatest = (found[name].combine_chunks() for name in ("marker", "step_min", "step_max"))
-    return events.by_row(markers, only(pc.equal(least, greatest), least))
+    for at in range(len(rows)):
+        holder, step = holders[rows[at]], steps[rows[at]]
+        if holder and step and found[holder] != step:
+            found[holder] = -1 if found[holder] else step
+    for at in range(len(markers)):
+        if not steps[markers[at]] and found[markers[at]] > 0:
+            steps[markers[at]] = found[markers[at]]

@@ -1,14 +1,19 @@
-"""Every name and stat that the rules look at. `large` may take events for alike if they agree on these."""
+"""Every name and stat of an event that the rules look at."""
 
+import re
+from collections.abc import Collection
 from enum import StrEnum
 from typing import Literal
 
-# As in queries/staging/xspace/_xspace_work.sql.
+import pyarrow as pa
+import pyarrow.compute as pc
+
 _XLA_COMPILER = r"^\w+Compiler::(Compile\w*|RunBackend|RunHloPasses)$"
+_MOST_REMEMBERED_NAMES = 20_000
 
 
 class Name(StrEnum):
-    """Regular expressions for events that the rules look at one by one, or relate to others."""
+    """Regular expressions for the names of events."""
 
     XLA_COMPILER = _XLA_COMPILER
     COMPILING = (
@@ -41,28 +46,50 @@ class Name(StrEnum):
     STAGE_TO_DEVICE = "::Generator$"  # through which a device's pipeline reads the host's
     PRODUCE = r"^\w+Produce$"
     CONSUME = r"^\w+Consume$"
-
-
-class Sort(StrEnum):
-    """Regular expressions for events that may be very many."""
-
-    TENSORFLOW_OP = r"^Iterator::|^[\w.][\w./>-]*:[A-Z_]\w*$"  # as in queries/staging/xspace/_event_kinds.sql
+    TENSORFLOW_OP = r"^Iterator::|^[\w.][\w./>-]*:[A-Z_]\w*$"
     COPY = "(?i)^mem(cpy|set)"
     ABOUT_DATA = "Iterator|Dataset"
+    ALLOCATION = "^MemoryAllocation$"
+    DEALLOCATION = "^MemoryDeallocation$"
 
 
-# An event with one of these is looked at by itself.
-SingularStat = Literal["step_num", "step_name", "tf_function_call", "_pt", "_p", "_ct", "_c"]
-# The rules tell other events apart by these values,
-SortingNumber = Literal["group_id", "program_id", "run_id", "cuda_graph_exec_id"]
-SortingText = Literal["hlo_module", "allocator_name"]
-# and by what `Events` makes of these.
-WorkStat = Literal["hlo_op", "correlation_id", "device_offset_ps", "device_duration_ps"]
-# These count only for an event that has a `Name`, or lies on a line of steps or modules.
-DetailStat = Literal["id", "parent_id", "element_id", "name", "module_name", "queue_id", "core_type", "device_ordinal"]
-# These only become columns.
-CopiedStat = Literal[
-    "tf_op", "level 0", "level 1", "level 2", "level 3", "memcpy_details", "memset_details", "Memset_details"
-]
+# Events of one kind agree on these,
+Text = Literal[
+    "hlo_op", "hlo_module", "module_name", "name", "tf_function_call", "allocator_name", "kernel_details",
+    "tf_op", "level 0", "level 1", "level 2", "level 3", "memcpy_details", "memset_details", "Memset_details",
+]  # fmt: skip
+SharedNumber = Literal[
+    "num_occurrences",  # which is a field, not a stat
+    "program_id", "_pt", "_ct", "queue_id", "core_type", "device_ordinal", "cuda_graph_exec_id", "index_on_host",
+]  # fmt: skip
+# and on which of these they have.
+OwnNumber = Literal[
+    "step_num", "step_name", "group_id", "run_id", "correlation_id", "_p", "_c", "id", "parent_id", "element_id",
+    "device_offset_ps", "device_duration_ps",
+    "addr", "allocation_bytes", "bytes_allocated", "bytes_reserved", "bytes_available",
+]  # fmt: skip
+Stat = Text | SharedNumber | OwnNumber
 
-Stat = SingularStat | SortingNumber | SortingText | WorkStat | DetailStat | CopiedStat
+_LAST_NUMBER = re.compile(r"(?<!\d)(\d{1,18})\D*$")
+_remembered: dict[str, tuple[Name, ...]] = {}
+
+
+def last_number(text: str) -> int | None:
+    """Return the number in a text such as "train 7"."""
+    return int(match[1]) if (match := _LAST_NUMBER.search(text)) else None
+
+
+def match_names(names: Collection[str]) -> dict[str, tuple[Name, ...]]:
+    """Return what each name matches. Profiles of one job share most names, so they are remembered."""
+    found = {name: known for name in names if (known := _remembered.get(name)) is not None}
+    if new := [name for name in names if name not in found]:
+        found |= dict.fromkeys(new, ())
+        texts = pa.array(new, pa.string())
+        texts = texts.filter(pc.match_substring_regex(texts, "|".join(f"(?:{name})" for name in Name)))
+        for pattern in Name if len(texts) else ():
+            for name in texts.filter(pc.match_substring_regex(texts, pattern)).to_pylist():
+                found[name] += (pattern,)
+        if len(_remembered) > _MOST_REMEMBERED_NAMES:
+            _remembered.clear()
+        _remembered.update((name, found[name]) for name in new[:_MOST_REMEMBERED_NAMES])
+    return found

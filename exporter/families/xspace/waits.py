@@ -1,46 +1,52 @@
-"""XLA on the CPU hands work to other threads: find when that work ends, and who only waits for it."""
+"""XLA on the CPU hands work to other threads: find when that work ends."""
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from exporter.base import scratch
+from exporter.base.loops import Bytes, Ints, Longs, LongsOut, compiled
 from exporter.families.xspace.events import Events
 from exporter.families.xspace.faulty_times import DAY_NS
 from exporter.families.xspace.links import Links
-from exporter.families.xspace.lookup import all_of, has_any, only, rows_where
+from exporter.families.xspace.lookup import near_bound
 from exporter.families.xspace.vocabulary import Name
-from exporter.tables.arrays import nulls
+from exporter.timings.columns import UNKNOWN, joined, sort
 
 
-def awaited_ns(events: Events, links: Links) -> pa.Array:
+def awaited_ns(events: Events, links: Links) -> Longs:
     """Return how long each op went on after its own event, until the `end:` event that consumes it."""
-    starts, ends = events.times
-    ops = only(events.named(Name.END_OF_OP), links.producers)
-    is_late = all_of(events.is_cpu_xla_op.take(ops), pc.greater(starts, ends.take(ops)))
-    if not has_any(is_late):
-        return nulls(len(events), pa.int64())
-    tasks = _starts_by_line(events, events.named(Name.POOL_TASK))
-    other_ops = _starts_by_line(events, events.is_cpu_xla_op)
-    waits = []
-    for line, op_end, finish in rows_where(is_late, events.line_keys, ends.take(ops), starts):
-        # The pool's task that finishes an op runs the ops that waited for it, and only then records the end.
-        if task := bisect_right(tasks[line], finish):
-            following = other_ops[line]
-            first = bisect_left(following, max(tasks[line][task - 1], op_end))
-            finish = min([finish, *following[first : first + 1]])
-        waits.append(finish - op_end if 0 < finish - op_end < DAY_NS else None)
-    return events.by_row(ops.filter(is_late), pa.array(waits, pa.int64()))
+    kinds, awaited = events.kinds, scratch.longs(events.size)
+    if ends := kinds.named(Name.END_OF_OP) if kinds.is_cpu_xla_op else 0:
+        is_op = kinds.is_cpu_xla_op & kinds.has_place
+        tasks, ops = (
+            {line: rows for line, _, rows in events.by_line(events.rows(mask))}
+            for mask in (kinds.named(Name.POOL_TASK) & kinds.has_place, is_op)
+        )
+        flags, times = kinds.flags(is_op), (events.starts, events.lengths)
+        for line, _, rows in events.by_line(events.rows(ends)):
+            beside = (sort(joined(some.get(line, rows[:0])), events.starts) for some in (tasks, ops))
+            _find_waits(rows, next(beside), next(beside), links.producers, events.of_kinds, flags, *times, awaited)
+    return awaited
 
 
-def _starts_by_line(events: Events, wanted: pa.Array) -> dict[int, list[int]]:
-    starts: dict[int, list[int]] = defaultdict(list)
-    for line, start in sorted(rows_where(all_of(wanted, events.has_place), events.line_keys, events.times[0])):
-        starts[line].append(start)
-    return starts
-
-
-def waits_for_xla(events: Events) -> pa.Array:
-    """A function that TensorFlow compiled is one op, which blocks while its XLA ops run on other threads."""
-    return all_of(events.on_host, events.named(Name.WAIT_FOR_XLA), pa.scalar(has_any(events.is_cpu_xla_op)))
+@compiled
+def _find_waits(
+    rows: Ints,
+    tasks: Ints,
+    ops: Ints,
+    producers: Ints,
+    kinds: Ints,
+    is_op: Bytes,
+    starts: Longs,
+    lengths: Longs,
+    awaited: LongsOut,
+) -> None:
+    """The pool's task that finishes an op runs the ops that waited for it, and only then records the end."""
+    task = following = 0
+    for at in range(len(rows)):
+        op, finish = producers[rows[at]], starts[rows[at]]
+        if is_op[kinds[op]] and finish != UNKNOWN and finish > starts[op] + lengths[op] and not awaited[op]:
+            op_end, task = starts[op] + lengths[op], near_bound(tasks, starts, finish + 1, task)
+            if task:
+                following = near_bound(ops, starts, max(starts[tasks[task - 1]], op_end), following)
+                if following < len(ops):
+                    finish = min(finish, starts[ops[following]])
+            if finish - op_end < DAY_NS:
+                awaited[op] = finish - op_end

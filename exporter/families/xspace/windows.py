@@ -1,70 +1,104 @@
 """When each step began and how long it took. The rules are in docs/profiles.md."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from exporter.base.loops import Ints, Longs, LongsOut, compiled
 from exporter.families.xspace.events import Events
-from exporter.families.xspace.lookup import all_of
+from exporter.families.xspace.lookup import fill, near_bound
 from exporter.families.xspace.steps import Steps
 from exporter.families.xspace.vocabulary import Name
+from exporter.timings.columns import (
+    MOST,
+    UNKNOWN,
+    counting,
+    distinct,
+    extents,
+    filled,
+    having,
+    joined,
+    known,
+    lacking,
+    longs_of,
+)
+from exporter.timings.work import Marker, Step, Window
 
 Extent = tuple[int, int]  # start and end
 
 
-class Window(NamedTuple):
-    step: int
-    start_ns: int | None
-    wall_ns: int | None
-    period_ns: int | None
+def find_windows(events: Events, steps: Steps, work: Ints, executions: Ints) -> list[Step]:
+    """Return each step, after one that stands for none. `work` are the ops that tf.data did not run."""
+    found = [Step(events.outline.trace_id, None)]
+    if not steps.names:
+        return found
+    kinds, is_queued = events.kinds, joined(executions)
+    fill(is_queued, events.rows(kinds.on_device & kinds.is_op), events.itself, events.itself)
+    queued = having(work, is_queued)  # such work may run after the host has moved on
 
+    def by_step(rows: Ints) -> dict[int, Extent]:
+        both = extents(rows, steps.of_events, len(steps.names) + 1, events.exact_starts, events.exact_lengths)
+        return {step: span for step, span in enumerate(zip(*both, strict=True)) if step and span[1] != UNKNOWN}
 
-class Timed(NamedTuple):
-    """The events' times, NULL where they cannot be true."""
-
-    starts: pa.Array
-    ends: pa.Array
-
-    def extents(self, wanted: pa.Array, *keys: pa.Array) -> dict[tuple[int, ...], Extent]:
-        """Return the first start and the last end of the wanted events, for each key."""
-        names = [str(number) for number in range(len(keys))]
-        table = pa.table([*keys, *self], [*names, "start", "end"])
-        table = table.filter(all_of(wanted, self.starts.is_valid(), self.ends.is_valid()))
-        found = table.group_by(names, use_threads=False).aggregate([("start", "min"), ("end", "max")])
-        columns = (found[name].to_pylist() for name in (*names, "start_min", "end_max"))
-        return {tuple(key): (start, end) for *key, start, end in zip(*columns, strict=True)}
-
-
-def find_windows(events: Events, steps: Steps, timed: Timed, is_queued: pa.Array, executions: pa.Array) -> list[Window]:
-    """`is_queued` tells the work that may run after the host has moved on."""
-    if not steps.numbers:
-        return []
-    of_events, has_step = steps.of_events, steps.of_events.is_valid()
-    marked = {
-        step: span for (step,), span in timed.extents(pc.and_(steps.is_marker, events.on_host), of_events).items()
-    }
-    work = {step: span for (step,), span in timed.extents(pc.and_(is_queued, has_step), of_events).items()}
-    unclaimed = timed.extents(pc.and_not(is_queued, has_step), pc.coalesce(executions, events.rows))
-
-    spans = _with_queued_work(marked, work, list(unclaimed.values()))
-    on_devices = timed.extents(pc.and_(steps.is_marker, events.on_device), of_events, events.planes)
-    spans |= {step: span for (step, _), span in sorted(on_devices.items(), key=lambda pair: pair[1][1] - pair[1][0])}
-    if len(spans) < len(steps.numbers):
-        of_ops = timed.extents(pc.and_(events.is_op, has_step), of_events)
-        spans = {step: span for (step,), span in of_ops.items()} | spans
+    marked, busy = by_step(having(events.rows(kinds.is_host_marker), steps.of_events)), by_step(queued)
+    spans = _with_queued_work(marked, busy, _unclaimed(events, lacking(queued, steps.of_events), is_queued, busy))
+    markers = _markers(events, steps)
+    for step, of_devices in markers.items():
+        lengths = [(m.span_ns, m.start_ns) for m in of_devices.values() if m.on_device and m.span_ns is not None]
+        if lengths:
+            length, start = max(reversed(lengths), key=lambda pair: pair[0])
+            spans[step] = start or 0, (start or 0) + length
+    if len(spans) < len(steps.names):
+        spans = by_step(events.rows(kinds.is_op)) | spans
 
     periods = _periods(spans)
-    is_dispatch = pc.or_(events.is_launch, events.named(Name.DISPATCH))
-    unknown = _cut_off(marked, work, set(pc.unique(of_events.filter(is_dispatch)).to_pylist()))
-    return [
-        Window(step, None, None, None)
-        if step in unknown and step not in work
-        else Window(step, start, None if step in unknown else end - start, None if step in unknown else periods[step])
-        for step, (start, end) in spans.items()
+    unknown = _cut_off(
+        marked, busy, distinct(steps.of_events, events.rows(kinds.is_launch | kinds.named(Name.DISPATCH)))
+    )
+    windows = {step: Window(start, end - start, periods[step]) for step, (start, end) in spans.items()}
+    windows |= {step: Window(spans[step][0] if step in busy else None, None, None) for step in unknown}
+    return found + [
+        Step(events.outline.trace_id, *name, windows.get(step), markers.get(step, {}))
+        for step, name in enumerate(steps.names, 1)
     ]
+
+
+def _markers(events: Events, steps: Steps) -> dict[int, dict[str, Marker]]:
+    """Return the span of each step on each device that marks it."""
+    found = defaultdict[int, dict[str, Marker]](dict)
+    for row in steps.markers:
+        line, start, length = events.kind(row).line, known(events.exact_starts[row]), known(events.exact_lengths[row])
+        marker = Marker(line.plane.startswith("/device:"), start, None if start is None else length)
+        of_devices = found[steps.of_events[row]]
+        if other := of_devices.get(line.device):
+            start = min((m.start_ns for m in (marker, other) if m.start_ns is not None), default=None)
+            ends = [(m.start_ns or 0) + m.span_ns for m in (marker, other) if m.span_ns is not None]
+            marker = marker._replace(start_ns=start, span_ns=max(ends) - (start or 0) if ends else None)
+        of_devices[line.device] = marker
+    return found
+
+
+def _unclaimed(events: Events, rows: Ints, executions: Ints, work: dict[int, Extent]) -> list[Extent]:
+    """Of the executions that no step claims, only the one that ends last before each step's work matters."""
+    if not len(rows):
+        return []
+    edges = sorted(start for start, _ in work.values())
+    firsts, lasts = extents(rows, executions, events.size, events.exact_starts, events.exact_lengths)
+    ends = filled(len(edges) + 1, UNKNOWN)
+    _last_ends(rows, executions, firsts, lasts, counting(0, len(edges)), longs_of(edges), ends)
+    return [(edge - 1, end) for edge, end in zip(edges, ends, strict=False) if end != UNKNOWN]
+
+
+@compiled
+def _last_ends(
+    rows: Ints, executions: Ints, firsts: Longs, lasts: Longs, order: Ints, edges: Longs, ends: LongsOut
+) -> None:
+    place = 0
+    for at in range(len(rows)):
+        execution = executions[rows[at]]
+        if firsts[execution] != MOST:
+            place = near_bound(order, edges, firsts[execution] + 1, place)
+            ends[place] = max(ends[place], lasts[execution])
 
 
 def _in_order(spans: dict[int, Extent]) -> list[tuple[int, Extent]]:

@@ -2,25 +2,24 @@
 
 import os
 from collections.abc import Iterable
-from functools import partial
 from typing import TypedDict
 
 from exporter.base import units
 from exporter.base.errors import SteplakeError
+from exporter.derived import derive_again, is_derived
 from exporter.jobs.lesser_copies import remove_lesser_copies
 from exporter.jobs.repair.files import Restoring
 from exporter.jobs.repair.sources import SourceFinder
 from exporter.lake import log
-from exporter.lake.commit import Attempt, clean_up, rewrite
+from exporter.lake.commit import clean_up, rewrite
 from exporter.lake.inventory import damaged_log_copies, data_among, faulty_files
 from exporter.lake.layout import path_key
 from exporter.lake.rebuild import mended
-from exporter.lake.records import Answers, Entry
 from exporter.lake.root import Lake, is_glob
 from exporter.sources.discover import discover
-from exporter.sql.outdated import outdated_tables
-from exporter.sql.script import views_script
 from exporter.storage.filesystem import Location, Options
+from exporter.tables import declarations
+from exporter.upkeep.prepare import UPKEEP
 
 
 class RepairedRun(TypedDict):
@@ -31,7 +30,6 @@ class RepairedRun(TypedDict):
     files_restored: int
     traces_completed: int  # exported again, since they may have lost files along with it
     traces_discarded: int
-    answers_forgotten: bool
     unrestored: list[str]  # paths
 
 
@@ -67,7 +65,7 @@ def repair(
     if opened.lacks_version:
         opened.warnings.append(f"the lake's version file {'would be' if dry_run else 'was'} written again")
     if not dry_run:
-        opened.prepare_for_writing(views_script)
+        opened.prepare_for_writing(UPKEEP)
     runs, errors = [], list[str]()
     for key in keys:
         try:
@@ -97,25 +95,24 @@ def _repair_run(
     storage, rebuilt = lake.storage, mended(lake.storage, key, dry_run)
     state, name = rebuilt.state, rebuilt.state.run or key
     damaged = faulty_files(storage, state, may_have_changed=not (dry_run and rebuilt.lost_entries))
-    if lost_answers := state.answers.paths & damaged.keys():
-        state = state if dry_run else rewrite(storage, state, partial(_forget_answers, lost_answers))
+    remade = {path for path in damaged if _is_made_from_facts(state.files[path].place.table)}
     needs_copy = bool(damaged_log_copies(storage, log.list_logs(storage, key)[key]))
     needs_copy = not rebuilt.lost_entries and (needs_copy or (bool(state.at_risk) and not lake.needs_migration))
     is_damaged = bool(damaged or rebuilt.lost_entries or needs_copy)
-    restoring = Restoring(storage, finder, damaged, rebuilt.traces, discard)
+    restoring = Restoring(storage, finder, damaged, remade, rebuilt.traces, discard)
     if dry_run and is_damaged:
         restoring.plan(state, None)
     elif is_damaged:
         state = rewrite(storage, state, lambda attempt: restoring.plan(attempt.state, attempt), once=True)
         if rebuilt.lost_entries and not restoring.unrestored:
             state = rewrite(storage, state, remove_lesser_copies)
+        if not restoring.unrestored:
+            state = derive_again(storage, state, always=bool(remade))
         if needs_copy or state.head > rebuilt.state.head:
             log.fold_log(storage, clean_up(storage, state)[0])
     if unchecked := restoring.doubtful - restoring.exported:
         traces = units.counted(len(unchecked), "trace")
         lake.warnings.append(f"{name}: without the sources of {traces}, nothing can tell if files went with the log")
-    if rebuilt.lost_entries and outdated_tables(state.files.values()):
-        lake.warnings.append(f"{name}: only the log knew which rules its steps follow; run `steplake refresh`")
     if restoring.unrestored:
         errors.append(
             f"{name}: {units.counted(len(restoring.unrestored), 'file')} cannot be restored{restoring.obstacle}"
@@ -125,14 +122,18 @@ def _repair_run(
         log_rebuilt=bool(rebuilt.lost_entries),
         log_copied=needs_copy,
         files_taken_back=len(rebuilt.taken_back),
-        files_restored=len(restoring.restored),
+        files_restored=len(restoring.restored) + len(remade) * (not restoring.unrestored),
         traces_completed=len(restoring.doubtful & restoring.exported),
         traces_discarded=len(restoring.discarded),
-        answers_forgotten=bool(lost_answers),
         unrestored=sorted(restoring.unrestored),
     )
     return done if is_damaged else None
 
 
-def _forget_answers(damaged: set[str], attempt: Attempt) -> Entry | None:
-    return Entry(attempt.state.run, answers=Answers()) if damaged & attempt.state.answers.paths else None
+def _is_made_from_facts(table: str) -> bool:
+    """Such a file needs no source."""
+    return (
+        table != "traces"
+        and is_derived(table)
+        and not (table in declarations.table_names() and declarations.table(table).rows)
+    )

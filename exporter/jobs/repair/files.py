@@ -20,6 +20,7 @@ class Restoring:
     storage: Storage
     finder: SourceFinder
     damaged: Collection[str]
+    remade: Collection[str]  # those of them that will be derived again, which must stay listed until then
     doubtful: set[int]  # traces that may have lost files along with the log; those with a source are exported again
     discard: bool
     restored: set[str] = field(default_factory=set)
@@ -33,7 +34,8 @@ class Restoring:
         healthy = [file for path, file in state.files.items() if path not in self.damaged]
         rows = trace_rows(self.storage, healthy)
         sources = {trace: row["source"] for trace, row in rows.items()}
-        held = traces_of_damaged(self.storage, state, healthy)
+        others = replace(state, files={path: file for path, file in state.files.items() if path not in self.remade})
+        held = traces_of_damaged(self.storage, others, healthy)
         lost = set().union(*held.values())
         self.doubtful = self.doubtful & rows.keys()
         found = {trace for ids, _ in self.finder.find(state, sources, lost | self.doubtful) for trace in ids}

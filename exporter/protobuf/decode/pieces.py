@@ -46,8 +46,9 @@ class CutMessage:
         self.levels, _, runs = self._outline([])
         self._pieces = self._pack(self._split.runs if self._split else runs)
         self._first_serials = list(accumulate((sum(run.elements for run in p) for p in self._pieces), initial=0))
-        if self._first_serials[-1] >= 2**31:
-            raise DamagedInputError(too_many_rows(len(payload), 2**31 - 1))
+        self.elements = self._first_serials[-1]
+        if self.elements >= limits.BULK_ROWS:
+            raise DamagedInputError(too_many_rows(len(payload), limits.BULK_ROWS))
         if sum(map(len, self.levels.values())) > limits.ROWS:
             raise DamagedInputError(too_many_rows(len(payload), limits.ROWS))
 

@@ -3,7 +3,12 @@
 from functools import cache
 from importlib.util import find_spec
 
+import pyarrow as pa
+
+from exporter.tables.arrays import whole, with_columns
 from exporter.tables.picked import Part
+
+_HASHES = "op_id"  # a few values that lie far apart, which a dictionary stores best
 
 
 @cache
@@ -12,6 +17,8 @@ def _is_compiled() -> bool:
 
 
 def encode(table: Part) -> bytes:
+    if isinstance(table, pa.Table) and _HASHES in table.schema.names and table[_HASHES].type == pa.int64():
+        table = with_columns(table, **{_HASHES: whole(table[_HASHES]).dictionary_encode()})
     if _is_compiled():
         from exporter.tables.parquet import encoder
 

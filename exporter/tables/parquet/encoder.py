@@ -71,6 +71,7 @@ _TYPES = {
     pa.uint64(): _Type(2, _DELTA, _UINT64),
     pa.float32(): _Type(4, _PLAIN),
     pa.float64(): _Type(5, _PLAIN),
+    pa.dictionary(pa.int32(), pa.int64()): _Type(2, _DICTIONARY),
     **_TEXT,
     **{pa.dictionary(index, text): kind for index in (pa.int8(), pa.int32()) for text, kind in _TEXT.items()},
 }

@@ -84,7 +84,7 @@ static const char *attach(Array *array, const Exported *column) {
     if (column->child_count != array->is_list) return "a column is not of its declared type";
     const Exported *items = array->items = array->is_list ? column->children[0] : column;
     if (column->buffer_count != 2 || items->buffer_count != 2 ||
-        (array->encoding == RLE_DICTIONARY) != (items->dictionary && items->dictionary->buffer_count == 3))
+        (array->encoding == RLE_DICTIONARY) != (items->dictionary != NULL))
         return "a column is not of its declared type";
     array->first = (size_t)column->offset;
     array->validity = column->null_count ? column->buffers[0] : NULL;
@@ -146,8 +146,9 @@ static size_t gather(const Array *array, uint64_t *values, uint64_t *defined, Pa
 static const char *put_dictionary(const Array *array, uint64_t *indices, size_t count, Pages *pages) {
     const Exported *dictionary = array->items->dictionary;
     const size_t known = (size_t)dictionary->length;
-    const int32_t *offsets = known ? (const int32_t *)dictionary->buffers[1] + dictionary->offset : NULL;
-    const size_t text_size = known ? (size_t)(offsets[known] - offsets[0]) : 0;
+    const bool is_text = dictionary->buffer_count == 3; /* or else its entries have 8 bytes */
+    const int32_t *offsets = known && is_text ? (const int32_t *)dictionary->buffers[1] + dictionary->offset : NULL;
+    const size_t text_size = offsets ? (size_t)(offsets[known] - offsets[0]) : 4 * known;
     uint32_t *numbers = calloc(known + 1, 4); /* 1 + an entry's place in the page, once it has one */
     uint8_t *out = pages->dictionary = malloc(text_size + 4 * known + 1);
     const char *error = numbers && out ? NULL : NO_MEMORY;
@@ -157,13 +158,15 @@ static const char *put_dictionary(const Array *array, uint64_t *indices, size_t 
             error = "an index is outside its dictionary";
             break;
         }
-        if (!numbers[entry]) {
+        if (!numbers[entry] && is_text) {
             const uint32_t size = (uint32_t)(offsets[entry + 1] - offsets[entry]);
             memcpy(out, &size, 4);
             if (size) memcpy(out + 4, (const uint8_t *)dictionary->buffers[2] + offsets[entry], size);
             out += 4 + size;
-            numbers[entry] = (uint32_t)++pages->entries;
+        } else if (!numbers[entry]) {
+            out = (uint8_t *)memcpy(out, (const int64_t *)dictionary->buffers[1] + dictionary->offset + entry, 8) + 8;
         }
+        if (!numbers[entry]) numbers[entry] = (uint32_t)++pages->entries;
         indices[i] = numbers[entry] - 1;
     }
     free(numbers);

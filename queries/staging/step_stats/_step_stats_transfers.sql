@@ -1,6 +1,6 @@
 -- RecvTensor rows.
 -- Feeds: _transfers
--- Uses: _step_stats_work, device_stats, node_outputs
+-- Uses: _work, device_stats, node_outputs
 CREATE OR REPLACE VIEW _step_stats_transfers AS
 WITH device_names AS (
     SELECT DISTINCT trace_id, raw_device, device AS short_name FROM device_stats
@@ -19,7 +19,7 @@ SELECT
     requested_bytes AS size_bytes,  -- the label rounds
     start_ns,
     duration_ns
-FROM _step_stats_work AS w
+FROM _work AS w
 LEFT JOIN received_bytes USING (trace_id, source_row)
 LEFT JOIN device_names AS d ON d.trace_id = w.trace_id AND raw_device = regexp_extract(detail, ' from (\S+) to ', 1)
 WHERE role = 'transfer';

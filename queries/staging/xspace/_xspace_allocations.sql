@@ -29,10 +29,11 @@ SELECT
     CASE WHEN is_allocation THEN size_bytes ELSE _bigint(-allocated_bytes::HUGEINT) END AS change_bytes,
     CASE WHEN is_allocation THEN op_name ELSE allocated_by END AS op_name
 FROM paired AS p
-WHERE is_allocation OR (
-    follows_allocation
+WHERE CASE
+    WHEN is_allocation THEN _is_chosen(p.step)
+    ELSE follows_allocation AND _is_chosen(allocated_in)
         AND (allocated_in IS NULL OR (allocated_in = p.step AND allocated_occurrence IS NOT DISTINCT FROM p.occurrence))
-)
+END
 
 UNION ALL BY NAME
 
@@ -40,5 +41,6 @@ SELECT
     run, step, occurrence, trace_id, task, allocator, time_ns, '(reserved for programs)' AS op_name,
     _bigint(within_step - lag(within_step) OVER same_step) AS change_bytes
 FROM reserved
+WHERE _is_chosen(step)
 WINDOW same_step AS (PARTITION BY run, step, occurrence, trace_id, allocator ORDER BY time_ns, event_id)
 QUALIFY change_bytes <> 0;

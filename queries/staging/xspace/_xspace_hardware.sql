@@ -1,12 +1,13 @@
 -- Feeds: _hardware
--- Uses: _planes, xplane_plane_stats
+-- Uses: _new_names, xplane_plane_stats
 CREATE OR REPLACE VIEW _xspace_hardware AS
 WITH plane_facts AS (
     SELECT
-        run, p.device, name, _stat_text(ref_name, str_value, int64_value, uint64_value) AS text,
+        run, _renamed(device, new_host, old_length) AS device, name,
+        coalesce(ref_name, str_value, int64_value::VARCHAR, uint64_value::VARCHAR) AS text,
         nullif(coalesce(double_value, int64_value, uint64_value), 0) AS number
     FROM xplane_plane_stats
-    JOIN _planes AS p USING (trace_id, plane_index)
+    LEFT JOIN _new_names USING (trace_id)
     WHERE regexp_matches(plane, '^/device:[GT]PU:\d+$') AND name <> 'process_id'
 )
 

@@ -12,5 +12,5 @@ SELECT
     op_name,
     sum(size_bytes) AS total_bytes
 FROM _allocator_events AS e
-WHERE is_allocation
+WHERE is_allocation AND _is_chosen(step)
 GROUP BY ALL;

@@ -29,7 +29,8 @@ _OPS = f"""
         END AS program,
         CASE
             WHEN costs.on_accelerator THEN 'device'
-            WHEN 'input' IN (costs.role, _waits_for(costs.op_type)) THEN 'input'
+            WHEN costs.role = 'input' OR costs.op_type IN (SELECT op_type FROM _op_kinds WHERE waits_for = 'input')
+                THEN 'input'
             ELSE 'host'
         END AS side,
         total_ns / nullif(sum(total_ns) OVER (PARTITION BY side), 0) AS share

@@ -1,0 +1,82 @@
+"""Arrays that may be larger than memory.
+
+A large one is a temporary file, mapped into memory. Its pages are the kernel's to evict, and a thread hands them back
+whenever the process holds many, so that they do not count against it.
+"""
+
+import mmap
+import os
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from exporter.base.errors import StorageError
+from exporter.base.loops import BytesOut, IntsOut, LongsOut
+
+IN_MEMORY_BYTES = 2 * 2**20
+_MOST_MAPPED_BYTES = 160 * 2**20  # of which the libraries' code takes about half
+_PAUSE_SECONDS = 0.004
+
+_mapped: list["weakref.ref[mmap.mmap]"] = []
+_lock = threading.Lock()
+
+
+def flags(count: int) -> BytesOut:
+    return _zeros(count)
+
+
+def ints(count: int) -> IntsOut:
+    return _zeros(4 * count + 4).cast("i")[:count]
+
+
+def longs(count: int) -> LongsOut:
+    return _zeros(8 * count + 8).cast("q")[:count]
+
+
+def _zeros(size: int) -> memoryview:
+    if size <= IN_MEMORY_BYTES:
+        return memoryview(bytearray(size))
+    with temporary_files(), tempfile.TemporaryFile() as file:
+        if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process at some later write
+            os.posix_fallocate(file.fileno(), 0, size)
+        file.truncate(size)
+        return mapped(file)
+
+
+@contextmanager
+def temporary_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = f"a temporary file cannot be written ({error.strerror}); set TMPDIR to a folder with more room"
+        raise StorageError(tempfile.tempdir or "TMPDIR", reason, error.errno) from None
+
+
+def mapped(file: IO[bytes]) -> memoryview:
+    """Return the content of a temporary file, which may then be closed."""
+    pages = mmap.mmap(file.fileno(), 0)
+    pages.madvise(mmap.MADV_SEQUENTIAL)  # the kernel then maps many pages for each fault
+    with _lock:
+        if not _mapped:
+            threading.Thread(target=_hand_back, name="steplake scratch", daemon=True).start()
+        _mapped.append(weakref.ref(pages))
+    return memoryview(pages)
+
+
+def _hand_back() -> None:
+    while True:
+        time.sleep(_PAUSE_SECONDS)
+        with _lock:
+            _mapped[:] = [one for one in _mapped if one()]
+            if not _mapped:
+                return
+            with suppress(OSError), open("/proc/self/statm", "rb") as sizes:
+                if int(sizes.read().split()[2]) * mmap.PAGESIZE > _MOST_MAPPED_BYTES:
+                    for one in _mapped:
+                        if pages := one():
+                            pages.madvise(mmap.MADV_DONTNEED)
+                    pages = None

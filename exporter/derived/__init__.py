@@ -1,0 +1,25 @@
+"""Make a run's derived data again from its facts, by the present rules."""
+
+from exporter.lake.state import RunState
+from exporter.storage.filesystem import Storage
+from exporter.tables import declarations
+
+ADVICE = "it is from an older release, so each command first derives its tables again; `steplake refresh` stores them"
+
+
+def is_derived(table: str) -> bool:
+    """A table that is no longer declared was derived too."""
+    return table not in declarations.table_names() or declarations.table(table).derived
+
+
+def is_outdated(state: RunState) -> bool:
+    return any(file.rule < declarations.RULE_VERSION and is_derived(file.place.table) for file in state.files.values())
+
+
+def derive_again(storage: Storage, state: RunState, always: bool = False) -> RunState:
+    """Swap an outdated run's derived files for new ones, in one commit."""
+    if not (always or is_outdated(state)):
+        return state
+    from exporter.derived.again import swap  # late: it loads Arrow
+
+    return swap(storage, state, always)

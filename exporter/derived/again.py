@@ -1,0 +1,68 @@
+"""Write a run's derived files again: into its lake, or into a temporary folder for a command that only reads."""
+
+import tempfile
+import threading
+from functools import cache
+from itertools import count
+
+from exporter.base.errors import SteplakeError
+from exporter.base.threads import CORES, map_all
+from exporter.derived import is_derived, is_outdated
+from exporter.derived.facts import derived_parts
+from exporter.lake import log
+from exporter.lake.commit import Attempt, rewrite
+from exporter.lake.data_file import write_tables
+from exporter.lake.layout import DataPath
+from exporter.lake.partition import distinct_steps, step_groups
+from exporter.lake.records import DataFile, Entry, fingerprint
+from exporter.lake.state import RunState
+from exporter.storage.filesystem import Storage
+from exporter.tables.declarations import RULE_VERSION
+from exporter.timings.tables import Part
+
+_put_aside: dict[str, list[DataFile]] = {}  # by a fingerprint of the files that they were derived from
+_lock = threading.Lock()
+
+
+def swap(storage: Storage, state: RunState, always: bool) -> RunState:
+    def plan(attempt: Attempt) -> Entry | None:
+        files = attempt.state.files.values()
+        if not (always or is_outdated(attempt.state)):
+            return None
+        if any(file.rule > RULE_VERSION for file in files):
+            raise SteplakeError(f"a later steplake has written to the run {state.run!r}; refresh it with that")
+        added = _write(storage, attempt.state, storage, attempt.begin_writing())
+        return Entry(state.run, add=added, remove=[file.path for file in files if is_derived(file.place.table)])
+
+    state = rewrite(storage, state, plan, once=True)
+    log.fold_log(storage, state)  # an export would not notice if this entry alone were lost
+    return state
+
+
+@cache
+def _folder() -> tuple[tempfile.TemporaryDirectory[str], Storage]:
+    folder = tempfile.TemporaryDirectory(prefix="steplake-")
+    return folder, Storage(folder.name, None)
+
+
+def derive_aside(storage: Storage, state: RunState) -> tuple[Storage, list[DataFile]]:
+    """The files last until the process ends, and serve all its queries."""
+    basis = fingerprint("\n".join([storage.label, *sorted(state.files)]).encode())
+    with _lock:
+        _, target = _folder()
+        if basis not in _put_aside:
+            _put_aside[basis] = _write(storage, state, target, DataPath("", state.key, None, None, 0, basis[:12]))
+    return target, _put_aside[basis]
+
+
+def _write(storage: Storage, state: RunState, target: Storage, pattern: DataPath) -> list[DataFile]:
+    def write(numbered: tuple[int, Part]) -> list[DataFile]:
+        tables = {name: table for name, table in numbered[1]().items() if table.num_rows}
+        groups = step_groups(distinct_steps(tables), None)
+        return write_tables(target, pattern._replace(serial=numbered[0]), tables, groups)
+
+    serials, written = count(), list[DataFile]()
+    for parts in derived_parts(storage, state):
+        for files in map_all(write, zip(serials, parts, strict=False), CORES):
+            written += files
+    return written

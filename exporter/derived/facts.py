@@ -1,0 +1,123 @@
+"""Feed a run's stored facts to the rules, holding only a few of them at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache, partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from exporter.base.threads import CORES, look_ahead, map_all
+from exporter.families.definition import Family, TraceFacts
+from exporter.families.derived import Tables, blank_tables, derive_all, small_tables, with_trace_facts
+from exporter.families.registry import FAMILIES
+from exporter.lake.checksums import read_checked
+from exporter.lake.data_file import opened, read_file
+from exporter.lake.records import DataFile
+from exporter.lake.state import RunState
+from exporter.storage.filesystem import Storage
+from exporter.tables import declarations
+from exporter.tables.arrays import from_columns, whole
+from exporter.timings.tables import Part
+
+BATCH_ROWS = 500_000  # traces are taken together up to this, and a larger one in pieces
+_ROW_GROUPS_AT_ONCE = 4
+_FILES_AHEAD = 4
+
+
+def derived_parts(storage: Storage, state: RunState) -> Iterator[list[Part]]:
+    """Yield the parts of some traces at a time. They must be made before the next are asked for."""
+    by_table, found = defaultdict[str, list[DataFile]](list), dict[int, TraceFacts]()
+    for file in state.files.values():
+        by_table[file.place.table].append(file)
+    for family in FAMILIES.values():
+        names = [t.name for t in declarations.tables_of(family.name) if t.rows or not t.derived]
+        files = [
+            file for name in names if name in (names if family.bulk else family.interprets) for file in by_table[name]
+        ]
+        for rows, holders in _batches(storage, files):
+            if family.bulk and rows.total() > BATCH_ROWS:
+                yield _in_pieces(storage, state.run, family, holders, *rows, found=found)
+            else:
+                tables, facts = derive_all(family, state.run, _facts(storage, holders, rows))
+                found |= facts
+                yield [tables.copy]
+    traces = (_declared("traces", read_file(storage, file)) for file in by_table["traces"])
+    yield [{"traces": with_trace_facts(rows, found)}.copy for rows in traces]
+
+
+def _batches(storage: Storage, files: list[DataFile]) -> Iterator[tuple[Counter[int], list[DataFile]]]:
+    """Yield the rows of some traces at a time, with the files that hold them."""
+
+    def count_rows(file: DataFile) -> dict[int, int]:
+        if file.traces is not None and len(file.traces) == 1:
+            return {file.traces[0]: file.rows}
+        counts = pc.value_counts(read_file(storage, file, ["trace_id"])["trace_id"])
+        return {found["values"]: found["counts"] for found in counts.to_pylist()}
+
+    rows, holders = Counter[int](), defaultdict[int, list[DataFile]](list)
+    for file, counts in zip(files, look_ahead(count_rows, files, min(storage.threads, _FILES_AHEAD)), strict=True):
+        rows.update(counts)
+        for trace_id in counts:
+            holders[trace_id].append(file)
+    batches, held = list[Counter[int]](), 0
+    for trace_id, count in rows.items():
+        if not batches or held + count > BATCH_ROWS:
+            batches.append(Counter())
+            held = 0
+        batches[-1][trace_id] = count
+        held += count
+    for batch in batches:
+        yield batch, list(dict.fromkeys(file for trace_id in batch for file in holders[trace_id]))
+
+
+def _declared(name: str, rows: pa.Table, trace_ids: Collection[int] = ()) -> pa.Table:
+    """Return these traces' rows with today's columns. Those that a file lacks are NULL."""
+    if trace_ids and not pc.all(is_wanted := pc.is_in(rows["trace_id"], pa.array(trace_ids, pa.int64()))).as_py():
+        rows = rows.filter(is_wanted)
+    return from_columns(name, rows.num_rows, **{name: whole(rows[name]) for name in rows.column_names})
+
+
+def _facts(storage: Storage, files: list[DataFile], trace_ids: Collection[int]) -> Tables:
+    """Return the rows as the builder gives them: each trace's together, and in their order."""
+    parts, tables = defaultdict(list), {}
+    read = look_ahead(partial(read_file, storage), files, min(storage.threads, _FILES_AHEAD))
+    for file, rows in zip(files, read, strict=True):
+        parts[file.place.table].append(_declared(file.place.table, rows, list(trace_ids)))
+    for name, some in parts.items():
+        order = ["trace_id", *(column.name for column in declarations.table(name).columns if column.serial)]
+        tables[name] = pa.concat_tables(some).sort_by([(column, "ascending") for column in order]).combine_chunks()
+    return tables
+
+
+def _in_pieces(
+    storage: Storage, run: str, family: Family, files: list[DataFile], trace_id: int, *, found: dict[int, TraceFacts]
+) -> list[Part]:
+    cut_by = {file: column for file in files if (column := declarations.table(file.place.table).cut_by)}
+    content = lru_cache(2 * CORES)(partial(read_checked, storage))
+
+    def piece(place: tuple[DataFile, range], columns: Mapping[str, Collection[str]] | None = None) -> Tables:
+        (file, groups), name = place, place[0].place.table
+        wanted = columns and ["trace_id", *columns[name]]
+        return {
+            name: _declared(name, opened(content(file)).read_row_groups(groups, wanted, use_threads=False), [trace_id])
+        }
+
+    def last_element(place: tuple[DataFile, range]) -> Any:
+        name, column = place[0].place.table, cut_by[place[0]]
+        return pc.max(piece(place, {name: [column]})[name][column]).as_py() or 0
+
+    every = {file: range(opened(content(file)).num_row_groups) for file in cut_by}
+    places = [
+        (file, groups[at : at + _ROW_GROUPS_AT_ONCE])
+        for file, groups in every.items()
+        for at in groups[::_ROW_GROUPS_AT_ONCE]
+    ]
+    gathering = family.gathering(max(map_all(last_element, places, CORES), default=-1) + 1)
+    map_all(lambda place: gathering.add(piece(place, gathering.reads)), places, CORES)
+    outline = _facts(storage, [file for file in files if file not in cut_by], [trace_id])
+    interpreted = family.interpret(blank_tables(family) | outline, gathering, CORES)
+    found |= interpreted.traces
+    completed = (partial(lambda place: interpreted.complete(piece(place)), place) for place in places)
+    return [partial(small_tables, run, interpreted), *interpreted.parts, *completed]

@@ -1,0 +1,138 @@
+"""The derived columns of a profile's events, and the tables that list some of them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from exporter.base.loops import Ints
+from exporter.families.xspace.events import Events
+from exporter.families.xspace.faulty_times import FAULTS
+from exporter.families.xspace.gather import EVENTS, STATS
+from exporter.families.xspace.host_time import HostSpans
+from exporter.families.xspace.input_stages import Stage
+from exporter.families.xspace.kinds import Kind, Mask
+from exporter.families.xspace.steps import Steps
+from exporter.families.xspace.vocabulary import Name, OwnNumber
+from exporter.tables.arrays import from_columns, from_rows, only, spread, whole, with_columns
+from exporter.timings.columns import UNKNOWN, lacking, to_arrow
+from exporter.timings.tables import Part, in_parts
+from exporter.timings.work import Step
+
+_OF_ALLOCATIONS: dict[str, OwnNumber] = {
+    "address": "addr",
+    "size_bytes": "allocation_bytes",
+    "allocated_bytes": "bytes_allocated",
+    "reserved_bytes": "bytes_reserved",
+    "available_bytes": "bytes_available",
+}
+
+
+def _of(column: Ints, ids: pa.Array, null: int | None = None) -> pa.Array:
+    """Return a column's values for some event ids."""
+    values = to_arrow(column[1:]).take(ids)
+    return values if null is None else only(pc.not_equal(values, pa.scalar(null, values.type)), values)
+
+
+def _allocator(kind: Kind) -> str | None:
+    on_tpu = f"TPU_{kind.stats['index_on_host']}" if "index_on_host" in kind.stats else None
+    return kind.stats.get("allocator_name", on_tpu)  # type: ignore[no-any-return]
+
+
+class EventTables:
+    def __init__(self, events: Events, steps: Steps, faults: Ints) -> None:
+        self._events, self._steps, self._faults = events, steps, faults
+        self._trace = {"run": events.outline.run, "trace_id": events.outline.trace_id}
+        self._numbers = pa.array([None, *(number for number, _ in steps.names)], pa.int64())
+        self._occurrences = pa.array([None, *(occurrence for _, occurrence in steps.names)], pa.int32())
+        self._markers = events.marks(steps.markers)
+
+    def _flags(self, mask: Mask) -> pa.Array:
+        return to_arrow(memoryview(self._events.kinds.flags(mask))).cast(pa.bool_())
+
+    @cached_property
+    def _has_place(self) -> pa.Array:
+        return self._flags(self._events.kinds.has_place)
+
+    def complete(self, piece: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
+        """Return some rows of the events or their stats, with the derived columns."""
+        events, found = self._events, {}
+        if rows := piece.get(EVENTS):
+            ids = whole(rows["event_id"])
+            steps, has_place = _of(self._steps.of_events, ids), self._has_place.take(_of(events.of_kinds, ids))
+            found[EVENTS] = with_columns(
+                rows,
+                step=self._numbers.take(steps),
+                occurrence=self._occurrences.take(steps),
+                marks_step=_of(self._markers, ids).cast(pa.bool_()),
+                depth=only(has_place, _of(events.depths, ids)),
+                nested_ps=only(has_place, pc.subtract(whole(rows["duration_ps"]), _of(events.own_ps, ids))),
+                time_fault=spread(FAULTS, _of(self._faults, ids, 0)),
+                start_ns=_of(events.exact_starts, ids, UNKNOWN),
+                duration_ns=_of(events.exact_lengths, ids, UNKNOWN),
+            )
+        if rows := piece.get(STATS):
+            found[STATS] = with_columns(
+                rows, step=self._numbers.take(_of(self._steps.of_events, whole(rows["event_id"])))
+            )
+        return found
+
+    def parts(self, windows: list[Step], spans: HostSpans, stages: Mapping[int, Counter[Stage]]) -> Iterator[Part]:
+        kinds = self._events.kinds
+        is_memory = kinds.where(
+            kinds.named(Name.ALLOCATION) | kinds.named(Name.DEALLOCATION), lambda k: _allocator(k) is not None
+        )
+        allocations = lacking(self._events.rows(is_memory & kinds.has_start), self._faults)
+        yield partial(self._small_tables, windows, stages)
+        yield from in_parts(len(spans.rows), partial(self._host_spans, spans))
+        yield from in_parts(len(allocations), lambda some: self._allocations(allocations[some]))
+
+    def _small_tables(self, steps: list[Step], stages: Mapping[int, Counter[Stage]]) -> dict[str, pa.Table]:
+        windows = [s.window._asdict() | {"step": s.number, "occurrence": s.occurrence} for s in steps if s.window]
+        waits = [
+            {
+                "step": steps[self._steps.of_events[row]].number,
+                "event_id": row - 1,
+                "stage": path,
+                "label": label,
+                "wait_ns": ns,
+            }
+            for row, lengths in stages.items()
+            for (path, label), ns in lengths.items()
+        ]
+        tables = {"xplane_steps": windows, "xplane_input_waits": waits}
+        return {name: from_rows(name, rows, **self._trace) for name, rows in tables.items() if rows}
+
+    def _listed(self, rows: Ints) -> tuple[pa.Array, dict[str, object]]:
+        ids = pc.subtract(to_arrow(rows), pa.scalar(1, pa.int32()))
+        return ids, {"event_id": ids, "step": self._numbers.take(_of(self._steps.of_events, ids)), **self._trace}
+
+    def _host_spans(self, spans: HostSpans, some: slice) -> dict[str, pa.Table]:
+        (ids, columns), labels = self._listed(spans.rows[some]), to_arrow(spans.of_labels[some])
+        lines, causes, names = zip(spans.labels[0], *spans.labels, strict=True)
+        columns |= {
+            "plane_index": pa.array([line.plane_index for line in lines], pa.int32()).take(labels),
+            "line": spread([line.name for line in lines], labels),
+            "cause": spread(causes, labels),
+            "name": spread(names, labels),
+            "start_ns": _of(self._events.exact_starts, ids),
+            "duration_ns": _of(self._events.exact_lengths, ids),
+        }
+        return {"xplane_host_spans": from_columns("xplane_host_spans", len(ids), **columns)}
+
+    def _allocations(self, rows: Ints) -> dict[str, pa.Table]:
+        events, (ids, columns) = self._events, self._listed(rows)
+        kinds, of_kinds = events.kinds, _of(events.of_kinds, ids)
+        columns |= {
+            "occurrence": self._occurrences.take(_of(self._steps.of_events, ids)),
+            "device": spread([kind.line.device for kind in kinds.all], of_kinds),
+            "time_ns": _of(events.exact_starts, ids),
+            "is_allocation": self._flags(kinds.named(Name.ALLOCATION)).take(of_kinds),
+            "allocator": spread([*map(_allocator, kinds.all)], of_kinds),
+            "op_name": spread([kind.stats.get("tf_op") or None for kind in kinds.all], of_kinds),
+        }
+        for name, stat in _OF_ALLOCATIONS.items():
+            columns[name] = only(self._flags(kinds.has(stat)).take(of_kinds), _of(events.numbers(stat), ids))
+        return {"xplane_allocations": from_columns("xplane_allocations", len(ids), **columns)}

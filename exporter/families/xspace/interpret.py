@@ -1,0 +1,85 @@
+"""Apply the rules to one profile, of any size."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from exporter.families.definition import Interpreted, TraceFacts
+from exporter.families.xspace import problems
+from exporter.families.xspace.event_tables import EventTables
+from exporter.families.xspace.events import Events
+from exporter.families.xspace.executions import find_executions
+from exporter.families.xspace.faulty_times import correct_times, find_faults
+from exporter.families.xspace.gather import MENDED, Gathered
+from exporter.families.xspace.host_time import host_spans, unrecorded_ops
+from exporter.families.xspace.input_stages import charge_stages, input_waits
+from exporter.families.xspace.links import trace_back
+from exporter.families.xspace.lookup import fill
+from exporter.families.xspace.op_facts import OpFacts
+from exporter.families.xspace.op_names import describe_ops
+from exporter.families.xspace.outline import Outline
+from exporter.families.xspace.programs import program_runs
+from exporter.families.xspace.steps import assign_steps
+from exporter.families.xspace.vocabulary import Name
+from exporter.families.xspace.waits import awaited_ns
+from exporter.families.xspace.windows import find_windows
+from exporter.families.xspace.work import Related, find_work
+from exporter.timings.columns import ints_of, lacking
+from exporter.timings.tables import timing_parts
+
+
+def interpret(tables: Mapping[str, pa.Table], gathered: Gathered, threads: int) -> Interpreted:
+    outline = Outline(tables)
+    events = Events(gathered, outline, threads)
+    kinds, executions = events.kinds, find_executions(events)
+    links = trace_back(events, executions)
+    steps = assign_steps(events, links)
+    faults, awaited = find_faults(events), awaited_ns(events, links)
+    waits, unrecorded = input_waits(events), unrecorded_ops(events)
+    stages = charge_stages(events, waits)
+    spans = host_spans(events, links, waits, stages, unrecorded, faults)
+
+    correct_times(faults, awaited, events.exact_starts, events.exact_lengths)
+    work = lacking(events.rows(kinds.is_op), links.for_input)
+    windows = find_windows(events, steps, work, executions.ids)
+    facts = OpFacts(outline, kinds)
+    found = [
+        *problems.reported(outline.errors, outline.warnings),
+        *problems.missing_kernels(events),
+        *problems.eager_ops(events.rows(unrecorded)),
+        *problems.lost_time(events),
+        *problems.impossible_times(events, steps, faults),
+        *problems.unclaimed_ops(events, steps, work, faults),
+        *problems.unfinished_steps(windows),
+        *problems.unreadable_programs(facts.programs.unreadable),
+        *problems.invalid_text([*outline.texts_with(MENDED), *gathered.mended], outline.run),
+    ]
+
+    # An op that is of no program's execution may be of a tf.function's.
+    calls = events.rows(kinds.has("tf_function_call"))
+    if len(calls):
+        fill(executions.ids, lacking(work, events.marks(events.rows(kinds.is_launch))), links.functions, events.itself)
+        fill(
+            executions.ids, ints_of(row for row in calls if links.functions[row] == row), links.functions, events.itself
+        )
+    related = Related(steps.of_events, executions.ids, links.for_input, awaited)
+    pieces = find_work(events, describe_ops(kinds, outline, facts), related, windows, spans, found)
+
+    def small_tables() -> dict[str, pa.Table]:
+        programs = {"program_runs": program_runs(events, related, pieces)}
+        return programs | (
+            {"xplane_instructions": pa.concat_tables(facts.programs.tables)} if facts.programs.tables else {}
+        )
+
+    of_events = EventTables(events, steps, faults)
+    return Interpreted(
+        {
+            outline.trace_id: TraceFacts(
+                outline.host, outline.start_ns, outline.end_ns, bool(kinds.named(Name.ALLOCATION))
+            )
+        },
+        [problem._asdict() | {"trace_id": outline.trace_id} for problem in found],
+        [*timing_parts(pieces), small_tables, *of_events.parts(windows, spans, stages)],
+        {number for number, _ in steps.names},
+        of_events.complete,
+    )

@@ -1,0 +1,102 @@
+"""The kinds of event in one profile, and sets of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from exporter.families.xspace.gather import HAS_START, IS_PLACED, LASTS, TIME_BITS, Gathered
+from exporter.families.xspace.outline import Line, Outline
+from exporter.families.xspace.vocabulary import Name, Stat, match_names
+from exporter.timings.columns import Numbering, numbered
+
+Mask = int  # a set of kinds, with a byte for each. Combine them with &, | and & ~
+
+
+class Kind(NamedTuple):
+    line: Line
+    metadata_id: int
+    name: str | None
+    stats: Mapping[Stat, Any]  # an OwnNumber is 0 here
+    time_bits: int
+
+
+class Kinds:
+    """Kind 0 is that of no event, and is in no mask."""
+
+    def __init__(self, gathered: Gathered, outline: Outline) -> None:
+        numbering = Numbering()
+        self.of_events = gathered.of_sorts
+        numbered(numbering, self.of_events[1:], gathered.of_lists[1:], self.of_events[1:])
+        sorts, lists = [(-1, 0), *gathered.sorts], gathered.stat_lists()
+        self.all = [Kind(Line(), 0, None, {}, 0)]
+        for sort, stats in numbering:
+            (place, metadata_id), bits = sorts[sort], (1 << TIME_BITS) - 1
+            line = outline.lines.get(divmod(place >> TIME_BITS, 2**31), Line())
+            bits &= place if line.start_ns is not None else place & HAS_START
+            self.all.append(
+                Kind(line, metadata_id, outline.names.get((line.plane_index, metadata_id)), lists[stats], bits)
+            )
+
+        matches = match_names({kind.name for kind in self.all if kind.name is not None})
+        members = defaultdict[object, bytearray](lambda: bytearray(len(self.all)))
+        for number, kind in enumerate(self.all[1:], 1):
+            for key in (kind.line.sort, kind.time_bits, *kind.stats, *matches.get(kind.name, ())):  # type: ignore[arg-type]
+                members[key][number] = 1
+        self._masks = {key: int.from_bytes(some, "little") for key, some in members.items()}
+        self.any = self._with(lambda key: isinstance(key, tuple))
+        self.has_start, self.has_place, self.lasts = (
+            self._with(lambda key, bit=bit: isinstance(key, int) and key & bit)
+            for bit in (HAS_START, IS_PLACED, LASTS)  # type: ignore[misc]
+        )
+
+        self.on_device, on_gpu = self.on_line("^/device:"), self.on_line("^/device:GPU")
+        self.on_host = self.any & ~self.on_device
+        self.is_kernel = self.on_line("^/device:", "^Stream #")  # or a copy: anything on a GPU's stream
+        # On a GPU, such lines are derived from the kernels.
+        self.is_core_op = self.on_line("^/device:", "^(XLA|Sparse Core) Ops$") & ~on_gpu
+        self.is_module = self.on_line("^/device:", "^(XLA|Sparse Core) Modules$") & ~on_gpu
+        self.is_host_marker = self.on_host & self.has("step_num")
+        self.is_device_marker = self.on_line("^/device:", "^(Sparse Core )?Steps$") | self.on_device & self.has(
+            "step_num"
+        )
+        self.is_launch = self.on_host & self.has("correlation_id")
+        self.names_xla_op = self.where(self.has("hlo_op"), lambda kind: kind.stats["hlo_op"])
+        self.is_cpu_xla_op = self.on_host & self.names_xla_op & ~self.is_launch
+        self.is_op = (
+            self.is_kernel | self.is_core_op | self.is_cpu_xla_op | self.on_host & self.named(Name.TENSORFLOW_OP)
+        )
+
+    def _with(self, is_wanted: Callable[[Any], object]) -> Mask:
+        found = 0
+        for key, mask in self._masks.items():
+            found |= mask if is_wanted(key) else 0
+        return found
+
+    def named(self, name: Name) -> Mask:
+        return self._masks.get(name, 0)
+
+    def has(self, stat: Stat) -> Mask:
+        return self._masks.get(stat, 0)
+
+    def on_line(self, plane: str, line: str = "") -> Mask:
+        """Both are regular expressions."""
+        return self._with(lambda key: isinstance(key, tuple) and re.search(plane, key[0]) and re.search(line, key[1]))
+
+    def flags(self, mask: Mask) -> bytes:
+        return mask.to_bytes(len(self.all), "little")
+
+    def numbers(self, mask: Mask) -> list[int]:
+        return [found.start() for found in re.finditer(b"\1", self.flags(mask))] if mask else []
+
+    def among(self, mask: Mask) -> list[Kind]:
+        return [self.all[number] for number in self.numbers(mask)]
+
+    def mask_of(self, numbers: Iterable[int]) -> Mask:
+        members = bytearray(len(self.all))
+        for number in numbers:
+            members[number] = 1
+        return int.from_bytes(members, "little")
+
+    def where(self, mask: Mask, is_wanted: Callable[[Kind], object]) -> Mask:
+        return self.mask_of(number for number in self.numbers(mask) if is_wanted(self.all[number]))

@@ -1,0 +1,100 @@
+"""What a profile knows of XLA's ops apart from their executions: from its programs, and from a TPU's metadata."""
+
+import re
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+from exporter.families.xspace import hlo
+from exporter.families.xspace.kinds import Kinds
+from exporter.families.xspace.outline import Outline
+
+_TEXTS, _NUMBERS = ("hlo_category", "tf_op", "source", "shape_with_layout"), ("program_id", "flops", "bytes_accessed")
+_FIGURES = {"hlo_category", "flops", "bytes_accessed", "source", "shape_with_layout"}
+_LOOPS = ("while", "conditional", "call")
+
+
+def split_module(name: str) -> tuple[str, int | None]:
+    """A module is named with its program id: jit_f(123)."""
+    match = re.search(r"\(([0-9]{1,38})\)$", name)
+    return (name[: match.start()], int(match[1]) % 2**64) if match else (name, None)
+
+
+def core_op_name(name: str | None, display_name: str | None) -> str | None:
+    """A TPU names an event after its whole instruction: %fusion.3 = f32[8] fusion(...)."""
+    return display_name or (name and re.split(r"\s", name.removeprefix("%"), maxsplit=1)[0])
+
+
+class OpFacts:
+    def __init__(self, outline: Outline, kinds: Kinds) -> None:
+        self._outline = outline
+        self.of_metadata = defaultdict[tuple[int, int], dict[str, Any]](dict)
+        values = ("int64_value", "uint64_value", "ref_name", "str_value")
+        columns = "plane_index", "event_metadata_id", "name", *values
+        for plane, key, name, signed, unsigned, referred, text in outline.rows(
+            "xplane_metadata_stats", *columns, named=_TEXTS + _NUMBERS
+        ):
+            text, number = text if referred is None else referred, unsigned if signed is None else signed
+            if name == "program_id":
+                number = int(text) if number is None and re.fullmatch(r"-?[0-9]{1,38}", text or "") else number
+                number = None if number is None else number % 2**64
+            self.of_metadata[plane, key][name] = text if name in _TEXTS else number
+        # A TPU's ops name their program in their metadata, and others in each event.
+        ran = {kind.stats["program_id"] % 2**64 for kind in kinds.among(kinds.has("program_id"))}
+        on_tpu = (stats for (plane, _), stats in self.of_metadata.items() if "/TPU:" in outline.planes[plane][1])
+        self.programs = hlo.stored_programs(outline, ran | {stats.get("program_id") or 0 for stats in on_tpu})
+
+    @cached_property
+    def modules(self) -> dict[int | None, str]:
+        names = {name for name in self._outline.names.values() if name and name[-1] == ")" and name[0] not in "%$"}
+        found = sorted((split_module(name) for name in names if len(name.split()) == 1), key=lambda pair: pair[0])
+        return {program_id: module for module, program_id in reversed(found) if program_id is not None and module}
+
+    @cached_property
+    def _of_tpu(self) -> dict[tuple[int | None, str | None], dict[str, Any]]:
+        found = defaultdict[tuple[int | None, str | None], dict[str, Any]](dict)
+        for key, stats in self.of_metadata.items():
+            if not _FIGURES.isdisjoint(stats):
+                name, display_name = self._outline.metadata[key]
+                begun_by = re.search(r"%([\w.-]+)\)", (name or "").partition("-done(")[2])
+                own = stats | {"tf_op": scope_of(stats), "begun_by": begun_by and begun_by[1]}
+                merged = found[stats.get("program_id"), core_op_name(name, display_name)]
+                for stat, value in own.items():
+                    if value is not None and value != "" and (isinstance(value, str) or 0 <= value < 2**63):
+                        merged[stat] = max(value, merged.get(stat, value))
+        return found
+
+    def opcode(self, program_id: int | None, op_name: str) -> str | None:
+        return self.programs.instructions.get(program_id, {}).get(op_name, {}).get("opcode")  # type: ignore[no-any-return]
+
+    def of(self, program_id: int | None, op_name: str | None) -> dict[str, Any]:
+        """Return fields of Op."""
+        stored = self.programs.instructions.get(program_id, {}).get(op_name or "", {})
+        tpu = self._of_tpu.get((program_id, op_name), {})
+        if not stored and not tpu:
+            return {}
+        category, opcode = tpu.get("hlo_category"), stored.get("opcode")
+        shape = tpu.get("shape_with_layout") and re.sub(r"\{[^{}]*\}", "", tpu["shape_with_layout"])
+        # The figures of a loop are those of the ops inside it.
+        figures = () if category in _LOOPS else ("flops", "bytes_accessed")
+        return {name: tpu.get(name, stored.get(name)) for name in figures} | {
+            "compiled_from": stored.get("framework_name") or tpu.get("tf_op"),
+            "source_line": stored.get("source_line") or tpu.get("source"),
+            "shape": stored.get("shape", shape),
+            "opcode": category if opcode is None else opcode,
+            "multiplies": _multiplies(category) if opcode is None else stored.get("multiplies"),
+            "in_entry": stored.get("in_entry"),
+            "begun_by": next(iter(stored["operands"]), None)
+            if (opcode or "").endswith("-done")
+            else tpu.get("begun_by"),
+        }
+
+
+def scope_of(stats: dict[str, Any]) -> str | None:
+    return re.sub(r":[^:/]*$", "", stats.get("tf_op") or "") or None
+
+
+def _multiplies(category: str | None) -> bool | None:
+    if category is None or re.search("convolution|output fusion|^dot", category):
+        return category and True  # type: ignore[return-value]
+    return None if "custom" in category or category in ("fusion", *_LOOPS) else False

@@ -1,0 +1,1 @@
+"""From any family's work to the tables that the views of time aggregate."""

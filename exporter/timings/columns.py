@@ -1,0 +1,253 @@
+"""Columns of integers that loops work on, and their way from and to Arrow.
+
+Where a column points at rows, steps or ops, those count from 1, and 0 stands for none.
+"""
+
+import secrets
+from array import array
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from exporter.base import scratch
+from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
+from exporter.tables.arrays import only, values_of
+
+UNKNOWN = -(2**63)  # stands for NULL among times and other 64-bit values
+MOST = 2**63 - 1
+_LOW_BITS = 2**32 - 1
+
+
+def ints_of(values: Iterable[int]) -> IntsOut:
+    return memoryview(array("i", values))
+
+
+def longs_of(values: Iterable[int | None]) -> LongsOut:
+    return memoryview(array("q", [UNKNOWN if value is None else value for value in values]))
+
+
+def known(value: int) -> int | None:
+    return None if value == UNKNOWN else value
+
+
+def from_arrow(values: pa.Array, null: int = UNKNOWN) -> Ints:
+    """Return an array of 32 or 64 bits as a column, which may share its memory."""
+    code, filled = "i" if values.type.byte_width == 4 else "q", values.fill_null(null) if values.null_count else values
+    return memoryview(values_of(filled)).cast(code) if len(values) else memoryview(array(code))  # type: ignore[call-overload,no-any-return]
+
+
+def to_arrow(column: Ints, null: int | None = None) -> pa.Array:
+    kind = {1: pa.int8(), 4: pa.int32(), 8: pa.int64()}[column.itemsize]
+    values = pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(column)])
+    return values if null is None else only(pc.not_equal(values, pa.scalar(null, kind)), values)
+
+
+def counting(first: int, end: int) -> IntsOut:
+    rows = scratch.ints(end - first)
+    _count_from(first, rows)
+    return rows
+
+
+@compiled
+def _count_from(first: int, rows: IntsOut) -> None:
+    for at in range(len(rows)):
+        rows[at] = first + at
+
+
+def filled(count: int, value: int) -> LongsOut:
+    column = scratch.longs(count)
+    _fill_with(value, column)
+    return column
+
+
+@compiled
+def _fill_with(value: int, column: LongsOut) -> None:
+    for at in range(len(column)):
+        column[at] = value
+
+
+@compiled
+def capped_sum(total: int, more: int) -> int:
+    """Add a number that is not negative to one that may be UNKNOWN. A sum that does not fit stays at MOST."""
+    return min(max(total, 0), MOST - more) + more
+
+
+def sort(rows: IntsOut, major: Longs, minor: Longs | None = None, minor_falls: bool = False) -> IntsOut:
+    """Sort rows by one or two columns, in place and stably. Rows that are nearly in order take one pass."""
+    if not _is_sorted(rows, major, major if minor is None else minor, minor_falls):
+        _merge_sort(rows, major, major if minor is None else minor, minor_falls, scratch.ints(len(rows)))
+    return rows
+
+
+@compiled
+def _comes_before(row: int, other: int, major: Longs, minor: Longs, minor_falls: bool) -> bool:
+    if major[row] != major[other]:
+        return major[row] < major[other]
+    return minor[row] > minor[other] if minor_falls else minor[row] < minor[other]
+
+
+@compiled
+def _is_sorted(rows: Ints, major: Longs, minor: Longs, minor_falls: bool) -> bool:
+    at = 1
+    while at < len(rows) and not _comes_before(rows[at], rows[at - 1], major, minor, minor_falls):
+        at += 1
+    return at >= len(rows)
+
+
+@compiled
+def _merge_sort(rows: IntsOut, major: Longs, minor: Longs, minor_falls: bool, spare: IntsOut) -> None:
+    width = 1
+    while width < len(rows):
+        right = width
+        while right < len(rows):
+            low, high, at, moved = right - width, min(right + width, len(rows)), right, 0
+            following = right + 2 * width
+            while at > low and _comes_before(rows[right], rows[at - 1], major, minor, minor_falls):
+                at -= 1
+                spare[moved] = rows[at]
+                moved += 1
+            while moved:
+                if right < high and _comes_before(rows[right], spare[moved - 1], major, minor, minor_falls):
+                    rows[at] = rows[right]
+                    right += 1
+                else:
+                    moved -= 1
+                    rows[at] = spare[moved]
+                at += 1
+            right = following
+        width *= 2
+
+
+@compiled
+def lower_bound(rows: Ints, column: Longs, value: int, low: int, high: int) -> int:
+    """Return the first place from `low` to `high` whose row has at least this value. They must be sorted by it."""
+    while low < high:
+        middle = (low + high) >> 1
+        if column[rows[middle]] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def extents(rows: Ints, keys: Ints, count: int, starts: Longs, lengths: Longs) -> tuple[Longs, Longs]:
+    """Return the first start and the last end among the timed rows of each key. Without any, the end is UNKNOWN."""
+    firsts, lasts = filled(count, MOST), filled(count, UNKNOWN)
+    _extend(rows, keys, starts, lengths, firsts, lasts)
+    return firsts, lasts
+
+
+@compiled
+def _extend(rows: Ints, keys: Ints, starts: Longs, lengths: Longs, firsts: LongsOut, lasts: LongsOut) -> None:
+    for at in range(len(rows)):
+        row = rows[at]
+        if starts[row] != UNKNOWN and lengths[row] != UNKNOWN:
+            firsts[keys[row]] = min(firsts[keys[row]], starts[row])
+            lasts[keys[row]] = max(lasts[keys[row]], starts[row] + lengths[row])
+
+
+class Numbering:
+    """Numbers pairs of integers from 1, as `number_of` meets them. There must be room for each."""
+
+    def __init__(self, room: int = 0) -> None:
+        self.slots, self.pairs = ints_of([]), longs_of([0, secrets.randbits(30) | 2**30 | 1])  # a count and a seed
+        self.make_room(room)
+
+    def __len__(self) -> int:
+        return self.pairs[0]
+
+    def __iter__(self) -> "zip[tuple[int, int]]":
+        end = 2 * len(self) + 2
+        return zip(self.pairs[2:end:2].tolist(), self.pairs[3:end:2].tolist(), strict=True)
+
+    def make_room(self, more: int) -> None:
+        if (needed := 2 * (len(self) + more) + 2) > len(self.slots):
+            old, size = self.pairs, 1 << (needed - 1).bit_length()
+            self.slots, self.pairs = scratch.ints(size), scratch.longs(size)
+            self.pairs[1] = old[1]
+            _number_again(old, self.slots, self.pairs)
+
+
+@compiled
+def number_of(first: int, second: int, slots: IntsOut, pairs: LongsOut) -> int:
+    mixed = ((first ^ first >> 32) & _LOW_BITS) * pairs[1] >> 16
+    mixed = ((mixed ^ mixed >> 23) + (second ^ second >> 32) & _LOW_BITS) * pairs[1]
+    at = (mixed >> 16 ^ mixed >> 35) & len(slots) - 1
+    while slots[at] and (pairs[2 * slots[at]] != first or pairs[2 * slots[at] + 1] != second):
+        at = at + 1 & len(slots) - 1
+    if not slots[at]:
+        pairs[0] += 1
+        slots[at], pairs[2 * pairs[0]], pairs[2 * pairs[0] + 1] = pairs[0], first, second
+    return slots[at]
+
+
+@compiled
+def _number_again(old: Longs, slots: IntsOut, pairs: LongsOut) -> None:
+    for number in range(1, old[0] + 1):
+        number_of(old[2 * number], old[2 * number + 1], slots, pairs)
+
+
+def numbered(numbering: Numbering, firsts: Ints, seconds: Ints, numbers: IntsOut) -> IntsOut:
+    """Number the pair in each row. Pairs are mostly few, so room is made for some rows at a time."""
+    for start in range(0, len(firsts), 2**16):
+        some = slice(start, start + 2**16)
+        numbering.make_room(len(firsts[some]))
+        _number_rows(firsts[some], seconds[some], numbers[some], numbering.slots, numbering.pairs)
+    return numbers
+
+
+@compiled
+def _number_rows(firsts: Ints, seconds: Ints, numbers: IntsOut, slots: IntsOut, pairs: LongsOut) -> None:
+    first, second, number = UNKNOWN, 0, 0
+    for row in range(len(firsts)):
+        if firsts[row] != first or seconds[row] != second:
+            first, second = firsts[row], seconds[row]
+            number = number_of(first, second, slots, pairs)
+        numbers[row] = number
+
+
+def take(column: Ints, rows: Ints) -> IntsOut:
+    found = scratch.ints(len(rows))
+    _take_ints(column, rows, found)
+    return found
+
+
+@compiled
+def _take_ints(column: Ints, rows: Ints, found: IntsOut) -> None:
+    for at in range(len(rows)):
+        found[at] = column[rows[at]]
+
+
+def distinct(column: Ints, rows: Ints) -> set[int]:
+    some = (take(column, rows[start : start + 2**18]) for start in range(0, len(rows), 2**18))
+    return {
+        value for values in some for value in (values if len(values) < 500 else pc.unique(to_arrow(values)).to_pylist())
+    }
+
+
+def having(rows: Ints, column: Ints, is_set: bool = True) -> IntsOut:
+    """Return the rows that have a value in the column."""
+    found = scratch.ints(len(rows))
+    return found[: _keep_rows(rows, column, is_set, found)]
+
+
+def lacking(rows: Ints, column: Ints) -> IntsOut:
+    return having(rows, column, False)
+
+
+@compiled
+def _keep_rows(rows: Ints, column: Ints, is_set: bool, found: IntsOut) -> int:
+    count = 0
+    for at in range(len(rows)):
+        if (column[rows[at]] != 0) == is_set:
+            found[count] = rows[at]
+            count += 1
+    return count
+
+
+def joined(*parts: Ints) -> IntsOut:
+    whole, at = scratch.ints(sum(map(len, parts))), 0
+    for part in parts:
+        whole[at : (at := at + len(part))] = part
+    return whole

@@ -1,0 +1,197 @@
+"""Each device's totals in each step, the window to judge it in, and what that window was spent on."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import accumulate
+
+from exporter.base.loops import Ints, Longs, LongsOut, compiled
+from exporter.timings.columns import (
+    MOST,
+    UNKNOWN,
+    Numbering,
+    capped_sum,
+    counting,
+    filled,
+    having,
+    known,
+    longs_of,
+    numbered,
+    take,
+)
+from exporter.timings.ops import LOST, is_accelerator
+from exporter.timings.work import Step, Window, Work
+
+# The first three fill a device's time, each where those before it do not.
+_COMPUTES, _COPIES, _TRANSFERS, _LAUNCHES, _OTHER = range(5)
+_ROLES = {"compute": _COMPUTES, "copy": _COPIES, "transfer": _TRANSFERS, "collective": _TRANSFERS, "launch": _LAUNCHES}
+_FIRST, _LAST, _CALLS, _COMPUTE, _LAUNCH, _UNTIMED, _TOTALS = range(7)
+
+
+@dataclass(slots=True)
+class DeviceStep:
+    """A row of device_steps, and what it is made from."""
+
+    of_step: Step
+    device: str
+    first_ns: int | None = None
+    last_ns: int | None = None
+    op_count: int | None = None
+    compute_ns: int | None = None
+    launch_ns: int | None = None
+    untimed_ops: int | None = None
+    step_start_ns: int | None = None
+    wall_ns: int | None = None
+    period_ns: int | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+    busy_ns: int | None = None
+    copy_ns: int = 0
+    transfer_ns: int = 0
+    idle_ns: int | None = None
+    lost_ns: int = 0
+
+    @property
+    def is_accelerator(self) -> bool:
+        return is_accelerator(self.device)
+
+
+def device_steps(work: Work) -> list[list[DeviceStep]]:
+    """Return the devices of each step. Work outside any step counts only if its trace has no steps at all."""
+    numbering, devices = Numbering(), take(work.device_of_ops, work.of_ops[: work.op_rows])
+    of_rows = numbered(numbering, work.of_steps[: work.op_rows], devices, devices)
+    roles, names = work.by_op(lambda op: _ROLES.get(op.role, _OTHER)), [*work.devices]
+    totals, calls = filled(_TOTALS * (len(numbering) + 1), UNKNOWN), longs_of(max(0, op.calls) for op in work.ops)
+    _add_up(of_rows, work.of_ops, roles, calls, work.starts, work.lengths, totals)
+
+    values, cells = [*map(known, totals)], list[DeviceStep]()
+    by_step: list[dict[str, DeviceStep]] = [{d: DeviceStep(step, d) for d in step.markers} for step in work.steps]
+    for number, (step, device) in enumerate(numbering, 1):
+        cells.append(DeviceStep(work.steps[step], names[device], *values[_TOTALS * number : _TOTALS * (number + 1)]))  # type: ignore[arg-type]
+        by_step[step][names[device]] = cells[-1]
+    found = [
+        (step, [some[name] for name in sorted(some)]) for step, some in zip(work.steps, by_step, strict=True) if some
+    ]
+    with_steps = {step.trace_id for step, _ in found if step.number is not None}
+    found = [(step, some) for step, some in found if step.number is not None or step.trace_id not in with_steps]
+    lost = _LostTime(work)
+    for step, some in found:
+        _place(step, some)
+
+    opens, closes = longs_of([0, *(c.start_ns for c in cells)]), longs_of([0, *(c.end_ns for c in cells)])
+    unions = filled(3 * len(opens), UNKNOWN)
+    _cover(
+        work.order,
+        of_rows,
+        work.of_ops,
+        roles,
+        work.starts,
+        work.lengths,
+        opens,
+        closes,
+        unions,
+        filled(len(unions), UNKNOWN),
+    )
+    for number, cell in enumerate(cells, 1):
+        cell.busy_ns, with_copies, with_transfers = map(known, unions[3 * number : 3 * number + 3])
+        cell.copy_ns = (with_copies or 0) - (cell.busy_ns or 0)
+        cell.transfer_ns = (with_transfers or 0) - (with_copies or 0)
+    for cell in (cell for _, some in found for cell in some):
+        if cell.busy_ns is None and cell.launch_ns is None and cell.compute_ns is None:
+            cell.busy_ns = 0  # launches without kernels, or kernels on another clock, leave it unknown
+        if cell.wall_ns is not None:
+            cell.idle_ns = cell.wall_ns - (cell.busy_ns or 0) - cell.copy_ns - cell.transfer_ns
+            cell.lost_ns = min(lost.within(cell), cell.idle_ns)
+    return [some for _, some in found]
+
+
+@compiled
+def _add_up(cells: Ints, ops: Ints, roles: Ints, calls: Longs, starts: Longs, lengths: Longs, totals: LongsOut) -> None:
+    for row in range(len(cells)):
+        at, role, start, length = _TOTALS * cells[row], roles[ops[row]], starts[row], lengths[row]
+        if start != UNKNOWN and (totals[at + _FIRST] == UNKNOWN or start < totals[at + _FIRST]):
+            totals[at + _FIRST] = start
+        if start != UNKNOWN and length != UNKNOWN:
+            totals[at + _LAST] = max(totals[at + _LAST], start + length)
+        elif role == _COMPUTES:
+            totals[at + _UNTIMED] = capped_sum(totals[at + _UNTIMED], 1)
+        if role == _COMPUTES:
+            totals[at + _CALLS] = capped_sum(totals[at + _CALLS], calls[ops[row]])
+        if length != UNKNOWN and (role == _COMPUTES or role == _LAUNCHES):  # noqa: SIM109
+            at += _COMPUTE if role == _COMPUTES else _LAUNCH
+            totals[at] = capped_sum(totals[at], length)
+
+
+def _place(step: Step, cells: list[DeviceStep]) -> None:
+    """Give each device a window as long as the step."""
+    first = min((cell.first_ns for cell in cells if cell.first_ns is not None), default=None)
+    last = max((cell.last_ns for cell in cells if cell.last_ns is not None), default=None)
+    begins, wall, period = step.window or Window(first, None if first is None or last is None else last - first, None)
+    # If one device gave the step its length, another may have run it at a different time.
+    may_differ = any(marker.on_device for marker in step.markers.values())
+    for cell in cells:
+        cell.step_start_ns, cell.wall_ns, cell.period_ns, start = begins, wall, period, begins
+        if cell.is_accelerator and start is not None and cell.last_ns is not None and wall is not None:
+            start = max(start, cell.last_ns - wall)
+        _, marked, span = step.markers.get(cell.device, (False, None, None))
+        if may_differ and marked is not None and begins is not None:
+            is_late = wall is not None and span is not None and marked + span > begins + wall
+            start = marked if marked < begins or is_late else start
+        cell.start_ns, cell.end_ns = start, None if start is None or wall is None else min(start + wall, MOST)
+
+
+@compiled
+def _cover(
+    order: Ints,
+    cells: Ints,
+    ops: Ints,
+    roles: Ints,
+    starts: Longs,
+    lengths: Longs,
+    opens: Longs,
+    closes: Longs,
+    unions: LongsOut,
+    reaches: LongsOut,
+) -> None:
+    """In order of start, an interval adds to a union whatever lies beyond the furthest end so far."""
+    for place in range(len(order)):
+        row = order[place]
+        if row < len(cells) and starts[row] != UNKNOWN and lengths[row] != UNKNOWN:
+            cell, end = cells[row], starts[row] + lengths[row]
+            start = max(starts[row], opens[cell])
+            if closes[cell] != UNKNOWN:
+                end = min(end, closes[cell])
+            for at in range(3 * cell + roles[ops[row]], 3 * cell + 3):
+                unions[at] = max(0, unions[at]) + max(0, end - max(start, reaches[at]))
+                reaches[at] = max(reaches[at], end)
+
+
+class _LostTime:
+    def __init__(self, work: Work) -> None:
+        edges = defaultdict[tuple[int, str], list[tuple[int, int]]](list)
+        is_lost = take(work.by_op(lambda op: op.role == LOST), work.of_ops[work.op_rows :])
+        for row in (work.op_rows + at for at in having(counting(0, len(is_lost)), is_lost)):
+            start, place = (
+                work.starts[row],
+                (work.steps[work.of_steps[row]].trace_id, work.ops[work.of_ops[row]].device),
+            )
+            edges[place] += (start, 1), (start + work.lengths[row], -1)
+        self._edges = {place: sorted(some) for place, some in edges.items()}
+        # Before each edge: how many stretches are open, and the sum of their starts less the lengths of the others.
+        self._sums = {
+            place: [
+                *accumulate(some, lambda sums, edge: (sums[0] + edge[1], sums[1] + edge[0] * edge[1]), initial=(0, 0))
+            ]
+            for place, some in self._edges.items()
+        }
+
+    def within(self, cell: DeviceStep) -> int:
+        place = cell.of_step.trace_id, cell.device
+        if place not in self._edges or cell.start_ns is None or cell.end_ns is None:
+            return 0
+
+        def before(time: int) -> int:
+            count, total = self._sums[place][bisect_left(self._edges[place], (time,))]
+            return count * time - total
+
+        return before(cell.end_ns) - before(cell.start_ns)

@@ -1,0 +1,81 @@
+"""The tables that every family's work gives."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import pyarrow as pa
+
+from exporter.base.loops import Longs
+from exporter.tables import declarations
+from exporter.tables.arrays import from_columns, from_rows
+from exporter.timings.causes import cause_rows
+from exporter.timings.collectives import Collectives, find_collectives
+from exporter.timings.columns import UNKNOWN, counting, distinct, take, to_arrow
+from exporter.timings.device_steps import DeviceStep, device_steps
+from exporter.timings.ops import ROW, as_row
+from exporter.timings.repeats import later_ns
+from exporter.timings.work import Work
+
+Part = Callable[[], dict[str, pa.Table]]  # some rows of some tables, which are made when they are needed
+
+PART_ROWS = 2**19
+
+
+def in_parts(count: int, make: Callable[[slice], dict[str, pa.Table]]) -> Iterator[Part]:
+    return (partial(make, slice(start, min(count, start + PART_ROWS))) for start in range(0, count, PART_ROWS))
+
+
+def timing_parts(work: Work) -> Iterator[Part]:
+    used = distinct(work.of_ops, counting(0, work.op_rows))
+    rows = [as_row(op) if place in used else (0,) for place, op in enumerate(work.ops)]
+    ids = pa.array([row[0] for row in rows], pa.int64())
+    work.order  # noqa: B018  # the parts may be made side by side, and share it
+    yield partial(_of_steps, work)
+    yield partial(_of_collectives, work, ids)
+    yield partial(_of_ops, work.run, [*{row[0]: row for row in rows if len(row) > 1}.values()])
+    yield from in_parts(work.op_rows, partial(_op_runs, work, ids, later_ns(work)))
+
+
+def _of_ops(run: str, rows: list[tuple[object, ...]]) -> dict[str, pa.Table]:
+    """In order of name, which compresses best."""
+    rows.sort(key=lambda row: (row[2] or "", row[0]))
+    columns = dict(zip(ROW, zip(*rows, strict=True), strict=False))
+    return {"op_kinds": from_columns("op_kinds", len(rows), run=run, **columns)}
+
+
+def _op_runs(work: Work, ids: pa.Array, later: Longs, rows: slice) -> dict[str, pa.Table]:
+    columns = work.whereabouts(work.of_steps[rows], work.of_ops[rows]) | {
+        "op_id": pa.DictionaryArray.from_arrays(to_arrow(work.of_ops[rows]), ids, safe=False),
+        "start_ns": to_arrow(work.starts[rows], UNKNOWN),
+        "duration_ns": to_arrow(work.lengths[rows], UNKNOWN),
+        "later_ns": to_arrow(later[rows], -1),
+        "source_row": to_arrow(work.source_rows[rows]),
+        **{name: to_arrow(column[rows], null) for name, (column, null) in work.further.items()},
+    }
+    return {"op_runs": from_columns("op_runs", rows.stop - rows.start, **columns)}
+
+
+def _of_steps(work: Work) -> dict[str, pa.Table]:
+    steps = device_steps(work)
+    cells = [cell for some in steps for cell in some]
+    names = [c.name for c in declarations.table("device_steps").columns if hasattr(DeviceStep, c.name)]
+    trace_ids, numbers, occurrences = ([cell.of_step[at] for cell in cells] for at in range(3))
+    columns = {name: [getattr(cell, name) for cell in cells] for name in names}
+    columns |= {"trace_id": trace_ids, "step": numbers, "occurrence": occurrences}
+    return {
+        "device_steps": from_columns("device_steps", len(cells), run=work.run, **columns),
+        "cause_parts": from_rows("cause_parts", list(cause_rows(work, steps)), run=work.run),
+    }
+
+
+def _of_collectives(work: Work, ids: pa.Array) -> dict[str, pa.Table]:
+    def table(found: Collectives) -> pa.Table:
+        ops = take(work.of_ops, found.rows)
+        columns = work.whereabouts(take(work.of_steps, found.rows), ops)
+        columns["op_id"] = ids.take(to_arrow(ops))
+        for name, column in zip(("start_ns", "duration_ns", "exposed_ns"), found[1:], strict=True):
+            columns[name] = to_arrow(column, UNKNOWN)
+        return from_columns("collective_runs", len(ops), **columns)
+
+    tables = [*map(table, find_collectives(work))]
+    return {"collective_runs": pa.concat_tables(tables)} if tables else {}

@@ -1,0 +1,102 @@
+"""What a family makes of its traces: which op ran when, and in which step."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from exporter.base.loops import Ints, Longs
+from exporter.tables.arrays import constant, spread
+from exporter.timings.columns import counting, ints_of, sort, to_arrow
+from exporter.timings.ops import Op
+
+
+class Window(NamedTuple):
+    start_ns: int | None
+    wall_ns: int | None
+    period_ns: int | None
+
+
+class Marker(NamedTuple):
+    """The span of a step on a device that marks it."""
+
+    on_device: bool  # rather than on the host
+    start_ns: int | None
+    span_ns: int | None
+
+
+class Step(NamedTuple):
+    trace_id: int
+    number: int | None  # None for what lies outside its trace's steps
+    occurrence: int = 1
+    window: Window | None = None  # without one, a step lasts from its first op to its last
+    markers: Mapping[str, Marker] = {}  # by device
+
+
+class Trace(NamedTuple):
+    trace_id: int
+    rows: slice  # of the columns of Work
+    lost_events: bool = False  # its recorder says so, but not when
+
+
+@dataclass
+class Work:
+    """The columns have a row for each piece of work. After `op_rows` of them come any spans and lost time."""
+
+    run: str
+    traces: list[Trace]
+    ops: list[Op]
+    steps: list[Step]
+    op_rows: int
+    of_ops: Ints  # places in `ops`, from 0
+    of_steps: Ints  # the same in `steps`
+    starts: Longs
+    lengths: Longs
+    source_rows: Ints
+    further: dict[str, tuple[Ints, int]] = field(default_factory=dict)  # columns of op_runs, and what stands for NULL
+
+    @cached_property
+    def order(self) -> Ints:
+        """The rows of each trace, by start."""
+        rows = counting(0, len(self.of_ops))
+        for trace in self.traces:
+            sort(rows[trace.rows], self.starts)
+        return rows
+
+    @cached_property
+    def devices(self) -> dict[str, int]:
+        return places(op.device for op in self.ops)
+
+    @cached_property
+    def device_of_ops(self) -> Ints:
+        return self.by_op(lambda op: self.devices[op.device])
+
+    def by_op(self, value: Callable[[Op], int]) -> Ints:
+        return ints_of(map(value, self.ops))
+
+    def keys_by_op(self, key: Callable[[Op], Hashable]) -> Ints:
+        """Return a number for each op, which those with the same key share."""
+        numbers: dict[Hashable, int] = {}
+        return self.by_op(lambda op: numbers.setdefault(key(op), len(numbers)))
+
+    @cached_property
+    def _of_each_step(self) -> dict[str, pa.Array]:
+        trace_ids, numbers, occurrences, *_ = zip(*self.steps, strict=True)
+        return {
+            "step": pa.array(numbers, pa.int64()),
+            "trace_id": pa.array(trace_ids, pa.int64()),
+            "occurrence": pa.array(occurrences, pa.int32()),
+        }
+
+    def whereabouts(self, of_steps: Ints, of_ops: Ints) -> dict[str, pa.Array]:
+        """Return the columns that say where some work ran."""
+        steps, devices = to_arrow(of_steps), to_arrow(self.device_of_ops).take(to_arrow(of_ops))
+        columns = {name: values.take(steps) for name, values in self._of_each_step.items()}
+        return columns | {"run": constant(self.run, len(steps)), "device": spread([*self.devices], devices)}
+
+
+def places(names: Iterable[str]) -> dict[str, int]:
+    """Number the distinct names in their order."""
+    return {name: place for place, name in enumerate(sorted(set(names)))}
