@@ -42,7 +42,7 @@ def find_work(
     kinds, lost = events.kinds, [problem for problem in problems if problem.lost_ns]
     ops, variants = events.rows(kinds.mask_of(described)), events.column()
     gpus, by_name = _launch_targets(events, described, variants)
-    inner = having(events.all, events.enclosing_ops)
+    inner = having(events.rows(kinds.lasts), events.enclosing_ops)
     _note_variants(ops, inner, events.enclosing_ops, events.exact_lengths, related.for_input, related.awaited, variants)
 
     room = len(ops) + 2 * len(inner) + len(spans.rows) + len(lost)

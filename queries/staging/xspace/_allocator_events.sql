@@ -2,7 +2,8 @@
 -- Uses: _new_names, xplane_allocations
 CREATE OR REPLACE VIEW _allocator_events AS
 SELECT
-    a.* REPLACE (_renamed(device, new_host, old_length) AS device, coalesce(reserved_bytes, 0) AS reserved_bytes),
+    a.* EXCLUDE (allocated_bytes, available_bytes)
+        REPLACE (_renamed(device, new_host, old_length) AS device, coalesce(reserved_bytes, 0) AS reserved_bytes),
     _task(_renamed(device, new_host, old_length)) AS task,
     _bigint(allocated_bytes::HUGEINT + coalesce(reserved_bytes, 0)) AS in_use_bytes,
     _bigint(list_sum([allocated_bytes, reserved_bytes, available_bytes])) AS capacity_bytes
