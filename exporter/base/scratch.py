@@ -17,9 +17,10 @@ from typing import IO
 from exporter.base.errors import StorageError
 from exporter.base.loops import BytesOut, IntsOut, LongsOut
 
-IN_MEMORY_BYTES = 2 * 2**20
-_MOST_MAPPED_BYTES = 160 * 2**20  # of which the libraries' code takes about half
-_PAUSE_SECONDS = 0.004
+IN_MEMORY_BYTES = 4 * 2**20
+# Mapped pages may bring the process up to the first, but always have the second. The libraries' code is among them.
+_MOST_RESIDENT_BYTES, _LEAST_MAPPED_BYTES = 440 * 2**20, 160 * 2**20
+_PAUSE_SECONDS = 0.003
 
 _mapped: list["weakref.ref[mmap.mmap]"] = []
 _lock = threading.Lock()
@@ -29,17 +30,20 @@ def flags(count: int) -> BytesOut:
     return _zeros(count)
 
 
-def ints(count: int) -> IntsOut:
-    return _zeros(4 * count + 4).cast("i")[:count]
+def ints(count: int, is_sparse: bool = False) -> IntsOut:
+    """`is_sparse` promises that only a few pages will be written. The others then take no room anywhere."""
+    return _zeros(4 * count + 4, is_sparse).cast("i")[:count]
 
 
-def longs(count: int) -> LongsOut:
-    return _zeros(8 * count + 8).cast("q")[:count]
+def longs(count: int, is_sparse: bool = False) -> LongsOut:
+    return _zeros(8 * count + 8, is_sparse).cast("q")[:count]
 
 
-def _zeros(size: int) -> memoryview:
+def _zeros(size: int, is_sparse: bool = False) -> memoryview:
     if size <= IN_MEMORY_BYTES:
         return memoryview(bytearray(size))
+    if is_sparse:
+        return memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS))
     with temporary_files(), tempfile.TemporaryFile() as file:
         if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process at some later write
             os.posix_fallocate(file.fileno(), 0, size)
@@ -74,9 +78,15 @@ def _hand_back() -> None:
             _mapped[:] = [one for one in _mapped if one()]
             if not _mapped:
                 return
-            with suppress(OSError), open("/proc/self/statm", "rb") as sizes:
-                if int(sizes.read().split()[2]) * mmap.PAGESIZE > _MOST_MAPPED_BYTES:
-                    for one in _mapped:
-                        if pages := one():
-                            pages.madvise(mmap.MADV_DONTNEED)
-                    pages = None
+            if _holds_too_much():
+                for one in _mapped:
+                    if pages := one():
+                        pages.madvise(mmap.MADV_DONTNEED)
+                pages = None
+
+
+def _holds_too_much() -> bool:
+    with suppress(OSError), open("/proc/self/statm", "rb") as sizes:
+        resident, of_files = (int(pages) * mmap.PAGESIZE for pages in sizes.read().split()[1:3])
+        return resident > _MOST_RESIDENT_BYTES and of_files > _LEAST_MAPPED_BYTES
+    return False

@@ -167,7 +167,9 @@ def _closing_lines(summary: "ExportResult") -> Iterator[str]:
         yield f"  wrote    {units.size(summary['bytes_written'])} in {units.counted(summary['files_written'], 'file')}"
     yield f"  decoder  {'C' if summary['decoder'] == 'c' else 'Python twin (slow; install with a C compiler)'}"
     if rows and not summary["dry_run"]:
-        family = declarations.table(max(rows.keys() - {"traces"}, key=rows.__getitem__)).family
+        family = declarations.table(
+            max(rows, key=lambda name: (bool(declarations.table(name).family), rows[name]))
+        ).family
         if view := FAMILIES[family].first_view if family else "traces":
             yield f"Try: steplake query {shlex.quote(lake)} {view}"
         else:

@@ -111,7 +111,9 @@ def verify(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
 @click.argument("lake")
 @run_option("Only this run, or those that a glob matches.")
 @click.option("--source", "sources", metavar="PATH", multiple=True, help="Also look here for sources. Repeatable.")
-@click.option("--discard", is_flag=True, help="Remove the traces that cannot be restored, so that the rest can be read.")
+@click.option(
+    "--discard", is_flag=True, help="Remove the traces that cannot be restored, so that the rest can be read."
+)
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 @json_option
 @storage_option

@@ -2,23 +2,24 @@
 
 import tempfile
 import threading
+from collections.abc import Iterable
 from functools import cache
 from itertools import count
 
 from exporter.base.errors import SteplakeError
 from exporter.base.threads import CORES, map_all
 from exporter.derived import is_derived, is_outdated
-from exporter.derived.facts import derived_parts
+from exporter.derived.facts import derived_pieces
+from exporter.families.derived import joined
 from exporter.lake import log
 from exporter.lake.commit import Attempt, rewrite
 from exporter.lake.data_file import write_tables
 from exporter.lake.layout import DataPath
-from exporter.lake.partition import distinct_steps, step_groups
 from exporter.lake.records import DataFile, Entry, fingerprint
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 from exporter.tables.declarations import RULE_VERSION
-from exporter.timings.tables import Part
+from exporter.timings.tables import Tables
 
 _put_aside: dict[str, list[DataFile]] = {}  # by a fingerprint of the files that they were derived from
 _lock = threading.Lock()
@@ -56,13 +57,16 @@ def derive_aside(storage: Storage, state: RunState) -> tuple[Storage, list[DataF
 
 
 def _write(storage: Storage, state: RunState, target: Storage, pattern: DataPath) -> list[DataFile]:
-    def write(numbered: tuple[int, Part]) -> list[DataFile]:
-        tables = {name: table for name, table in numbered[1]().items() if table.num_rows}
-        groups = step_groups(distinct_steps(tables), None)
-        return write_tables(target, pattern._replace(serial=numbered[0]), tables, groups)
+    serials = count()
 
-    serials, written = count(), list[DataFile]()
-    for parts in derived_parts(storage, state):
-        for files in map_all(write, zip(serials, parts, strict=False), CORES):
-            written += files
-    return written
+    def write(piece: Iterable[Tables]) -> list[DataFile]:
+        with_rows = (joined([tables]) for tables in piece)
+        return [
+            file
+            for tables in with_rows
+            for file in write_tables(target, pattern._replace(serial=next(serials)), tables)
+        ]
+
+    return [
+        file for pieces in derived_pieces(storage, state) for files in map_all(write, pieces, CORES) for file in files
+    ]

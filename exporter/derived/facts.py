@@ -1,7 +1,7 @@
 """Feed a run's stored facts to the rules, holding only a few of them at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from exporter.base.threads import CORES, look_ahead, map_all
 from exporter.families.definition import Family, TraceFacts
-from exporter.families.derived import Tables, blank_tables, derive_all, small_tables, with_trace_facts
+from exporter.families.derived import blank_tables, derive_all, small_tables, with_trace_facts
 from exporter.families.registry import FAMILIES
 from exporter.lake.checksums import read_checked
 from exporter.lake.data_file import opened, read_file
@@ -19,15 +19,15 @@ from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
 from exporter.tables.arrays import from_columns, whole
-from exporter.timings.tables import Part
+from exporter.timings.tables import Tables
 
 BATCH_ROWS = 500_000  # traces are taken together up to this, and a larger one in pieces
 _ROW_GROUPS_AT_ONCE = 4
 _FILES_AHEAD = 4
 
 
-def derived_parts(storage: Storage, state: RunState) -> Iterator[list[Part]]:
-    """Yield the parts of some traces at a time. They must be made before the next are asked for."""
+def derived_pieces(storage: Storage, state: RunState) -> Iterator[list[Iterable[Tables]]]:
+    """Yield the pieces of some traces at a time. Each makes its rows when asked, and may run beside the others."""
     by_table, found = defaultdict[str, list[DataFile]](list), dict[int, TraceFacts]()
     for file in state.files.values():
         by_table[file.place.table].append(file)
@@ -42,9 +42,9 @@ def derived_parts(storage: Storage, state: RunState) -> Iterator[list[Part]]:
             else:
                 tables, facts = derive_all(family, state.run, _facts(storage, holders, rows))
                 found |= facts
-                yield [tables.copy]
+                yield [[tables]]
     traces = (_declared("traces", read_file(storage, file)) for file in by_table["traces"])
-    yield [{"traces": with_trace_facts(rows, found)}.copy for rows in traces]
+    yield [({"traces": with_trace_facts(rows, found)} for rows in traces)]
 
 
 def _batches(storage: Storage, files: list[DataFile]) -> Iterator[tuple[Counter[int], list[DataFile]]]:
@@ -93,7 +93,7 @@ def _facts(storage: Storage, files: list[DataFile], trace_ids: Collection[int]) 
 
 def _in_pieces(
     storage: Storage, run: str, family: Family, files: list[DataFile], trace_id: int, *, found: dict[int, TraceFacts]
-) -> list[Part]:
+) -> list[Iterable[Tables]]:
     cut_by = {file: column for file in files if (column := declarations.table(file.place.table).cut_by)}
     content = lru_cache(2 * CORES)(partial(read_checked, storage))
 
@@ -119,5 +119,5 @@ def _in_pieces(
     outline = _facts(storage, [file for file in files if file not in cut_by], [trace_id])
     interpreted = family.interpret(blank_tables(family) | outline, gathering, CORES)
     found |= interpreted.traces
-    completed = (partial(lambda place: interpreted.complete(piece(place)), place) for place in places)
-    return [partial(small_tables, run, interpreted), *interpreted.parts, *completed]
+    completed = (map(interpreted.complete, map(piece, [place])) for place in places)
+    return [interpreted.tables, [small_tables(run, interpreted)], *completed]

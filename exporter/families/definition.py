@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from exporter.protobuf.decode.plan import HashedFields, Plan
     from exporter.protobuf.decode.result import Decoded
     from exporter.tables.builder import Builder
-    from exporter.timings.tables import Part
 
 Signature = Callable[[Survey], bool]  # what every real message of a type shows in its first fields, and no other does
 TextReader = Callable[[str], Iterator[Payload]]
@@ -163,7 +162,7 @@ class Interpreted(NamedTuple):
 
     traces: dict[int, TraceFacts]
     problems: list[dict[str, Any]]  # rows of trace_problems
-    parts: "list[Part]"  # the rows of the other tables that are derived whole
+    tables: Iterable[dict[str, "pa.Table"]]  # the rest that is derived whole: some rows at a time, made when asked for
     steps: set[int]  # that those have, if a trace spans several
     complete: Callable[[Mapping[str, "pa.Table"]], dict[str, "pa.Table"]] = dict  # fills in the bulk's derived columns
 

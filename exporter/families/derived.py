@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 from exporter.families.definition import Family, Interpreted, TraceFacts
 from exporter.tables import declarations
 from exporter.tables.arrays import from_rows, stored_type, used_text, whole, with_columns
-
-Tables = dict[str, pa.Table]
+from exporter.timings.tables import Tables
 
 
 @cache
@@ -23,7 +22,7 @@ def derive_all(family: Family, run: str, facts: Mapping[str, pa.Table]) -> tuple
     """Return the derived tables of some traces, and what `traces` gains. The rows of each trace must lie together."""
     if family.bulk is None:
         found = family.interpret(blank_tables(family) | dict(facts))
-        return joined([small_tables(run, found), *(part() for part in found.parts)]), found.traces
+        return joined([small_tables(run, found), *found.tables]), found.traces
     parts, traces = [], {}
     cut = {table.name: table.cut_by for table in declarations.tables_of(family.name) if table.cut_by}
     for tables in _by_trace(facts):
@@ -33,7 +32,7 @@ def derive_all(family: Family, run: str, facts: Mapping[str, pa.Table]) -> tuple
         )
         gathering.add(bulk)
         found = family.interpret(blank_tables(family) | tables, gathering)
-        parts += small_tables(run, found), found.complete(bulk), *(part() for part in found.parts)
+        parts += small_tables(run, found), found.complete(bulk), *found.tables
         traces |= found.traces
     return joined(parts), traces
 

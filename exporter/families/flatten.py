@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -27,7 +27,8 @@ class Flattened:
     duplicates: int = 0
     refusals: list[tuple[str, str]] = field(default_factory=list)  # source and reason
     warnings: list[str] = field(default_factory=list)
-    pieces: list[Callable[[], dict[str, pa.Table]]] = field(default_factory=list)  # further rows, of a large trace
+    # Further rows, of a large trace. Each of these makes them when they are asked for, and may run beside the others.
+    pieces: list[Iterable[dict[str, pa.Table]]] = field(default_factory=list)
     copies: Copies = field(default_factory=Copies)
     steps_of_pieces: set[int] = field(default_factory=set)
 
@@ -67,7 +68,7 @@ def _add_family(
     """Add the tables of one family's messages, and return the messages that were new."""
     for message in batch:
         if len(message.payload) > limits.MESSAGE_BYTES:
-            result.refuse(family, message, "past 2 GiB it can only be exported to a lake, and only with the C decoder")
+            result.refuse(family, message, "past 2 GiB it needs the C decoder")
     batch = [message for message in batch if len(message.payload) <= limits.MESSAGE_BYTES]
     decoded = decode(family.plan, [m.whole for m in batch])
     for index, reason in decoded.refusals.items():

@@ -1,8 +1,7 @@
 """One large message to the declared tables, with only a few pieces of it decoded at any time."""
 
-from collections.abc import Collection, Container, Hashable, Mapping
+from collections.abc import Collection, Container, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -61,15 +60,14 @@ def _in_pieces(run: str, family: Family, message: Message, known: Container[int]
     facts = source.builder(trace_id).build(declarations.tables_of(family.name))
     found = family.interpret(blank_tables(family) | facts, gathering, threads)
 
-    def piece(index: int) -> dict[str, pa.Table]:
-        return found.complete(source.piece(trace_id, index))
+    def piece(index: int) -> Iterator[dict[str, pa.Table]]:
+        yield found.complete(source.piece(trace_id, index))
 
     result = Flattened()
     result.copies.outgrown.update(earlier)
     result.add(family, facts | small_tables(run, found), {trace_id: message})
     result.tables["traces"] = traces_table(run, [message], [trace_id], found.traces)
-    result.pieces = [partial(lambda part: joined([part()]), part) for part in found.parts]
-    result.pieces += (partial(piece, index) for index in range(len(cut)))
+    result.pieces = [(joined([tables]) for tables in found.tables), *map(piece, range(len(cut)))]
     result.steps_of_pieces = found.steps
     return result
 

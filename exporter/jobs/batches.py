@@ -10,6 +10,7 @@ from dataclasses import replace
 from exporter.base.errors import SteplakeError
 from exporter.families.flatten_large import is_large
 from exporter.families.message import Message
+from exporter.families.registry import FAMILIES
 from exporter.jobs.reading import Reading
 from exporter.jobs.task import Task, TaskResult, run_task
 from exporter.jobs.workers import Workers
@@ -17,11 +18,13 @@ from exporter.lake.layout import PIECES, DataPath
 from exporter.lake.partition import step_groups
 
 BATCH_BYTES = 24 * 2**20
+_BULK_WEIGHT = 6
 _MESSAGE_OVERHEAD = 512  # so that a batch of tiny messages is bounded too
 
 
 def weight(message: Message) -> int:
-    return len(message.payload) + _MESSAGE_OVERHEAD
+    """A byte of a bulk gives several times the rows that another does."""
+    return len(message.payload) * (_BULK_WEIGHT if FAMILIES[message.family].bulk else 1) + _MESSAGE_OVERHEAD
 
 
 def first_batch(messages: list[Message]) -> list[Message]:

@@ -1,28 +1,33 @@
 """Stream sources as Arrow tables, without a lake."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import pyarrow as pa
 
 from exporter.base.errors import SteplakeError, StorageError
+from exporter.base.spool import Spool
+from exporter.base.threads import CORES
 from exporter.families.copies import Copies
 from exporter.families.definition import Kind
-from exporter.families.flatten import Flattened, flatten
+from exporter.families.flatten import Flattened
+from exporter.families.flatten_large import flatten_batch
 from exporter.families.message import Message
 from exporter.families.registry import find_kind
 from exporter.jobs.batches import Batcher
 from exporter.jobs.inputs import Sources, find_folders
 from exporter.jobs.summary import Summary
-from exporter.lake.partition import distinct_steps, split
+from exporter.lake.partition import Stretch, arrange, distinct_steps
 from exporter.sources.content import RENDERED
 from exporter.sources.discover import Folder
 from exporter.sources.reader import Reader, prepared
 from exporter.storage.filesystem import Options
 from exporter.tables import declarations
 from exporter.tables.arrays import arrow_schema
-from exporter.tables.picked import as_table
+
+_Arranged = tuple[str, pa.Table, list[Stretch]]  # a table's name, some of its rows in order, and what lies where
 
 
 @dataclass(frozen=True)
@@ -56,12 +61,12 @@ def read(
     with find_folders(source, run, storage_options, summary) as folders:
         for folder in folders:
             for batch in _batches(folder, wanted, summary):
-                flat = flatten(folder.run, batch, known[folder.run])
+                flat = flatten_batch(folder.run, batch, known[folder.run], CORES)
                 if copies[folder.run].renderings:  # which have been yielded, and so must not give way
                     copies[folder.run].renderings = dict.fromkeys(copies[folder.run].renderings, ())
                 copies[folder.run].add(flat.copies)
                 if lesser := copies[folder.run].lesser(flat.trace_ids).intersection(flat.trace_ids):
-                    flat = flatten(folder.run, batch, known[folder.run] | lesser)
+                    flat = flatten_batch(folder.run, batch, known[folder.run] | lesser, CORES)
                 known[folder.run].update(flat.trace_ids, flat.copies.outgrown)
                 for url, reason in flat.refusals:
                     summary.add_problem(url, "failed", reason)
@@ -97,11 +102,35 @@ def _renderings_last(readers: Iterator[Reader]) -> Iterator[Reader]:
 
 
 def _by_step_and_device(run: str, flat: Flattened) -> Iterator[StepTables]:
-    own_group = {step: step for step in distinct_steps(flat.tables)}
-    sets: dict[tuple[int | None, str | None], dict[str, pa.Table]] = defaultdict(dict)
-    for name, table in flat.tables.items():
-        for step, device, part in split(table, own_group, "device" in table.column_names):
-            sets[step, device][name] = as_table(part)
+    parts = chain([flat.tables], *flat.pieces)
+    arranged = (_arranged(name, table) for tables in parts for name, table in tables.items() if _is_given(name))
+    sets = defaultdict[tuple[int | None, str | None], list[tuple[str, pa.Table, int, int]]](list)
+    for name, table, stretches in _put_aside(arranged) if flat.pieces else arranged:
+        for step, device, start, end in stretches:
+            sets[step, device].append((name, table, start, end))
     for step, device in sorted(sets, key=lambda key: (key[0] is not None, key[0] or 0, key[1] or "")):
-        plain = {name: part.cast(arrow_schema(declarations.table(name))) for name, part in sets[step, device].items()}
-        yield StepTables(run, step, device, plain)
+        found = defaultdict(list)
+        for name, table, start, end in sets.pop((step, device)):
+            found[name].append(table[start:end])
+        yield StepTables(run, step, device, {name: pa.concat_tables(some) for name, some in found.items()})
+
+
+def _is_given(name: str) -> bool:
+    """The tables that all families share name their ops in rows that are of no step."""
+    return name == "traces" or declarations.table(name).family is not None
+
+
+def _arranged(name: str, table: pa.Table) -> _Arranged:
+    order, stretches = arrange(table, sorted(distinct_steps({name: table})), "device" in table.column_names)
+    return name, (table if order is None else table.take(order)).cast(arrow_schema(declarations.table(name))), stretches
+
+
+def _put_aside(arranged: Iterable[_Arranged]) -> Iterator[_Arranged]:
+    """A large trace's rows of one step lie all over it. They wait in a temporary file, and are given out from there."""
+    spool, places = Spool(), []
+    for name, table, stretches in arranged:
+        for batch in table.combine_chunks().to_batches():
+            places.append((name, batch.schema, spool.append(batch.serialize()), spool.size, stretches))
+    content = pa.py_buffer(spool.whole())
+    for name, schema, start, end, stretches in places:
+        yield name, pa.table(pa.ipc.read_record_batch(content[start:end], schema)), stretches

@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from exporter.lake.commit import Attempt
 from exporter.lake.data_file import read_file, traces_in, write_file, write_tables
-from exporter.lake.partition import distinct_steps, step_groups
 from exporter.lake.records import DataFile, Entry
 
 
@@ -20,8 +19,7 @@ class Swap:
 
     def add(self, tables: dict[str, pa.Table]) -> None:
         tables = {name: table for name, table in tables.items() if table.num_rows}
-        groups = step_groups(distinct_steps(tables), None)
-        self._added += write_tables(self._storage, next(self._patterns), tables, groups)
+        self._added += write_tables(self._storage, next(self._patterns), tables)
 
     def remove(self, traces: set[int], files: Iterable[DataFile]) -> set[int]:
         """Copy those of the files that hold some of the traces, without them. Return the traces that were found."""

@@ -1,7 +1,9 @@
 """The work that a worker does: one batch of messages to Parquet files. Workers never commit."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain, count
 
 import pyarrow as pa
 
@@ -77,18 +79,19 @@ def run_task(task: Task) -> TaskResult:
     # A message that is a batch by itself may be all that there is, and the other cores idle.
     threads = task.threads if len(task.messages) == 1 and not flat.pieces else 1
 
-    def write(tables: dict[str, pa.Table], pattern: DataPath | None, groups: list[list[int]]) -> _Written:
+    serials = count()
+
+    def write(tables: dict[str, pa.Table], pattern: DataPath | None, groups: list[list[int]] | None) -> _Written:
         files = write_tables(task.storage, pattern, tables, groups, threads) if pattern else []
         return {name: table.num_rows for name, table in tables.items()}, files
 
-    def write_piece(index: int) -> _Written:
-        tables = flat.pieces[index]()
-        pattern = task.pattern and task.pattern.of_piece(index)
-        return write(tables, pattern, groups if task.steps_per_partition else step_groups(distinct_steps(tables), None))
+    def write_piece(piece: Iterable[dict[str, pa.Table]]) -> list[_Written]:
+        own_groups = groups if task.steps_per_partition else None
+        return [write(tables, task.pattern and task.pattern.of_piece(next(serials)), own_groups) for tables in piece]
 
     result = TaskResult(flat.trace_ids, flat.duplicates, flat.refusals, Counter(), steps, flat.warnings)
-    of_pieces = map_all(write_piece, range(len(flat.pieces)), task.threads)
-    for rows, files in (write(flat.tables, task.pattern, groups), *of_pieces):
+    of_pieces = map_all(write_piece, flat.pieces, task.threads)
+    for rows, files in chain([write(flat.tables, task.pattern, groups)], *of_pieces):
         result.rows.update(rows)
         result.files += files
     result.copies = flat.copies

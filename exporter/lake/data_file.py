@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from exporter.base.threads import map_all
 from exporter.lake import checksums
 from exporter.lake.layout import NO_STEP, DataPath, path_key
-from exporter.lake.partition import distinct_values, split
+from exporter.lake.partition import distinct_values, split, step_groups
 from exporter.lake.records import DataFile, fingerprint
 from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
@@ -28,22 +28,24 @@ def write_tables(
     storage: Storage,
     pattern: DataPath,
     tables: Mapping[str, pa.Table],
-    groups: list[list[int]],
+    groups: list[list[int]] | None = None,
     threads: int = 1,
 ) -> list[DataFile]:
     """Write a file for each table, group of steps and device.
 
-    `threads` is how many may encode at once.
+    Without `groups`, the steps are one. `threads` is how many may encode at once.
     """
-    step_from = {step: str(group[0]) for group in groups for step in group}
+    if groups is None:
+        least = [pc.min(table["step"]).as_py() for table in tables.values()]
+        groups = step_groups(set(least) - {None}, None)
+    firsts = [group[0] for group in groups]
     parts = []
     for name, table in tables.items():
         levels = declarations.table(name).partition
-        group_of_step: Mapping[int, str | None] = step_from if "step" in levels else dict.fromkeys(step_from)
-        for group, device, part in split(table, group_of_step, "device" in levels):
+        for group, device, part in split(table, firsts if "step" in levels else None, "device" in levels):
             place = pattern._replace(
                 table=name,
-                step_from=(group or NO_STEP) if "step" in levels else None,
+                step_from=(NO_STEP if group is None else str(group)) if "step" in levels else None,
                 device_key=None if device is None else path_key(device),
             )
             parts.append((place, part, declarations.RULE_VERSION * declarations.table(name).derived))

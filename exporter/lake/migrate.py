@@ -38,7 +38,9 @@ def migrate(storage: Storage, write_views: Callable[[], None], derive_again: Der
     keys = sorted(log.logs_among(paths))
     if keys:
         notice(f"{storage.label}: migrating {counted(len(keys), 'run')} to lake format {FORMAT_VERSION}")
-    for done, _ in enumerate(look_ahead(lambda key: _migrate_run(storage, key, derive_again), keys, _RUNS_AT_ONCE), 1):
+    for done, _ in enumerate(
+        look_ahead(lambda key: _migrate_run(storage, key, derive_again), keys, min(storage.threads, _RUNS_AT_ONCE)), 1
+    ):
         if done % _RUNS_BETWEEN_NOTICES == 0:
             notice(f"{storage.label}: migrated {done:,} of {len(keys):,} runs")
     storage.delete([path for path in paths if path.endswith(".note")])  # which barred files from being exported

@@ -1,19 +1,15 @@
 """Split tables by step and device."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.tables.arrays import whole
+from exporter.tables.columns import MOST, counting, from_arrow, in_order, lower_bound, to_arrow
 from exporter.tables.picked import Part, Picked, as_batch
-
-Group = TypeVar("Group")
-Place = TypeVar("Place")
-
-_LONG_SLICE = 2048  # slices of this many rows are cheaper than picking the rows
 
 
 def step_groups(steps: set[int], per_partition: int | None, preceding: Sequence[int] = ()) -> list[list[int]]:
@@ -35,53 +31,39 @@ def distinct_values(columns: Iterable[pa.Array | pa.ChunkedArray]) -> set[int]:
     return {value for values in runs for value in pc.unique(values).drop_null().to_pylist()}
 
 
+class Stretch(NamedTuple):
+    first_step: int | None  # of its group; None for the rows without a step
+    device: str | None
+    start: int
+    end: int
+
+
+def arrange(table: pa.Table, firsts: Sequence[int] | None, by_device: bool) -> tuple[pa.Array | None, list[Stretch]]:
+    """Return the rows in order of device and step, unless they lie so, and where each device and group is among them.
+
+    `firsts` has the first step of each group, in order. Without them, and without devices, all rows are one stretch.
+    """
+    column, names = whole(table["step"]), whole(table["device"]) if by_device else None
+    steps, devices = from_arrow(column, MOST), [None] if names is None else names.dictionary.to_pylist()
+    # Rows without a step come after the others of their device.
+    places = from_arrow(
+        pc.add(column.is_null().cast(pa.int64()), 0 if names is None else pc.multiply(names.indices, 2))
+    )
+    order, stretches, start = in_order(unsorted := counting(0, len(column)), places, steps), [], 0
+    while start < len(order):
+        place, step = places[order[start]], steps[order[start]]
+        end = len(order) if firsts is None else lower_bound(order, places, place + 1, start, len(order))
+        group = bisect_right(firsts, step) if firsts and not place & 1 else 0
+        if firsts and 0 < group < len(firsts):
+            end = lower_bound(order, steps, firsts[group], start, end)
+        stretches.append(Stretch(firsts[group - 1] if firsts and group else None, devices[place >> 1], start, end))
+        start = end
+    return None if order is unsorted else to_arrow(order).cast(pa.int64()), stretches
+
+
 def split(
-    table: pa.Table, group_of_step: Mapping[int, Group], by_device: bool
-) -> Iterator[tuple[Group | None, str | None, Part]]:
-    """Yield the rows of each group of steps and each device, ordered by step. No step gives group None."""
-    ordered, key = _rank(whole(table["step"]))
-    devices: list[str | None] = [None]
-    if by_device:  # by device first, so that each part is one range of keys
-        column = whole(table["device"])
-        devices = column.dictionary.to_pylist()
-        key = pc.add(pc.multiply(column.indices, len(ordered) + 1), key)
-
-    def place_of(value: int) -> tuple[Group | None, str | None]:
-        device, rank = divmod(value, len(ordered) + 1)
-        return group_of_step[ordered[rank]] if rank < len(ordered) else None, devices[device]
-
-    runs = pc.run_end_encode(key)
-    if _slices(runs.values) <= max(16, len(key) // _LONG_SLICE):
-        for place, ranges in _ranges(runs, place_of).items():
-            yield *place, pa.concat_tables(table.slice(start, end - start) for start, end in ranges)
-    else:
-        batch, order = as_batch(table), pc.sort_indices(key)
-        for place, ranges in _ranges(pc.run_end_encode(key.take(order)), place_of).items():
-            yield *place, Picked(batch, pa.concat_arrays([order[start:end] for start, end in ranges]))
-
-
-def _ranges(runs: pa.Array, place_of: Callable[[int], Place]) -> dict[Place, list[list[int]]]:
-    """Return the starts and ends of each place's rows, in the order of their keys."""
-    ends = runs.run_ends.to_pylist()
-    places: dict[Place, list[list[int]]] = defaultdict(list)
-    for key, start, end in sorted(zip(runs.values.to_pylist(), [0, *ends[:-1]], ends, strict=True)):
-        ranges = places[place_of(key)]
-        if ranges and ranges[-1][1] == start:
-            ranges[-1][1] = end
-        else:
-            ranges.append([start, end])
-    return places
-
-
-def _slices(keys: pa.Array) -> int:
-    """Count the stretches of these that sorting leaves together."""
-    order = pc.sort_indices(keys).cast(pa.int64())
-    return 1 + int(pc.not_equal(pc.pairwise_diff(order), 1).true_count)
-
-
-def _rank(steps: pa.Array) -> tuple[list[int], pa.Array]:
-    """Return the distinct steps in order, and each row's place among them; NULL comes last."""
-    runs = pc.run_end_encode(steps)
-    ordered = pc.unique(runs.values).drop_null().sort()
-    ranks = pc.index_in(runs.values, ordered).fill_null(len(ordered)).cast(pa.int64())
-    return ordered.to_pylist(), pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(runs.run_ends, ranks))
+    table: pa.Table, firsts: Sequence[int] | None, by_device: bool
+) -> Iterator[tuple[int | None, str | None, Part]]:
+    order, stretches = arrange(table, firsts, by_device)
+    rows = table if order is None else Picked(as_batch(table), order)
+    return ((first, device, rows.slice(start, end - start)) for first, device, start, end in stretches)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
-from exporter.timings.columns import MOST, UNKNOWN, capped_sum, counting, extents, filled, longs_of
+from exporter.tables.columns import MOST, UNKNOWN, capped_sum, counting, extents, filled, longs_of
 from exporter.timings.device_steps import DeviceStep
 from exporter.timings.ops import LOST, SPAN, Op, is_accelerator, waits_for
 from exporter.timings.work import Step, Trace, Work, places

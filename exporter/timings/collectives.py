@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
-from exporter.timings.columns import (
+from exporter.tables.columns import (
     UNKNOWN,
     Numbering,
     capped_sum,

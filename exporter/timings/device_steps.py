@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from exporter.base.loops import Ints, Longs, LongsOut, compiled
-from exporter.timings.columns import (
+from exporter.tables.columns import (
     MOST,
     UNKNOWN,
     Numbering,

@@ -2,17 +2,18 @@
 
 from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
-from exporter.timings.columns import UNKNOWN, capped_sum
+from exporter.tables.columns import UNKNOWN, capped_sum
 from exporter.timings.work import Work
 
 
-def later_ns(work: Work) -> Longs:
-    """Return that column of op_runs, with -1 for NULL."""
+def later_ns(work: Work) -> tuple[Longs, Ints]:
+    """Return that column of op_runs, with -1 for NULL. Also tell which of the ops ran."""
     keys = work.keys_by_op(lambda op: (op.device, op.op_name, op.op_type, op.module, op.program_id, op.role))
     by_step, later = scratch.ints(work.op_rows), scratch.longs(work.op_rows)
     _sort_by_step(work.of_steps[: work.op_rows], scratch.ints(len(work.steps) + 1), by_step)
-    _sum_repeats(by_step, work.of_steps, work.of_ops, keys, work.lengths, scratch.ints(len(work.ops)), later)
-    return later
+    is_used = scratch.ints(len(work.ops))
+    _sum_repeats(by_step, work.of_steps, work.of_ops, keys, work.lengths, scratch.ints(len(work.ops)), is_used, later)
+    return later, is_used
 
 
 @compiled
@@ -28,12 +29,12 @@ def _sort_by_step(steps: Ints, places: IntsOut, rows: IntsOut) -> None:
 
 @compiled
 def _sum_repeats(
-    rows: Ints, steps: Ints, ops: Ints, keys: Ints, lengths: Longs, firsts: IntsOut, later: LongsOut
+    rows: Ints, steps: Ints, ops: Ints, keys: Ints, lengths: Longs, firsts: IntsOut, is_used: IntsOut, later: LongsOut
 ) -> None:
     """The row that holds the sum is the first one that has a length."""
     for at in range(len(rows)):
         row = rows[at]
-        first = firsts[keys[ops[row]]] - 1
+        first, is_used[ops[row]] = firsts[keys[ops[row]]] - 1, 1
         if first < 0 or steps[first] != steps[row]:
             firsts[keys[ops[row]]] = row + 1
         elif lengths[first] == UNKNOWN:

@@ -1,39 +1,39 @@
 """The tables that every family's work gives."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import pyarrow as pa
 
 from exporter.base.loops import Longs
 from exporter.tables import declarations
 from exporter.tables.arrays import from_columns, from_rows
+from exporter.tables.columns import UNKNOWN, take, to_arrow
 from exporter.timings.causes import cause_rows
 from exporter.timings.collectives import Collectives, find_collectives
-from exporter.timings.columns import UNKNOWN, counting, distinct, take, to_arrow
 from exporter.timings.device_steps import DeviceStep, device_steps
 from exporter.timings.ops import ROW, as_row
 from exporter.timings.repeats import later_ns
 from exporter.timings.work import Work
 
-Part = Callable[[], dict[str, pa.Table]]  # some rows of some tables, which are made when they are needed
+Tables = dict[str, pa.Table]
 
-PART_ROWS = 2**19
-
-
-def in_parts(count: int, make: Callable[[slice], dict[str, pa.Table]]) -> Iterator[Part]:
-    return (partial(make, slice(start, min(count, start + PART_ROWS))) for start in range(0, count, PART_ROWS))
+_ROWS_AT_ONCE = 2**19
 
 
-def timing_parts(work: Work) -> Iterator[Part]:
-    used = distinct(work.of_ops, counting(0, work.op_rows))
-    rows = [as_row(op) if place in used else (0,) for place, op in enumerate(work.ops)]
+def slices(count: int) -> Iterator[slice]:
+    return (slice(start, min(count, start + _ROWS_AT_ONCE)) for start in range(0, count, _ROWS_AT_ONCE))
+
+
+def timing_tables(work: Work) -> Iterator[Tables]:
+    """Yield some rows at a time."""
+    later, is_used = later_ns(work)
+    rows = [as_row(op) if is_used[place] else (0,) for place, op in enumerate(work.ops)]
     ids = pa.array([row[0] for row in rows], pa.int64())
-    work.order  # noqa: B018  # the parts may be made side by side, and share it
-    yield partial(_of_steps, work)
-    yield partial(_of_collectives, work, ids)
-    yield partial(_of_ops, work.run, [*{row[0]: row for row in rows if len(row) > 1}.values()])
-    yield from in_parts(work.op_rows, partial(_op_runs, work, ids, later_ns(work)))
+    yield _of_ops(work.run, [*{row[0]: row for row in rows if len(row) > 1}.values()])
+    yield from (_op_runs(work, ids, later, some) for some in slices(work.op_rows))
+    del later
+    yield _of_steps(work)
+    yield _of_collectives(work, ids)
 
 
 def _of_ops(run: str, rows: list[tuple[object, ...]]) -> dict[str, pa.Table]:

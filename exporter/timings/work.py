@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from exporter.base.loops import Ints, Longs
 from exporter.tables.arrays import constant, spread
-from exporter.timings.columns import counting, ints_of, sort, to_arrow
+from exporter.tables.columns import counting, ints_of, sort, to_arrow
 from exporter.timings.ops import Op
 
 

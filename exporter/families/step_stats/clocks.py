@@ -3,7 +3,7 @@
 from statistics import median_low
 
 from exporter.base.loops import Ints, Longs, LongsOut, compiled
-from exporter.timings.columns import UNKNOWN
+from exporter.tables.columns import UNKNOWN
 
 # Within these, a start plus a length fits 64 bits.
 _LATEST_NS, _LONGEST_NS = 9 * 10**18, 10**17

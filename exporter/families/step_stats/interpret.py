@@ -13,7 +13,7 @@ from exporter.base.loops import Ints, IntsOut, Longs, compiled
 from exporter.families.definition import Interpreted, TraceFacts
 from exporter.families.step_stats import clocks, roles
 from exporter.tables.arrays import only, python_values, whole
-from exporter.timings.columns import (
+from exporter.tables.columns import (
     MOST,
     UNKNOWN,
     Numbering,
@@ -29,7 +29,7 @@ from exporter.timings.columns import (
     to_arrow,
 )
 from exporter.timings.ops import NO_OP
-from exporter.timings.tables import timing_parts
+from exporter.timings.tables import timing_tables
 from exporter.timings.work import Step, Trace, Work
 
 _MOST_OPS = 2**20  # TensorFlow's collector, one for each task, drops a step's other rows without a word
@@ -131,7 +131,7 @@ def interpret(nodes: pa.Table, timelines: pa.Table) -> Interpreted:
         *map(chosen, (starts, lengths, column("exec_id"))),
         {"queue_ns": (chosen(queues), UNKNOWN), "overhead_ns": (chosen(overheads), UNKNOWN)},  # type: ignore[misc]
     )
-    return Interpreted(facts, problems, [*timing_parts(work)], set())
+    return Interpreted(facts, problems, timing_tables(work), set())
 
 
 def _problems(kinds: _Kinds, of_rows: Ints, step: Step) -> Iterator[dict[str, Any]]:

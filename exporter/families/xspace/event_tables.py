@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,11 +14,12 @@ from exporter.families.xspace.gather import EVENTS, STATS
 from exporter.families.xspace.host_time import HostSpans
 from exporter.families.xspace.input_stages import Stage
 from exporter.families.xspace.kinds import Kind, Mask
+from exporter.families.xspace.op_facts import OpFacts, core_op_name
 from exporter.families.xspace.steps import Steps
 from exporter.families.xspace.vocabulary import Name, OwnNumber
 from exporter.tables.arrays import from_columns, from_rows, only, spread, whole, with_columns
-from exporter.timings.columns import UNKNOWN, lacking, to_arrow
-from exporter.timings.tables import Part, in_parts
+from exporter.tables.columns import MOST, UNKNOWN, lacking, to_arrow
+from exporter.timings.tables import Tables, slices
 from exporter.timings.work import Step
 
 _OF_ALLOCATIONS: dict[str, OwnNumber] = {
@@ -30,8 +31,10 @@ _OF_ALLOCATIONS: dict[str, OwnNumber] = {
 }
 
 
-def _of(column: Ints, ids: pa.Array, null: int | None = None) -> pa.Array:
+def _of(column: Ints, ids: pa.Array | slice, null: int | None = None) -> pa.Array:
     """Return a column's values for some event ids."""
+    if isinstance(ids, slice):
+        return to_arrow(column[1:][ids], null)
     values = to_arrow(column[1:]).take(ids)
     return values if null is None else only(pc.not_equal(values, pa.scalar(null, values.type)), values)
 
@@ -42,7 +45,8 @@ def _allocator(kind: Kind) -> str | None:
 
 
 class EventTables:
-    def __init__(self, events: Events, steps: Steps, faults: Ints) -> None:
+    def __init__(self, events: Events, steps: Steps, faults: Ints, facts: OpFacts) -> None:
+        self._facts = facts
         self._events, self._steps, self._faults = events, steps, faults
         self._trace = {"run": events.outline.run, "trace_id": events.outline.trace_id}
         self._numbers = pa.array([None, *(number for number, _ in steps.names)], pa.int64())
@@ -61,6 +65,8 @@ class EventTables:
         events, found = self._events, {}
         if rows := piece.get(EVENTS):
             ids = whole(rows["event_id"])
+            if ids.equals(to_arrow(events.itself[(first := ids[0].as_py()) : first + len(ids)])):
+                ids = slice(first, first + len(ids))
             steps, has_place = _of(self._steps.of_events, ids), self._has_place.take(_of(events.of_kinds, ids))
             found[EVENTS] = with_columns(
                 rows,
@@ -68,10 +74,11 @@ class EventTables:
                 occurrence=self._occurrences.take(steps),
                 marks_step=_of(self._markers, ids).cast(pa.bool_()),
                 depth=only(has_place, _of(events.depths, ids)),
-                nested_ps=only(has_place, pc.subtract(whole(rows["duration_ps"]), _of(events.own_ps, ids))),
+                nested_ps=only(has_place, _of(events.nested_ps, ids)),
                 time_fault=spread(FAULTS, _of(self._faults, ids, 0)),
-                start_ns=_of(events.exact_starts, ids, UNKNOWN),
-                duration_ns=_of(events.exact_lengths, ids, UNKNOWN),
+                origin_ns=pc.subtract(
+                    _of(events.exact_starts, ids, UNKNOWN), pc.divide(whole(rows["offset_ps"]), 1000)
+                ),
             )
         if rows := piece.get(STATS):
             found[STATS] = with_columns(
@@ -79,15 +86,15 @@ class EventTables:
             )
         return found
 
-    def parts(self, windows: list[Step], spans: HostSpans, stages: Mapping[int, Counter[Stage]]) -> Iterator[Part]:
-        kinds = self._events.kinds
-        is_memory = kinds.where(
-            kinds.named(Name.ALLOCATION) | kinds.named(Name.DEALLOCATION), lambda k: _allocator(k) is not None
-        )
-        allocations = lacking(self._events.rows(is_memory & kinds.has_start), self._faults)
-        yield partial(self._small_tables, windows, stages)
-        yield from in_parts(len(spans.rows), partial(self._host_spans, spans))
-        yield from in_parts(len(allocations), lambda some: self._allocations(allocations[some]))
+    def tables(self, windows: list[Step], spans: HostSpans, stages: Mapping[int, Counter[Stage]]) -> Iterator[Tables]:
+        events, kinds = self._events, self._events.kinds
+        yield self._small_tables(windows, stages)
+        yield from (self._host_spans(spans, some) for some in slices(len(spans.rows)))
+        is_memory = (kinds.named(Name.ALLOCATION) | kinds.named(Name.DEALLOCATION)) & kinds.has_start
+        rows = lacking(events.rows(kinds.where(is_memory, lambda kind: _allocator(kind) is not None)), self._faults)
+        yield from (self._allocations(rows[some]) for some in slices(len(rows)))
+        is_copy = kinds.where(kinds.on_line("", "^Async XLA Ops$"), lambda kind: "copy-start" in (kind.name or ""))
+        yield from (self._copies(events.rows(is_copy)[some]) for some in slices(len(events.rows(is_copy))))
 
     def _small_tables(self, steps: list[Step], stages: Mapping[int, Counter[Stage]]) -> dict[str, pa.Table]:
         windows = [s.window._asdict() | {"step": s.number, "occurrence": s.occurrence} for s in steps if s.window]
@@ -121,6 +128,22 @@ class EventTables:
             "duration_ns": _of(self._events.exact_lengths, ids),
         }
         return {"xplane_host_spans": from_columns("xplane_host_spans", len(ids), **columns)}
+
+    def _copies(self, rows: Ints) -> dict[str, pa.Table]:
+        events, (ids, columns) = self._events, self._listed(rows)
+        of_kinds = _of(events.of_kinds, ids).dictionary_encode()
+        kinds, places = [events.kinds.all[number] for number in of_kinds.dictionary.to_pylist()], of_kinds.indices
+        stats = (self._facts.of_metadata.get((kind.line.plane_index, kind.metadata_id), {}) for kind in kinds)
+        sizes = [size if (size := one.get("bytes_accessed")) is None or size <= MOST else None for one in stats]
+        columns |= {
+            "occurrence": self._occurrences.take(_of(self._steps.of_events, ids)),
+            "device": spread([kind.line.device for kind in kinds], places),
+            "op_name": spread([core_op_name(kind.name, None) for kind in kinds], places),
+            "size_bytes": pa.array(sizes, pa.int64()).take(places),
+            "start_ns": _of(events.exact_starts, ids, UNKNOWN),
+            "duration_ns": _of(events.exact_lengths, ids, UNKNOWN),
+        }
+        return {"xplane_async_copies": from_columns("xplane_async_copies", len(ids), **columns)}
 
     def _allocations(self, rows: Ints) -> dict[str, pa.Table]:
         events, (ids, columns) = self._events, self._listed(rows)

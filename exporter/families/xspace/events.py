@@ -14,7 +14,9 @@ from exporter.families.xspace.kinds import Kind, Kinds, Mask
 from exporter.families.xspace.lookup import by_time, fill, first_with_key
 from exporter.families.xspace.outline import Line, Outline
 from exporter.families.xspace.vocabulary import Name, OwnNumber
-from exporter.timings.columns import UNKNOWN, capped_sum, counting, known, longs_of, sort
+from exporter.tables.columns import UNKNOWN, capped_sum, counting, known, longs_of, sort
+
+_FEW_ROWS = 2**19
 
 
 class Span(NamedTuple):
@@ -42,14 +44,16 @@ class Events:
         self._line_starts = [rows.start for _, rows in self.lines]
 
         self.starts, self.lengths = gathered.offsets, gathered.lengths  # still in picoseconds
-        self.order, self.parents, self.depths, self.own_ps = (
-            counting(0, self.size),
-            self.column(),
-            self.column(),
-            scratch.longs(self.size),
-        )
         has_place = self.kinds.flags(self.kinds.has_place)
-        map_all(lambda rows: self._nest(rows, has_place), lines.values(), threads)
+        nested = [
+            rows for rows in lines.values() if not nesting.is_flat(rows.start, rows.stop, self.starts, self.lengths)
+        ]
+        is_sparse = sum(map(len, nested)) < _FEW_ROWS
+        self.order = self.itself if not nested else counting(0, self.size)
+        self.parents, self.depths = scratch.ints(self.size, is_sparse), scratch.ints(self.size, is_sparse)
+        self.nested_ps = scratch.longs(self.size, is_sparse)
+        map_all(lambda rows: self._nest(rows, has_place), nested, threads)
+        self._nested = range(min((r.start for r in nested), default=0), max((r.stop for r in nested), default=0))
         self.enclosing_ops = self._enclosing_ops()
         self._count_in_nanoseconds()
 
@@ -57,7 +61,7 @@ class Events:
         order = sort(self.order[rows.start : rows.stop], self.starts, self.lengths, minor_falls=True)
         stack = scratch.ints(len(order))
         nesting.nest_line(
-            order, self.of_kinds, has_place, self.starts, self.lengths, stack, self.parents, self.depths, self.own_ps
+            order, self.of_kinds, has_place, self.starts, self.lengths, stack, self.parents, self.depths, self.nested_ps
         )
 
     def _enclosing_ops(self) -> Ints:
@@ -82,12 +86,14 @@ class Events:
             _to_nanoseconds(self.of_kinds, line_starts, *exact)
         _to_nanoseconds(self.of_kinds, line_starts, self.starts, self.lengths)
 
-    def column(self) -> IntsOut:
-        return scratch.ints(self.size)
+    def column(self, *written: Ints) -> IntsOut:
+        """Return a column in which only these rows will be given values."""
+        rows = sum(min(1024 * len(some), some[-1] - some[0]) for some in written if len(some))
+        return scratch.ints(self.size, is_sparse=rows < _FEW_ROWS)
 
-    def marks(self, *chosen: Ints) -> IntsOut:
-        """Return a column in which each of these rows points at itself."""
-        column = self.column()
+    def marks(self, *chosen: Ints, room: Ints | None = None) -> IntsOut:
+        """Return a column in which each of these rows points at itself. The rows of `room` may get values later."""
+        column = self.column(*chosen, *[] if room is None else [room])
         for rows in chosen:
             fill(column, rows, self.itself, self.itself)
         return column
@@ -129,11 +135,13 @@ class Events:
             yield line, its_rows, rows[at : (at := bisect_left(rows, its_rows.stop, at + 1))]
 
     def _ancestors(self, *chosen: Ints) -> tuple[Ints, IntsOut]:
-        found, order = self.column(), self.order[:0]
+        first = end = 0
         if chosen := tuple(rows for rows in chosen if len(rows)):
             ends = min(rows[0] for rows in chosen), max(rows[-1] for rows in chosen)
-            first, last = (self.lines[bisect_right(self._line_starts, row) - 1][1] for row in ends)
-            order = self.order[first.start : last.stop]
+            lowest, highest = (self.lines[bisect_right(self._line_starts, row) - 1][1] for row in ends)
+            first, end = max(lowest.start, self._nested.start), min(highest.stop, self._nested.stop)
+        order, found = self.order[first:end], self.column(self.itself[first:end])
+        if len(order):
             nesting.find_ancestors(order, self.parents, self.marks(*chosen), found)
         return order, found
 
@@ -143,9 +151,10 @@ class Events:
         nesting.drop_ended(order, self.starts, self.lengths, found)
         return found
 
-    def in_spans_of_plane(self, mask: Mask) -> IntsOut:
+    def in_spans_of_plane(self, mask: Mask, room: Ints | None = None) -> IntsOut:
         """Return a column that points at the event of these kinds, on any line of its plane, that each starts in."""
-        found, spans, planes = self.column(), self.rows(mask & self.kinds.lasts), dict[int, range]()
+        spans, planes = self.rows(mask & self.kinds.lasts), dict[int, range]()
+        found = self.column(self.rows(self.kinds.on_device if len(spans) else 0), room or spans)
         for line, rows in self.lines if len(spans) else ():
             planes[line.plane_index] = range(planes.get(line.plane_index, rows).start, rows.stop)
         for rows in planes.values():
@@ -158,6 +167,15 @@ class Events:
         """Points from a kernel to the host's call."""
         kernels = self.rows(self.kinds.on_device & self.kinds.has("correlation_id"))
         return first_with_key(kernels, self.rows(self.kinds.is_launch), self.numbers("correlation_id"))
+
+    def forget_relations(self) -> None:
+        """Free what only the rules about how events relate need."""
+        self.starts, self.lengths = self.exact_starts, self.exact_lengths
+        self._chosen.clear()
+        vars(self).pop("launches", None)
+        del self.order, self.parents
+        for stat in ("_p", "_c", "run_id", "group_id", "step_num", "step_name", "id", "parent_id", "element_id"):
+            self._numbers.pop(stat, None)
 
     def time_by_kind(self, rows: Ints, via: Ints) -> Longs:
         """Sum the lengths of some rows, by the kind of the row that each points at."""

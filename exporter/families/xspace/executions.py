@@ -11,7 +11,7 @@ from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.families.xspace.events import Events, Span
 from exporter.families.xspace.lookup import by_time, fill, put
 from exporter.families.xspace.vocabulary import Name
-from exporter.timings.columns import MOST, Numbering, filled, having, ints_of, lacking, longs_of, number_of
+from exporter.tables.columns import MOST, Numbering, filled, having, ints_of, lacking, longs_of, number_of
 
 _GPU_MODULE = ":XLA GPU module"
 _NO_RUN_ID = -1  # as TensorFlow gives it
@@ -27,7 +27,8 @@ class Executions:
 
 def find_executions(events: Events) -> Executions:
     kinds = events.kinds
-    ids, modules = events.marks(events.rows(kinds.is_module)), events.in_spans_of_plane(kinds.is_module)
+    ids = events.marks(events.rows(kinds.is_module), room=events.all)
+    modules = events.in_spans_of_plane(kinds.is_module, room=events.rows(kinds.is_launch))
     put(modules, events.rows(kinds.is_module), 0)
     fill(ids, events.rows(kinds.is_core_op), modules, events.itself)
     if is_program := kinds.on_host & kinds.named(Name.GPU_PROGRAM):
@@ -38,11 +39,12 @@ def find_executions(events: Events) -> Executions:
         for of_launches in (around, modules):
             fill(ids, events.rows(kinds.on_device & kinds.has("correlation_id")), of_launches, events.launches)
     calls, orphans = _calls_of(events, _cpu_executions(events, ids))
-    of_calls, is_orphan = events.column(), events.marks(ints_of(orphans))
+    ops = events.rows(kinds.is_cpu_xla_op)
+    of_calls, is_orphan = events.column(ops), events.marks(ints_of(sorted(orphans)), room=ops)
     for row, call in calls.items():
         of_calls[row] = call
-    fill(is_orphan, events.rows(kinds.is_cpu_xla_op), is_orphan, ids)
-    return Executions(ids, modules, of_calls, having(events.rows(kinds.is_cpu_xla_op), is_orphan))
+    fill(is_orphan, ops, is_orphan, ids)
+    return Executions(ids, modules, of_calls, having(ops, is_orphan))
 
 
 def _place_launches(events: Events, is_program: int, launches: Ints, modules: IntsOut) -> None:
@@ -55,7 +57,7 @@ def _place_launches(events: Events, is_program: int, launches: Ints, modules: In
             known[-1] = known[-1]._replace(end=max(span.end, known[-1].end))
         else:
             known.append(span)
-    is_apart, places = events.marks(launches), events.column()
+    is_apart, places = events.marks(launches), events.column(launches)
     of_modules = defaultdict[str, list[int]](list)
     for number in events.kinds.numbers(events.kinds.is_launch & events.kinds.has("hlo_module")):
         of_modules[events.kinds.all[number].stats["hlo_module"]].append(number)

@@ -5,7 +5,7 @@ from itertools import accumulate
 from exporter.base import scratch
 from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.families.xspace.events import Events
-from exporter.timings.columns import MOST, UNKNOWN, joined, lacking, longs_of, sort
+from exporter.tables.columns import MOST, UNKNOWN, in_order, lacking, longs_of
 
 FAULTS = (None, "other_clock", "late_end", "bad_length")
 OTHER_CLOCK, LATE_END, BAD_LENGTH = 1, 2, 3
@@ -17,12 +17,13 @@ _LONGEST_OVERLAP_NS = 1_000_000  # neighbours on a stream overlap by microsecond
 
 def find_faults(events: Events) -> Ints:
     """Return a column with what is wrong with each event's time."""
-    kinds, faults, starts, lengths = events.kinds, events.column(), events.exact_starts, events.exact_lengths
+    kinds, starts, lengths = events.kinds, events.exact_starts, events.exact_lengths
     hour = _median_hour(events, events.rows(kinds.on_host)) or _median_hour(events, events.all) or [0]
+    faults = scratch.ints(events.size, is_sparse=True)  # and if they are many, they are no more than 4 bytes an event
     _mark_faults(events.rows(kinds.has_start), starts, lengths, hour[0], faults)
     has_launch = kinds.flags(kinds.has("correlation_id"))
     for _, _, kernels in events.by_line(lacking(events.rows(kinds.is_kernel & kinds.has_start), faults)):
-        kernels = sort(joined(kernels), starts, lengths)
+        kernels = in_order(kernels, starts, lengths)
         _mark_late_ends(kernels, starts, lengths, events.of_kinds, has_launch, events.numbers("correlation_id"), faults)
     return faults
 

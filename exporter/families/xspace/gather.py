@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.base import scratch
-from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
+from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.families.xspace.vocabulary import OwnNumber, SharedNumber, Stat, Text, last_number
-from exporter.tables.arrays import only, used_text, whole
-from exporter.timings.columns import MOST, UNKNOWN, Numbering, from_arrow, number_of
+from exporter.tables.arrays import whole
+from exporter.tables.columns import MOST, UNKNOWN, Numbering, filled, from_arrow, ints_of, number_of, unmasked, validity
 
 EVENTS, STATS = "xplane_events", "xplane_event_stats"
 READS = {
@@ -57,8 +57,7 @@ class Gathered:
                 self.sorts.make_room(len(ids))
                 _add_events(ids, *others, self.offsets, self.lengths, self.of_sorts, self.sorts.slots, self.sorts.pairs)  # type: ignore[call-arg]
             if calls.null_count < len(calls):
-                code = pa.scalar(_STATS.index("num_occurrences"), pa.int32())
-                self._add_values(ids, pa.repeat(code, len(ids)), calls)
+                self._add_values(ids, ints_of([_STATS.index("num_occurrences")] * len(ids)), from_arrow(calls))
         if stats := piece.get(STATS):
             self._add_stats(*(whole(stats[name]) for name in READS[STATS]))
 
@@ -66,28 +65,32 @@ class Gathered:
         self, ids: pa.Array, names: pa.Array, signed: pa.Array, unsigned: pa.Array, *texts: pa.Array
     ) -> None:
         """A number counts modulo 2^64, since its signedness varies. A text may stand in for one."""
-        codes = pc.index_in(names.dictionary, pa.array(_STATS)).take(names.indices)
-        is_text = pc.less(codes, pa.scalar(_FIRST_NUMBER, pa.int32()))
-        values = only(pc.invert(is_text), pc.coalesce(signed, unsigned.view(pa.int64())))
+        of_names = from_arrow(pc.index_in(names.dictionary, pa.array(_STATS)), -1)
+        codes, values = scratch.ints(len(ids)), filled(len(ids), UNKNOWN)
+        _find_codes(from_arrow(names.indices, -1), of_names, codes)
+        for numbers in (some for some in (signed, unsigned) if some.null_count < len(some)):
+            _copy_numbers(codes, validity(numbers), unmasked(numbers), _FIRST_NUMBER, values)
         if len(mended := texts[0].dictionary.filter(pc.match_substring(texts[0].dictionary, MENDED))):
             self.mended.add(pc.min(mended).as_py())
         for some in (some for some in texts if some.null_count < len(some)):
-            is_named = pc.or_(is_text, pc.equal(codes, pa.scalar(_STATS.index("addr"), pa.int32())))
-            for wanted, convert in ((is_named, self._text_id), (pc.invert(is_named), last_number)):
-                if (chosen := only(wanted, some)).null_count < len(chosen):
-                    chosen = used_text(chosen)
-                    with self._lock:
-                        found = pa.array(map(convert, chosen.dictionary.to_pylist()), pa.int64())
-                    values = pc.coalesce(values, found.take(chosen.indices))
+            columns = codes, validity(some), unmasked(some.indices), _FIRST_NUMBER, _STATS.index("addr")
+            meanings, used = scratch.longs(2 * len(some.dictionary)), scratch.ints(2 * len(some.dictionary))
+            uses = used[: _find_uses(*columns, meanings, used)].tolist()
+            found = some.dictionary.take(pa.array([use >> 1 for use in uses], pa.int32())).to_pylist()
+            with self._lock:
+                for use, text in zip(uses, found, strict=True):
+                    meaning = last_number(text) if use & 1 else self._text_id(text)
+                    meanings[use] = UNKNOWN if meaning is None else meaning
+            _copy_meanings(*columns, meanings, values)
         self._add_values(from_arrow(ids), codes, values)
 
     def _text_id(self, text: str) -> int:
         return self._texts.setdefault(text, len(self._texts))
 
-    def _add_values(self, ids: Ints, codes: pa.Array, values: pa.Array) -> None:
-        columns, seen = (ids, from_arrow(codes, -1), from_arrow(values)), scratch.ints(len(_STATS))
+    def _add_values(self, ids: Ints, codes: Ints, values: Longs) -> None:
+        columns, seen = (ids, codes, values), scratch.ints(len(_STATS))
         with self._lock:
-            self._lists.make_room(len(codes) - codes.null_count)
+            self._lists.make_room(len(codes))
             _extend_lists(*columns, _FIRST_OWN, seen, self.of_lists, self._lists.slots, self._lists.pairs)
             own = {code: _STATS[code] for code in range(_FIRST_OWN, len(_STATS)) if seen[code]}
             self.numbers |= {stat: scratch.longs(self.size) for stat in own.values() if stat not in self.numbers}
@@ -131,6 +134,48 @@ def whole_ns(offset_ps: int, length_ps: int) -> int:
     """A length is the difference of the rounded ends, so that events that nest in picoseconds still do."""
     rest = 0 if offset_ps == UNKNOWN else offset_ps % 1000 if offset_ps >= 0 else -(-offset_ps % 1000)
     return max(0, rest + length_ps) // 1000
+
+
+@compiled
+def _find_codes(names: Ints, of_names: Ints, codes: IntsOut) -> None:
+    for at in range(len(names)):
+        codes[at] = of_names[names[at]] if names[at] >= 0 else -1
+
+
+@compiled
+def _copy_numbers(codes: Ints, is_valid: Bytes, numbers: Longs, first_number: int, values: LongsOut) -> None:
+    for at in range(len(codes)):
+        if codes[at] >= first_number and is_valid[at >> 3] >> (at & 7) & 1:
+            values[at] = numbers[at]
+
+
+@compiled
+def _use_of(code: int, entry: int, first_number: int, address: int) -> int:
+    """Twice a text's place in its dictionary, plus 1 if it stands for the number in it."""
+    return 2 * entry + (code >= first_number and code != address)
+
+
+@compiled
+def _find_uses(
+    codes: Ints, is_valid: Bytes, entries: Ints, first_number: int, address: int, seen: LongsOut, used: IntsOut
+) -> int:
+    count = 0
+    for at in range(len(codes)):
+        if codes[at] >= 0 and is_valid[at >> 3] >> (at & 7) & 1:
+            use = _use_of(codes[at], entries[at], first_number, address)
+            if not seen[use]:
+                seen[use], used[count] = 1, use
+                count += 1
+    return count
+
+
+@compiled
+def _copy_meanings(
+    codes: Ints, is_valid: Bytes, entries: Ints, first_number: int, address: int, meanings: Longs, values: LongsOut
+) -> None:
+    for at in range(len(codes)):
+        if codes[at] >= 0 and is_valid[at >> 3] >> (at & 7) & 1:
+            values[at] = meanings[_use_of(codes[at], entries[at], first_number, address)]
 
 
 @compiled

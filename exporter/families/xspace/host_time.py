@@ -15,17 +15,17 @@ from exporter.families.xspace.links import Links
 from exporter.families.xspace.lookup import inherit, near_bound, put
 from exporter.families.xspace.outline import Line
 from exporter.families.xspace.vocabulary import Name
-from exporter.timings.columns import (
+from exporter.tables.columns import (
     MOST,
     UNKNOWN,
     Numbering,
     distinct,
     extents,
     having,
+    in_order,
     joined,
     lacking,
     numbered,
-    sort,
     take,
 )
 
@@ -57,10 +57,12 @@ def host_spans(
         fetches = lacking(fetches, events.nearest(compiles))
         in_loop = events.marks(calls, having(fetches, events.nearest(calls)))
         fetches = lacking(having(fetches, in_loop), events.nearest(fetches))
-        fetches = lacking(fetches, events.marks(take(events.nearest(fetches), waits)))  # those know the stage
+        fetches = lacking(
+            fetches, events.marks(take(events.nearest(fetches), waits), room=fetches)
+        )  # those know the stage
     waits = lacking(waits, _reads_ahead(events, markers, dispatches)) if len(waits) else waits
 
-    causes, stage_names = events.column(), dict[str | None, int]()
+    causes, stage_names = events.column(events.rows(kinds.on_host)), dict[str | None, int]()
     for cause, rows in enumerate((calls, events.rows(unrecorded), joined(waits, fetches), compiles), 1):
         put(causes, rows, cause)
     for row in waits:  # a wait is named after its limiting stage
@@ -115,9 +117,8 @@ def _compiles(events: Events, dispatches: Ints) -> Ints:
     if not len(signs := events.rows(kinds.named(Name.COMPILING) | is_traced)):
         return events.column()
     holders = events.nearest(signs, dispatches)
-    return events.marks(
-        take(inherit(events.marks(lacking(signs, holders), lacking(dispatches, holders)), holders), signs)
-    )
+    outermost = events.marks(lacking(signs, holders), lacking(dispatches, holders), room=events.all)
+    return events.marks(take(inherit(outermost, holders), signs), room=events.all)
 
 
 def _of_main_program(events: Events, links: Links, dispatches: Ints) -> Ints:
@@ -143,12 +144,12 @@ def _of_main_program(events: Events, links: Links, dispatches: Ints) -> Ints:
 
 def _calls_of_the_loop(events: Events, timed: Ints, main: Ints) -> Ints:
     """The loop is whatever holds a step marker or a call of the main program. Choose what it calls directly."""
-    kinds, is_call = events.kinds, events.marks(main)
+    kinds, is_call = events.kinds, events.marks(main, room=events.rows(events.kinds.on_host))
     anchors = having(
         events.rows(kinds.on_host), events.marks(main, events.rows(kinds.is_host_marker & kinds.has_place))
     )
     for _, rows, some in events.by_line(anchors):
-        moments = sort(joined(some), events.starts)
+        moments = in_order(some, events.starts)
         _mark_between(events.order[rows.start : rows.stop], moments, events.starts, events.lengths, is_call)
     put(is_call, events.rows(kinds.is_host_marker), 0)
     calls = having(timed, is_call)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from exporter.base.loops import Ints
 from exporter.families.xspace.events import Events, Span
 from exporter.families.xspace.vocabulary import Name
-from exporter.timings.columns import having, lacking
+from exporter.tables.columns import having, lacking
 
 _WRAPPERS = ("Iterator::Root", "Iterator::Model")
 _NUMBERED_COPY = re.compile(r"(Interleave(?:V\d+)?|FlatMap)\[\d+\]")  # these make their input anew for each element

@@ -1,6 +1,6 @@
 """Apply the rules to one profile, of any size."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
@@ -24,8 +24,8 @@ from exporter.families.xspace.vocabulary import Name
 from exporter.families.xspace.waits import awaited_ns
 from exporter.families.xspace.windows import find_windows
 from exporter.families.xspace.work import Related, find_work
-from exporter.timings.columns import ints_of, lacking
-from exporter.timings.tables import timing_parts
+from exporter.tables.columns import ints_of, lacking
+from exporter.timings.tables import Tables, timing_tables
 
 
 def interpret(tables: Mapping[str, pa.Table], gathered: Gathered, threads: int) -> Interpreted:
@@ -39,9 +39,10 @@ def interpret(tables: Mapping[str, pa.Table], gathered: Gathered, threads: int) 
     stages = charge_stages(events, waits)
     spans = host_spans(events, links, waits, stages, unrecorded, faults)
 
+    events.forget_relations()
     correct_times(faults, awaited, events.exact_starts, events.exact_lengths)
     work = lacking(events.rows(kinds.is_op), links.for_input)
-    windows = find_windows(events, steps, work, executions.ids)
+    windows = find_windows(events, steps, links.for_input, executions.ids)
     facts = OpFacts(outline, kinds)
     found = [
         *problems.reported(outline.errors, outline.warnings),
@@ -63,15 +64,16 @@ def interpret(tables: Mapping[str, pa.Table], gathered: Gathered, threads: int) 
             executions.ids, ints_of(row for row in calls if links.functions[row] == row), links.functions, events.itself
         )
     related = Related(steps.of_events, executions.ids, links.for_input, awaited)
-    pieces = find_work(events, describe_ops(kinds, outline, facts), related, windows, spans, found)
+    of_events = EventTables(events, steps, faults, facts)
 
-    def small_tables() -> dict[str, pa.Table]:
-        programs = {"program_runs": program_runs(events, related, pieces)}
-        return programs | (
-            {"xplane_instructions": pa.concat_tables(facts.programs.tables)} if facts.programs.tables else {}
-        )
+    def derived() -> Iterator[Tables]:
+        if facts.programs.tables:
+            yield {"xplane_instructions": pa.concat_tables(facts.programs.tables)}
+        yield from of_events.tables(windows, spans, stages)
+        pieces = find_work(events, describe_ops(kinds, outline, facts), related, windows, spans, found)
+        yield {"program_runs": program_runs(events, related, pieces)}
+        yield from timing_tables(pieces)
 
-    of_events = EventTables(events, steps, faults)
     return Interpreted(
         {
             outline.trace_id: TraceFacts(
@@ -79,7 +81,7 @@ def interpret(tables: Mapping[str, pa.Table], gathered: Gathered, threads: int) 
             )
         },
         [problem._asdict() | {"trace_id": outline.trace_id} for problem in found],
-        [*timing_parts(pieces), small_tables, *of_events.parts(windows, spans, stages)],
+        derived(),
         {number for number, _ in steps.names},
         of_events.complete,
     )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from exporter.families.xspace.gather import HAS_START, IS_PLACED, LASTS, TIME_BITS, Gathered
 from exporter.families.xspace.outline import Line, Outline
 from exporter.families.xspace.vocabulary import Name, Stat, match_names
-from exporter.timings.columns import Numbering, numbered
+from exporter.tables.columns import Numbering, numbered
 
 Mask = int  # a set of kinds, with a byte for each. Combine them with &, | and & ~
 

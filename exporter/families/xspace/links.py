@@ -8,7 +8,7 @@ from exporter.families.xspace.events import Events
 from exporter.families.xspace.executions import Executions
 from exporter.families.xspace.lookup import fill, first_with_key, inherit, near_bound, put
 from exporter.families.xspace.vocabulary import Name
-from exporter.timings.columns import MOST, having, joined, lacking, lower_bound, sort
+from exporter.tables.columns import MOST, having, in_order, lacking, lower_bound
 
 _THREAD_POOL = 15  # a type of link. It says which work woke a thread, not whose work the thread then did
 _RUN_ID_BITS = 2**27 - 1  # what a TPU keeps of the host's run_id
@@ -16,7 +16,6 @@ _RUN_ID_BITS = 2**27 - 1  # what a TPU keeps of the host's run_id
 
 @dataclass(frozen=True)
 class Links:
-    producers: Ints  # the event that names this one as its consumer
     causes: Ints  # one step back: its producer, its launch or the event that it runs in
     origins: Ints  # all the way back: a step marker, or an event that nothing explains
     orphans: Ints  # set for an origin that was dispatched by a call that the profile lacks
@@ -25,9 +24,8 @@ class Links:
 
 
 def trace_back(events: Events, executions: Executions) -> Links:
-    kinds, itself, producers = events.kinds, events.itself, _producers(events)
+    kinds, itself, causes = events.kinds, events.itself, _producers(events)
     modules, kernels = events.rows(kinds.is_module), events.rows(kinds.on_device & kinds.has("correlation_id"))
-    causes = joined(producers)
     _enqueue_by_run_id(events, lacking(modules, causes), causes)
     orphans = executions.lacking_call, _unmatched(kernels, events.launches), _unmatched(modules, causes)
     fill(causes, kernels, events.launches, itself)
@@ -44,10 +42,9 @@ def trace_back(events: Events, executions: Executions) -> Links:
         put(causes, rows, 0)
 
     def inherited(*chosen: Ints) -> Ints:
-        return inherit(events.marks(*chosen), causes) if any(map(len, chosen)) else events.column()
+        return inherit(events.marks(*chosen, room=events.all), causes) if any(map(len, chosen)) else events.column()
 
     return Links(
-        producers,
         causes,
         origins=inherited(lacking(events.all, causes)),
         orphans=events.marks(*orphans),
@@ -63,12 +60,12 @@ def _unmatched(rows: Ints, found: Ints) -> Ints:
 
 
 def _producers(events: Events) -> IntsOut:
-    kinds, found = events.kinds, events.column()
+    kinds, found = events.kinds, events.column(events.all)
     produce, consume = kinds.has("_pt") & kinds.has("_p"), kinds.has("_ct") & kinds.has("_c")
     for link_type in {kind.stats["_ct"] for kind in kinds.among(consume)} - {_THREAD_POOL}:
         producers = events.rows(kinds.where(produce, lambda kind: kind.stats["_pt"] == link_type))  # noqa: B023
         consumers = events.rows(kinds.where(consume, lambda kind: kind.stats["_ct"] == link_type))  # noqa: B023
-        producers = sort(joined(producers), events.numbers("_p"), events.starts)
+        producers = in_order(producers, events.numbers("_p"), events.starts)
         _match_links(consumers, events.numbers("_c"), producers, events.numbers("_p"), events.starts, found)
     return found
 

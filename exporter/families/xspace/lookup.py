@@ -2,7 +2,7 @@
 
 from exporter.base import scratch
 from exporter.base.loops import BytesOut, Ints, IntsOut, Longs, LongsOut, compiled
-from exporter.timings.columns import UNKNOWN, joined, lower_bound, sort
+from exporter.tables.columns import UNKNOWN, in_order, lower_bound
 
 
 @compiled
@@ -41,8 +41,8 @@ def _inherit(column: IntsOut, pointers: Ints, seen: BytesOut) -> None:
 
 def first_with_key(rows: Ints, among: Ints, keys: Longs) -> IntsOut:
     """Return a column that points from each of the rows to the first of `among` that has its key."""
-    found = scratch.ints(len(keys))
-    _find_first(rows, sort(joined(among), keys), keys, found)
+    found = scratch.ints(len(keys), is_sparse=len(rows) < 512 or not len(among))
+    _find_first(rows, in_order(among, keys), keys, found)
     return found
 
 
@@ -70,7 +70,7 @@ def by_time(rows: Ints, times: Longs, spans: Ints, starts: Longs, lengths: Longs
     """Point from each row to the span that holds its time; where spans overlap, to the one begun last."""
     if len(spans) and len(rows):
         edges, owners = scratch.longs(2 * len(spans) + 1), scratch.ints(2 * len(spans) + 1)
-        order = sort(joined(spans), starts, lengths, minor_falls=True)
+        order = in_order(spans, starts, lengths, minor_falls=True)
         count = _lay_out(order, starts, lengths, scratch.ints(len(spans)), edges, owners)
         _find_owners(rows, times, edges[:count], owners, found)
 

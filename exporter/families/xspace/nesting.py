@@ -1,7 +1,18 @@
 """How the events of a line lie in one another."""
 
 from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
-from exporter.timings.columns import MOST
+from exporter.tables.columns import MOST
+
+
+@compiled
+def is_flat(first: int, end: int, starts: Longs, lengths: Longs) -> bool:
+    """Tell whether each event begins after the one before it has ended."""
+    row = first + 1
+    if starts[first] < 0:
+        return False
+    while row < end and starts[row - 1] < starts[row] and lengths[row - 1] <= starts[row] - starts[row - 1]:
+        row += 1
+    return row >= end
 
 
 @compiled
@@ -14,10 +25,10 @@ def nest_line(
     stack: IntsOut,
     parents: IntsOut,
     depths: IntsOut,
-    own: LongsOut,
+    nested: LongsOut,
 ) -> None:
     """An event's parent is the one begun last among those open at its start. Each instant is the own time of the event
-    begun last, so those never add up to more than the line."""
+    begun last, so those never add up to more than the line. The rest of an event is `nested`."""
     held = clock = 0
     for at in range(len(order) + 1):
         row = order[at] if at < len(order) else 0
@@ -28,7 +39,7 @@ def nest_line(
             top = stack[held - 1]
             end = starts[top] + lengths[top]
             if min(end, until) > clock:
-                own[top] += min(end, until) - clock
+                nested[top] -= min(end, until) - clock
                 clock = min(end, until)
             if end > until:
                 break
@@ -36,7 +47,7 @@ def nest_line(
         if row:
             if held:
                 parents[row], depths[row] = stack[held - 1], depths[stack[held - 1]] + 1
-            clock, stack[held] = until, row
+            clock, stack[held], nested[row] = until, row, lengths[row]
             held += 1
 
 

@@ -11,7 +11,7 @@ from exporter.families.xspace.events import Events
 from exporter.families.xspace.faulty_times import BAD_LENGTH, LATE_END, OTHER_CLOCK
 from exporter.families.xspace.steps import Steps
 from exporter.families.xspace.vocabulary import Name
-from exporter.timings.columns import UNKNOWN, distinct, having, lacking
+from exporter.tables.columns import UNKNOWN, distinct, having, lacking
 from exporter.timings.work import Step
 
 FILE_FAULT = "steplake: "  # begins the one warning that is not the profiler's own

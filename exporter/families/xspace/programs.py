@@ -14,7 +14,7 @@ from exporter.families.xspace.events import Events
 from exporter.families.xspace.op_facts import split_module
 from exporter.families.xspace.work import Related
 from exporter.tables.arrays import from_columns
-from exporter.timings.columns import MOST, UNKNOWN, Numbering, capped_sum, extents, filled, ints_of, known, numbered
+from exporter.tables.columns import MOST, UNKNOWN, Numbering, capped_sum, extents, filled, ints_of, known, numbered
 from exporter.timings.work import Work
 
 Run = tuple[int | None, str, str | None, int | None, bool, int | None, int | None]
@@ -28,8 +28,10 @@ def program_runs(events: Events, related: Related, work: Work) -> pa.Table:
 
 
 def _runs(events: Events, related: Related, work: Work) -> Iterator[Run]:
-    kinds, own_devices, names = events.kinds, events.column(), dict[int, str | None]()
-    for row in events.rows(kinds.is_module | kinds.has("tf_function_call") & ~kinds.is_op):
+    kinds, names = events.kinds, dict[int, str | None]()
+    own_events = events.rows(kinds.is_module | kinds.has("tf_function_call") & ~kinds.is_op)
+    own_devices = events.column(own_events)
+    for row in own_events:
         if related.executions[row] == row:
             kind, times = events.kind(row), (known(events.exact_starts[row]), known(events.exact_lengths[row]))
             names[row], program_id = split_module(kind.name) if kind.name and kind.line.sort[0] else (kind.name, None)

@@ -8,7 +8,7 @@ from exporter.families.xspace.events import Events
 from exporter.families.xspace.links import Links
 from exporter.families.xspace.lookup import by_time, fill, first_with_key
 from exporter.families.xspace.vocabulary import last_number
-from exporter.timings.columns import having, joined, lacking, take
+from exporter.tables.columns import having, lacking, take
 
 
 @dataclass(frozen=True)
@@ -34,64 +34,67 @@ class _Register:
 def assign_steps(events: Events, links: Links) -> Steps:
     """Each rule fills in what the surer ones before it left open."""
     kinds, itself, register = events.kinds, events.itself, _Register()
-    marked, by_clock = _number_host_markers(events, register), events.column()
+    host_markers, spans = events.rows(kinds.is_host_marker), events.rows(kinds.is_host_marker & kinds.lasts)
     host_origins, device_origins = (
         lacking(events.rows(mask), links.causes) for mask in (kinds.on_host, kinds.on_device)
     )
+    by_clock = events.column(events.rows(kinds.any if len(spans) else 0))
     for origins in (host_origins, device_origins):
-        spans = events.rows(kinds.is_host_marker & kinds.lasts)
         by_time(lacking(origins, links.orphans), events.starts, spans, events.starts, events.lengths, by_clock)
-    steps, at_origin = joined(marked), joined(marked)
-    _fill_by_group(events, links, marked, steps)
-    fill(at_origin, host_origins, marked, by_clock)
-    fill(steps, events.all, at_origin, links.origins)
+    steps, at_origin = events.column(events.all), events.column(events.rows(kinds.any if len(host_markers) else 0))
+    _number_host_markers(events, register, at_origin)
+    fill(steps, host_markers, at_origin, itself)
+    _fill_by_group(events, links, at_origin, steps)
+    fill(at_origin, host_origins, at_origin, by_clock)
+    fill(steps, events.all if len(host_markers) else host_markers, at_origin, links.origins)
 
     holders, markers = events.in_spans_of_plane(kinds.is_device_marker), events.rows(kinds.is_device_marker)
     inside = events.rows(kinds.on_device & ~kinds.is_device_marker)
     if is_linked := len(having(events.rows(kinds.on_device), steps)) > 0:
-        _fill_from_contents(inside, markers, holders, events.column(), steps)
+        _fill_from_contents(inside, markers, holders, events.column(markers), steps)
     else:
-        named = _number_device_markers(events, register)
-        fill(steps, events.all, named, itself)
+        rows = events.rows(kinds.is_device_marker | kinds.has("group_id") & kinds.has("step_name"))
+        named = _number_device_markers(events, rows, register)
+        fill(steps, rows, named, itself)
         _fill_by_group(events, links, named, steps)
     if not register.places:  # only then is an unnamed group a step, since tf.data work has groups too
         _fill_by_group(events, links, _number_groups(events, register), steps)
 
     # Work that leads to no host marker goes with its device's marker, or else with the clock.
-    begins_on_device, at_origin = events.marks(device_origins), events.column()
     for rows in (inside, markers):
-        rows = lacking(rows, steps)
-        fill(begins_on_device, rows if is_linked else rows[:0], begins_on_device, links.origins)
-        fill(steps, having(rows, begins_on_device) if is_linked else rows, steps, holders)
-    fill(at_origin, device_origins, marked, by_clock)
-    fill(steps, events.rows(kinds.any & ~kinds.is_device_marker), at_origin, links.origins)
+        if is_linked and len(rows := lacking(rows, steps)):
+            begins_on_device = events.marks(device_origins, room=rows)
+            fill(begins_on_device, rows, begins_on_device, links.origins)
+            rows = having(rows, begins_on_device)
+        fill(steps, rows, steps, holders)
+    if len(spans) and len(device_origins):
+        fill(at_origin, device_origins, at_origin, by_clock)
+        fill(steps, events.rows(kinds.any & ~kinds.is_device_marker), at_origin, links.origins)
     return Steps([*register.places], steps, having(events.rows(kinds.is_host_marker | kinds.is_device_marker), steps))
 
 
 def _fill_by_group(events: Events, links: Links, of_markers: Ints, steps: IntsOut) -> None:
-    rows, own = events.rows(events.kinds.has("group_id")), events.column()
+    rows = events.rows(events.kinds.has("group_id"))
     if len(markers := having(rows, of_markers)):
+        own = events.column(rows)
         fill(own, rows, of_markers, first_with_key(rows, markers, events.numbers("group_id")))
         fill(steps, rows, own, events.itself)
         fill(steps, events.all, own, links.causes)
 
 
-def _number_host_markers(events: Events, register: _Register) -> Ints:
+def _number_host_markers(events: Events, register: _Register, steps: IntsOut) -> None:
     """Each is a step of its own, unless it begins inside another of the same number."""
     latest: dict[int, tuple[int, int]] = {}
-    steps = events.column()
     for start, end, row in sorted(map(events.span, events.rows(events.kinds.is_host_marker))):
         number = events.numbers("step_num")[row]
         reach, step = latest.get(number, (start, 0))
         steps[row] = step if start < reach else register.add("host", number)
         latest[number] = max(reach, end), steps[row]
-    return steps
 
 
-def _number_device_markers(events: Events, register: _Register) -> Ints:
+def _number_device_markers(events: Events, rows: Ints, register: _Register) -> Ints:
     """For a device whose work leads to no host marker: its Steps line and named groups give the steps."""
-    kinds, steps, by_group = events.kinds, events.column(), dict[int, int]()
-    rows = events.rows(kinds.is_device_marker | kinds.has("group_id") & kinds.has("step_name"))
+    steps, by_group = events.column(rows), dict[int, int]()
     for row in sorted(rows, key=lambda row: events.span(row).start):
         kind, group = events.kind(row), events.number("group_id", row)
         numbers = events.number("step_num", row), events.number("step_name", row), last_number(kind.name or "")
@@ -105,9 +108,9 @@ def _number_device_markers(events: Events, register: _Register) -> Ints:
 
 
 def _number_groups(events: Events, register: _Register) -> Ints:
-    rows, groups, steps = events.rows(events.kinds.has("group_id")), events.numbers("group_id"), events.column()
-    firsts = first_with_key(rows, rows, groups)
-    for row in having(rows, events.marks(take(firsts, rows))):
+    rows, groups = events.rows(events.kinds.has("group_id")), events.numbers("group_id")
+    steps, firsts = events.column(rows), first_with_key(rows, rows, groups)
+    for row in having(rows, events.marks(take(firsts, rows), room=rows)):
         steps[row] = register.add(None, groups[row])
     return steps
 

@@ -7,13 +7,15 @@ from exporter.families.xspace.faulty_times import DAY_NS
 from exporter.families.xspace.links import Links
 from exporter.families.xspace.lookup import near_bound
 from exporter.families.xspace.vocabulary import Name
-from exporter.timings.columns import UNKNOWN, joined, sort
+from exporter.tables.columns import UNKNOWN, in_order
 
 
 def awaited_ns(events: Events, links: Links) -> Longs:
     """Return how long each op went on after its own event, until the `end:` event that consumes it."""
-    kinds, awaited = events.kinds, scratch.longs(events.size)
-    if ends := kinds.named(Name.END_OF_OP) if kinds.is_cpu_xla_op else 0:
+    kinds = events.kinds
+    ends = kinds.named(Name.END_OF_OP) if kinds.is_cpu_xla_op else 0
+    awaited = scratch.longs(events.size, is_sparse=not ends)
+    if ends:
         is_op = kinds.is_cpu_xla_op & kinds.has_place
         tasks, ops = (
             {line: rows for line, _, rows in events.by_line(events.rows(mask))}
@@ -21,8 +23,8 @@ def awaited_ns(events: Events, links: Links) -> Longs:
         )
         flags, times = kinds.flags(is_op), (events.starts, events.lengths)
         for line, _, rows in events.by_line(events.rows(ends)):
-            beside = (sort(joined(some.get(line, rows[:0])), events.starts) for some in (tasks, ops))
-            _find_waits(rows, next(beside), next(beside), links.producers, events.of_kinds, flags, *times, awaited)
+            beside = (in_order(some.get(line, rows[:0]), events.starts) for some in (tasks, ops))
+            _find_waits(rows, next(beside), next(beside), links.causes, events.of_kinds, flags, *times, awaited)
     return awaited
 
 
@@ -31,7 +33,7 @@ def _find_waits(
     rows: Ints,
     tasks: Ints,
     ops: Ints,
-    producers: Ints,
+    causes: Ints,
     kinds: Ints,
     is_op: Bytes,
     starts: Longs,
@@ -41,7 +43,7 @@ def _find_waits(
     """The pool's task that finishes an op runs the ops that waited for it, and only then records the end."""
     task = following = 0
     for at in range(len(rows)):
-        op, finish = producers[rows[at]], starts[rows[at]]
+        op, finish = causes[rows[at]], starts[rows[at]]
         if is_op[kinds[op]] and finish != UNKNOWN and finish > starts[op] + lengths[op] and not awaited[op]:
             op_end, task = starts[op] + lengths[op], near_bound(tasks, starts, finish + 1, task)
             if task:

@@ -4,13 +4,13 @@ from bisect import bisect_left
 from collections import defaultdict
 from itertools import accumulate, pairwise
 
-from exporter.base.loops import Ints, Longs, LongsOut, compiled
+from exporter.base import scratch
+from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.families.xspace.events import Events
-from exporter.families.xspace.lookup import fill, near_bound
+from exporter.families.xspace.lookup import near_bound
 from exporter.families.xspace.steps import Steps
 from exporter.families.xspace.vocabulary import Name
-from exporter.timings.columns import (
-    MOST,
+from exporter.tables.columns import (
     UNKNOWN,
     counting,
     distinct,
@@ -27,21 +27,23 @@ from exporter.timings.work import Marker, Step, Window
 Extent = tuple[int, int]  # start and end
 
 
-def find_windows(events: Events, steps: Steps, work: Ints, executions: Ints) -> list[Step]:
-    """Return each step, after one that stands for none. `work` are the ops that tf.data did not run."""
+def find_windows(events: Events, steps: Steps, for_input: Ints, executions: Ints) -> list[Step]:
+    """Return each step, after one that stands for none."""
     found = [Step(events.outline.trace_id, None)]
     if not steps.names:
         return found
-    kinds, is_queued = events.kinds, joined(executions)
-    fill(is_queued, events.rows(kinds.on_device & kinds.is_op), events.itself, events.itself)
-    queued = having(work, is_queued)  # such work may run after the host has moved on
+    kinds = events.kinds
+    # Such work may run after the host has moved on.
+    queued = [lacking(events.rows(kinds.is_op & kinds.on_device), for_input)]
+    queued.append(having(lacking(events.rows(kinds.is_op & kinds.on_host), for_input), executions))
+    queued_rows = joined(*queued) if all(map(len, queued)) else max(queued, key=len)
 
     def by_step(rows: Ints) -> dict[int, Extent]:
         both = extents(rows, steps.of_events, len(steps.names) + 1, events.exact_starts, events.exact_lengths)
         return {step: span for step, span in enumerate(zip(*both, strict=True)) if step and span[1] != UNKNOWN}
 
-    marked, busy = by_step(having(events.rows(kinds.is_host_marker), steps.of_events)), by_step(queued)
-    spans = _with_queued_work(marked, busy, _unclaimed(events, lacking(queued, steps.of_events), is_queued, busy))
+    marked, busy = by_step(having(events.rows(kinds.is_host_marker), steps.of_events)), by_step(queued_rows)
+    spans = _with_queued_work(marked, busy, _unclaimed(events, lacking(queued_rows, steps.of_events), executions, busy))
     markers = _markers(events, steps)
     for step, of_devices in markers.items():
         lengths = [(m.span_ns, m.start_ns) for m in of_devices.values() if m.on_device and m.span_ns is not None]
@@ -83,22 +85,43 @@ def _unclaimed(events: Events, rows: Ints, executions: Ints, work: dict[int, Ext
     if not len(rows):
         return []
     edges = sorted(start for start, _ in work.values())
-    firsts, lasts = extents(rows, executions, events.size, events.exact_starts, events.exact_lengths)
-    ends = filled(len(edges) + 1, UNKNOWN)
-    _last_ends(rows, executions, firsts, lasts, counting(0, len(edges)), longs_of(edges), ends)
+    ends, firsts = filled(len(edges) + 1, UNKNOWN), scratch.ints(events.size, is_sparse=len(rows) < 512)
+    _last_ends(
+        rows,
+        executions,
+        events.exact_starts,
+        events.exact_lengths,
+        firsts,
+        counting(0, len(edges)),
+        longs_of(edges),
+        ends,
+    )
     return [(edge - 1, end) for edge, end in zip(edges, ends, strict=False) if end != UNKNOWN]
 
 
 @compiled
 def _last_ends(
-    rows: Ints, executions: Ints, firsts: Longs, lasts: Longs, order: Ints, edges: Longs, ends: LongsOut
+    rows: Ints,
+    executions: Ints,
+    starts: Longs,
+    lengths: Longs,
+    firsts: IntsOut,
+    order: Ints,
+    edges: Longs,
+    ends: LongsOut,
 ) -> None:
+    """`firsts` is for the row of each execution that began first. A row without an execution is its own."""
     place = 0
-    for at in range(len(rows)):
-        execution = executions[rows[at]]
-        if firsts[execution] != MOST:
-            place = near_bound(order, edges, firsts[execution] + 1, place)
-            ends[place] = max(ends[place], lasts[execution])
+    for turn in range(2):
+        for at in range(len(rows)):
+            row, execution = rows[at], executions[rows[at]] or rows[at]
+            if starts[row] == UNKNOWN or lengths[row] == UNKNOWN:
+                continue
+            if turn:
+                place = near_bound(order, edges, starts[firsts[execution]] + 1, place)
+                ends[place] = max(ends[place], starts[row] + lengths[row])
+            elif not firsts[execution] or starts[row] < starts[firsts[execution]]:
+                firsts[execution] = row
 
 
 def _in_order(spans: dict[int, Extent]) -> list[tuple[int, Extent]]:

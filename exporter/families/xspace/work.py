@@ -13,7 +13,7 @@ from exporter.families.xspace.lookup import fill, first_with_key, put
 from exporter.families.xspace.op_names import CONTROL
 from exporter.families.xspace.problems import Problem
 from exporter.families.xspace.vocabulary import Name
-from exporter.timings.columns import UNKNOWN, Numbering, having, ints_of, joined, numbered, sort, take
+from exporter.tables.columns import UNKNOWN, Numbering, having, in_order, ints_of, joined, numbered, take
 from exporter.timings.ops import LOST, NO_OP, SPAN, Op
 from exporter.timings.work import Step, Trace, Work
 
@@ -40,9 +40,9 @@ def find_work(
 ) -> Work:
     """The first rows are the ops, in the order of their events."""
     kinds, lost = events.kinds, [problem for problem in problems if problem.lost_ns]
-    ops, variants = events.rows(kinds.mask_of(described)), events.column()
+    ops, inner = events.rows(kinds.mask_of(described)), having(events.rows(kinds.lasts), events.enclosing_ops)
+    variants = events.column(events.rows(kinds.any if len(inner) or kinds.is_kernel or kinds.on_host else 0))
     gpus, by_name = _launch_targets(events, described, variants)
-    inner = having(events.rows(kinds.lasts), events.enclosing_ops)
     _note_variants(ops, inner, events.enclosing_ops, events.exact_lengths, related.for_input, related.awaited, variants)
 
     room = len(ops) + 2 * len(inner) + len(spans.rows) + len(lost)
@@ -53,9 +53,14 @@ def find_work(
     on_stream, compiles = kinds.flags(kinds.is_kernel), kinds.flags(kinds.named(Name.XLA_COMPILER))
     count = len(ops)
     if len(inner):
-        of_holders = events.enclosing_ops, variants, related.awaited, scratch.longs(events.size)
+        of_holders = (
+            events.enclosing_ops,
+            variants,
+            related.awaited,
+            scratch.longs(events.size, is_sparse=len(inner) < 512),
+        )
         count += _own_time(
-            sort(inner, times[0]), ops, events.of_kinds, on_stream, compiles, *times, *of_holders, *stretches
+            in_order(inner, times[0]), ops, events.of_kinds, on_stream, compiles, *times, *of_holders, *stretches
         )
 
     numbered(numbering := Numbering(), take(events.of_kinds, rows[:count]), of_ops[:count], of_ops[:count])
@@ -117,7 +122,7 @@ def _launch_targets(
             by_name.setdefault(op.op_name, op.device)
     if on_gpus and len(calls := events.rows(kinds.is_launch & kinds.mask_of(described))):
         kernels = [events.rows(kinds.mask_of(some) & kinds.has("correlation_id")) for some in on_gpus.values()]
-        of_kernels = events.column()
+        of_kernels = events.column(*kernels)
         for place, rows in enumerate(kernels, 1):
             put(of_kernels, rows, place * _GPU)
         fill(variants, calls, of_kernels, first_with_key(calls, joined(*kernels), events.numbers("correlation_id")))

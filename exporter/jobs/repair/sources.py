@@ -50,7 +50,7 @@ class SourceFinder:
                 flat = flatten_batch(state.run, batch, _AllBut(wanted), threads=1)
                 wanted.difference_update(flat.trace_ids)
                 yield flat.trace_ids, flat.tables
-                yield from (([], piece()) for piece in flat.pieces)
+                yield from (([], tables) for piece in flat.pieces for tables in piece)
                 if not wanted:
                     self.failures = []
                     return

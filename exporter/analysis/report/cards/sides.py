@@ -29,12 +29,12 @@ _OPS = f"""
         END AS program,
         CASE
             WHEN costs.on_accelerator THEN 'device'
-            WHEN costs.role = 'input' OR costs.op_type IN (SELECT op_type FROM _op_kinds WHERE waits_for = 'input')
-                THEN 'input'
+            WHEN costs.role = 'input' OR waits_for = 'input' THEN 'input'
             ELSE 'host'
         END AS side,
         total_ns / nullif(sum(total_ns) OVER (PARTITION BY side), 0) AS share
     FROM costs JOIN medians ON {_SAME_OP}
+    LEFT JOIN (SELECT DISTINCT op_type AS its_type, waits_for FROM _op_kinds) ON its_type = costs.op_type
     ORDER BY total_ns DESC, costs.op_name, costs.module, costs.program_id"""
 
 

@@ -6,12 +6,13 @@ Where a column points at rows, steps or ops, those count from 1, and 0 stands fo
 import secrets
 from array import array
 from collections.abc import Iterable
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.base import scratch
-from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
+from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.tables.arrays import only, values_of
 
 UNKNOWN = -(2**63)  # stands for NULL among times and other 64-bit values
@@ -33,8 +34,18 @@ def known(value: int) -> int | None:
 
 def from_arrow(values: pa.Array, null: int = UNKNOWN) -> Ints:
     """Return an array of 32 or 64 bits as a column, which may share its memory."""
-    code, filled = "i" if values.type.byte_width == 4 else "q", values.fill_null(null) if values.null_count else values
-    return memoryview(values_of(filled)).cast(code) if len(values) else memoryview(array(code))  # type: ignore[call-overload,no-any-return]
+    return unmasked(values.fill_null(null) if values.null_count else values)
+
+
+def unmasked(values: pa.Array) -> Ints:
+    """The same, with anything in place of NULL."""
+    code: Literal["i", "q"] = "i" if values.type.byte_width == 4 else "q"
+    return memoryview(values_of(values)).cast(code) if len(values) else memoryview(array(code))
+
+
+def validity(values: pa.Array) -> Bytes:
+    """Return a bit for each row, which says that it is not NULL."""
+    return memoryview(pa.concat_arrays([values.is_valid()]).buffers()[1]).cast("B")  # a copy begins at its first bit
 
 
 def to_arrow(column: Ints, null: int | None = None) -> pa.Array:
@@ -78,6 +89,12 @@ def sort(rows: IntsOut, major: Longs, minor: Longs | None = None, minor_falls: b
     if not _is_sorted(rows, major, major if minor is None else minor, minor_falls):
         _merge_sort(rows, major, major if minor is None else minor, minor_falls, scratch.ints(len(rows)))
     return rows
+
+
+def in_order(rows: Ints, major: Longs, minor: Longs | None = None, minor_falls: bool = False) -> Ints:
+    """The same, but in a copy if they are not in order yet."""
+    is_sorted = _is_sorted(rows, major, major if minor is None else minor, minor_falls)
+    return rows if is_sorted else sort(joined(rows), major, minor, minor_falls)
 
 
 @compiled
@@ -226,28 +243,43 @@ def distinct(column: Ints, rows: Ints) -> set[int]:
     }
 
 
-def having(rows: Ints, column: Ints, is_set: bool = True) -> IntsOut:
+def having(rows: Ints, column: Ints, is_set: bool = True) -> Ints:
     """Return the rows that have a value in the column."""
-    found = scratch.ints(len(rows))
-    return found[: _keep_rows(rows, column, is_set, found)]
+    if (count := _count_rows(rows, column, is_set)) in (0, len(rows)):
+        return rows[:count]
+    _keep_rows(rows, column, is_set, found := scratch.ints(count))
+    return found
 
 
-def lacking(rows: Ints, column: Ints) -> IntsOut:
+def lacking(rows: Ints, column: Ints) -> Ints:
     return having(rows, column, False)
 
 
 @compiled
-def _keep_rows(rows: Ints, column: Ints, is_set: bool, found: IntsOut) -> int:
+def _count_rows(rows: Ints, column: Ints, is_set: bool) -> int:
+    count = 0
+    for at in range(len(rows)):
+        count += (column[rows[at]] != 0) == is_set
+    return count
+
+
+@compiled
+def _keep_rows(rows: Ints, column: Ints, is_set: bool, found: IntsOut) -> None:
     count = 0
     for at in range(len(rows)):
         if (column[rows[at]] != 0) == is_set:
             found[count] = rows[at]
             count += 1
-    return count
 
 
 def joined(*parts: Ints) -> IntsOut:
     whole, at = scratch.ints(sum(map(len, parts))), 0
     for part in parts:
-        whole[at : (at := at + len(part))] = part
+        _copy_ints(part, whole[at : (at := at + len(part))])
     return whole
+
+
+@compiled
+def _copy_ints(source: Ints, target: IntsOut) -> None:
+    for at in range(len(source)):
+        target[at] = source[at]
