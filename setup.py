@@ -39,7 +39,7 @@ def extension(name: str, source: Path) -> Extension:
         depends=[header.as_posix() for header in source.parent.glob("*.h")],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if IS_STABLE_ABI else [],
         py_limited_api=IS_STABLE_ABI,
-        extra_compile_args=["-O3", "-g0", "-fwrapv"],
+        extra_compile_args=["-O3", "-g0", "-fwrapv", "-finline-limit=2000"],
         optional=True,  # without a compiler the install succeeds, and Python serves
     )
 

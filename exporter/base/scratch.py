@@ -20,7 +20,7 @@ from exporter.base.loops import BytesOut, IntsOut, LongsOut
 IN_MEMORY_BYTES = 4 * 2**20
 # Mapped pages may bring the process up to the first, but always have the second. The libraries' code is among them.
 _MOST_RESIDENT_BYTES, _LEAST_MAPPED_BYTES = 440 * 2**20, 160 * 2**20
-_PAUSE_SECONDS = 0.003
+_PAUSE_SECONDS = 0.005
 
 _mapped: list["weakref.ref[mmap.mmap]"] = []
 _lock = threading.Lock()
@@ -86,7 +86,7 @@ def _hand_back() -> None:
 
 
 def _holds_too_much() -> bool:
-    with suppress(OSError), open("/proc/self/statm", "rb") as sizes:
-        resident, of_files = (int(pages) * mmap.PAGESIZE for pages in sizes.read().split()[1:3])
+    with suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as sizes:
+        resident, of_files = (int(pages) * mmap.PAGESIZE for pages in sizes.read(100).split()[1:3])
         return resident > _MOST_RESIDENT_BYTES and of_files > _LEAST_MAPPED_BYTES
     return False

@@ -67,18 +67,6 @@ def taken(values: pa.Array, places: pa.Array) -> pa.Array:
     return nulls(len(places), values.type) if values.null_count == len(values) else values.take(places)
 
 
-def places_in(wanted: pa.Array, keys: pa.Array) -> pa.Array:
-    """Return where each wanted integer is first among the keys. Dense ids go by a table, far quicker than hashing."""
-    least, greatest = pc.min_max(wanted).as_py().values()
-    if least is None or least < 0 or greatest > 2 * len(wanted) or not pa.types.is_signed_integer(keys.type):
-        return pc.index_in(wanted, keys, skip_nulls=True)
-    fitting = pc.indices_nonzero(pc.and_(pc.greater_equal(keys, 0), pc.less_equal(keys, greatest))).cast(pa.int32())
-    last_first = fitting[::-1]  # of equal keys, the last would win
-    padding = nulls(max(0, greatest + 1 - len(fitting)), keys.type)  # pyarrow takes `max_index` only from version 23
-    places = pc.inverse_permutation(pa.concat_arrays([keys.take(last_first), padding]))
-    return last_first.take(places[: greatest + 1]).take(wanted)
-
-
 def map_text(array: pa.Array, convert: Callable[[str], str | None]) -> pa.Array:
     """Apply a function once to each distinct string of a dictionary array."""
     return spread([convert(text) for text in array.dictionary.to_pylist()], array.indices)

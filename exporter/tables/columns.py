@@ -187,12 +187,19 @@ class Numbering:
 
 
 @compiled
-def number_of(first: int, second: int, slots: IntsOut, pairs: LongsOut) -> int:
+def slot_of(first: int, second: int, slots: Ints, pairs: Longs) -> int:
+    """Return the slot that has this pair's number, or else the free one for it."""
     mixed = ((first ^ first >> 32) & _LOW_BITS) * pairs[1] >> 16
     mixed = ((mixed ^ mixed >> 23) + (second ^ second >> 32) & _LOW_BITS) * pairs[1]
     at = (mixed >> 16 ^ mixed >> 35) & len(slots) - 1
     while slots[at] and (pairs[2 * slots[at]] != first or pairs[2 * slots[at] + 1] != second):
         at = at + 1 & len(slots) - 1
+    return at
+
+
+@compiled
+def number_of(first: int, second: int, slots: IntsOut, pairs: LongsOut) -> int:
+    at = slot_of(first, second, slots, pairs)
     if not slots[at]:
         pairs[0] += 1
         slots[at], pairs[2 * pairs[0]], pairs[2 * pairs[0] + 1] = pairs[0], first, second

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from exporter.families.xspace.large import expand
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exporter.families import flatten_large as large
 from exporter.families.flatten import flatten
 from exporter.families.message import Message
-from exporter.families.xspace.large import expand
 from tests.support import data, strategies
 from tests.support.busy_profiles import busy_profile
 

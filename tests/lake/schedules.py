@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from exporter.sql.stored import has_answers
 
 import exporter
 from exporter.jobs import commit_loop
@@ -13,7 +14,6 @@ from exporter.lake.layout import path_key
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
-from exporter.sql.stored import has_answers
 from tests.lake.simulation import Killed, World
 from tests.support import data
 

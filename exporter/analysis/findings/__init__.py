@@ -32,7 +32,17 @@ _SENTENCES: dict[str, Callable[[Row], Finding]] = {
 
 
 def findings(views: RunViews, comparison: Comparison | None = None) -> list[Finding]:
-    views.keep("_hosts", "_op_kinds", "_op_totals", "_causes", "step_summary", "step_breakdown", "op_costs")
+    views.keep(
+        "_hosts",
+        "_op_kinds",
+        "_op_totals",
+        "_allocations",
+        "_memory_replay",
+        "_causes",
+        "step_summary",
+        "step_breakdown",
+        "op_costs",
+    )
     found = list(_changes(comparison)) if comparison else []
     for query, describe in _SENTENCES.items():
         rule = _shown(query, run=views.whole_run)

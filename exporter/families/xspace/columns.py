@@ -4,11 +4,13 @@ import re
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from exporter.base import scratch
+from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.protobuf.decode.result import Rows
-from exporter.tables.arrays import nulls, places_in, spread
+from exporter.tables.arrays import nulls
 from exporter.tables.builder import Builder
+from exporter.tables.columns import UNKNOWN, Numbering, from_arrow, number_of, slot_of, to_arrow, unmasked, validity
 
 PLANES, EVENTS = "planes", "planes.lines.events"
 _STAT_LEVELS = (f"{EVENTS}.stats", "planes.stats", "planes.event_metadata.value.stats")
@@ -49,8 +51,17 @@ def _unit(plane: str) -> str:
 
 
 def _value_types(path: str, builder: Builder) -> pa.Array:
-    is_set = pc.make_struct(*(builder.field(path, f"{kind}_value").is_valid() for kind in _VALUE_TYPES))
-    return spread(_VALUE_TYPES, pc.case_when(is_set, *(pa.scalar(i, pa.int8()) for i in range(len(_VALUE_TYPES)))))
+    types = scratch.ints(len(builder.levels[path]))
+    for number, kind in enumerate(_VALUE_TYPES, 1):
+        if (values := builder.field(path, f"{kind}_value")).null_count < len(values):
+            _mark_valid(validity(values), number, types)
+    return pa.DictionaryArray.from_arrays(to_arrow(types, 0), pa.array(["", *_VALUE_TYPES]), safe=False)
+
+
+@compiled
+def _mark_valid(is_valid: Bytes, number: int, types: IntsOut) -> None:
+    for at in range(len(types)):
+        types[at] += number * (is_valid[at >> 3] >> (at & 7) & 1)
 
 
 def _resolve(metadata: str, path: str, field: str, builder: Builder) -> pa.Array:
@@ -59,13 +70,28 @@ def _resolve(metadata: str, path: str, field: str, builder: Builder) -> pa.Array
     names = builder.once(table, lambda: builder.field(table, "value.name").dictionary_decode().dictionary_encode())
     if ids.null_count == len(ids):
         return nulls(len(ids), names.type)
-    planes, keys = builder.ancestors(path, PLANES), builder.field(table, "key")
-    if planes[0] == planes[-1]:
-        start, end = builder.levels[table].offsets[planes[0].as_py() :][:2].to_pylist()
-        return names[start:end].take(places_in(ids, keys[start:end]))
-    distinct = pc.unique(keys)
+    entries, found = builder.once((table, "keys"), partial(_number_keys, builder, table)), scratch.ints(len(ids))
+    planes, codes = unmasked(builder.ancestors(path, PLANES)), from_arrow(names.indices, -1)
+    _look_up(planes, from_arrow(ids), codes, entries.slots, entries.pairs, found)
+    return pa.DictionaryArray.from_arrays(to_arrow(found, -1), names.dictionary, safe=False)
 
-    def with_plane(of_planes: pa.Array, values: pa.Array) -> pa.Array:
-        return pc.add(pc.multiply(of_planes.cast(pa.int64()), len(distinct)), pc.index_in(values, distinct))
 
-    return names.take(pc.index_in(with_plane(planes, ids), with_plane(builder.levels[table].parents, keys)))
+def _number_keys(builder: Builder, table: str) -> Numbering:
+    """No map has a key twice, so an entry's number is its row plus 1."""
+    planes, keys = unmasked(builder.levels[table].parents), unmasked(builder.field(table, "key"))
+    entries = Numbering(len(keys))
+    _number_entries(planes, keys, entries.slots, entries.pairs)
+    return entries
+
+
+@compiled
+def _number_entries(planes: Ints, keys: Longs, slots: IntsOut, pairs: LongsOut) -> None:
+    for at in range(len(keys)):
+        number_of(planes[at], keys[at], slots, pairs)
+
+
+@compiled
+def _look_up(planes: Ints, ids: Longs, codes: Ints, slots: Ints, pairs: Longs, found: IntsOut) -> None:
+    for at in range(len(ids)):
+        entry = slots[slot_of(planes[at], ids[at], slots, pairs)] if ids[at] != UNKNOWN else 0
+        found[at] = codes[entry - 1] if entry else -1
