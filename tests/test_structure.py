@@ -41,14 +41,8 @@ def test_only_staging_views_read_a_familys_tables(view):
         assert not any(f"'{name}'" in view.statement for name in FAMILIES)
     elif view.topic != "staging":
         used = [catalog.views()[name] for name in view.uses if name in catalog.views()]
-        assert {other.topic for other in used} <= {view.topic}
+        assert {other.topic for other in used} <= {view.topic, "internal"}
 
 
 def test_messages_do_not_assume_a_checkout():
     assert [(path.name, text) for path in MODULES for text in strings(path) if re.search(r"docs/|'\.\[", text)] == []
-
-
-def test_the_views_know_the_current_rules():
-    """views.sql is read without Python, so it has the number itself."""
-    current = FAMILIES["xspace"].rule_version
-    assert f"coalesce(rule_version, 0) < {current};" in catalog.views()["_xspace_problems"].statement

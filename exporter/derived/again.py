@@ -18,7 +18,7 @@ from exporter.lake.layout import DataPath
 from exporter.lake.records import DataFile, Entry, fingerprint
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
-from exporter.tables.declarations import RULE_VERSION
+from exporter.tables import declarations
 from exporter.timings.tables import Tables
 
 _put_aside: dict[str, list[DataFile]] = {}  # by a fingerprint of the files that they were derived from
@@ -30,7 +30,7 @@ def swap(storage: Storage, state: RunState, always: bool) -> RunState:
         files = attempt.state.files.values()
         if not (always or is_outdated(attempt.state)):
             return None
-        if any(file.rule > RULE_VERSION for file in files):
+        if any(file.rule > declarations.RULE_VERSION for file in files):
             raise SteplakeError(f"a later steplake has written to the run {state.run!r}; refresh it with that")
         added = _write(storage, attempt.state, storage, attempt.begin_writing())
         return Entry(state.run, add=added, remove=[file.path for file in files if is_derived(file.place.table)])

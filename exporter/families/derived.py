@@ -23,7 +23,7 @@ def derive_all(family: Family, run: str, facts: Mapping[str, pa.Table]) -> tuple
     if family.bulk is None:
         found = family.interpret(blank_tables(family) | dict(facts))
         return joined([small_tables(run, found), *found.tables]), found.traces
-    parts, traces = [], {}
+    parts, traces = list[Tables](), dict[int, TraceFacts]()
     cut = {table.name: table.cut_by for table in declarations.tables_of(family.name) if table.cut_by}
     for tables in _by_trace(facts):
         bulk = {name: tables.pop(name) for name in cut if name in tables}
@@ -51,7 +51,7 @@ def with_trace_facts(traces: pa.Table, facts: Mapping[int, TraceFacts]) -> pa.Ta
 
 def joined(parts: Iterable[Tables]) -> Tables:
     """Return each table that has rows. Traces share their ops, so those are listed once."""
-    found = defaultdict(list)
+    found = defaultdict[str, list[pa.Table]](list)
     for part in parts:
         for name, table in part.items():
             found[name] += [table] * (table.num_rows > 0)

@@ -66,9 +66,9 @@ def device_steps(work: Work) -> list[list[DeviceStep]]:
 
     values, cells = [*map(known, totals)], list[DeviceStep]()
     by_step: list[dict[str, DeviceStep]] = [{d: DeviceStep(step, d) for d in step.markers} for step in work.steps]
-    for number, (step, device) in enumerate(numbering, 1):
-        cells.append(DeviceStep(work.steps[step], names[device], *values[_TOTALS * number : _TOTALS * (number + 1)]))  # type: ignore[arg-type]
-        by_step[step][names[device]] = cells[-1]
+    for number, (place, device) in enumerate(numbering, 1):
+        cells.append(DeviceStep(work.steps[place], names[device], *values[_TOTALS * number : _TOTALS * (number + 1)]))  # type: ignore[arg-type]
+        by_step[place][names[device]] = cells[-1]
     found = [
         (step, [some[name] for name in sorted(some)]) for step, some in zip(work.steps, by_step, strict=True) if some
     ]

@@ -131,7 +131,7 @@ def test_mutated_programs_give_rows_or_a_problem():
     dice, decoded = random.Random(0), 0
     for _ in range(300):
         try:
-            decoded += bool(hlo._MEMORY.decode(mutate(stored, dice)).num_rows)
+            decoded += bool(hlo._MEMORY.decode(mutate(stored, dice))[0].num_rows)
         except DecodeError:
             continue
     assert decoded > 30

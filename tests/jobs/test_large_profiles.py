@@ -6,9 +6,8 @@ import pytest
 
 import exporter
 from exporter.families import flatten_large
-from exporter.tables import declarations
 from tests.support import data
-from tests.support.lakes import globbed, rows
+from tests.support.lakes import every_row, rows
 
 
 @pytest.fixture
@@ -28,10 +27,6 @@ def wanted(profile, logs, tmp_path, monkeypatch):
     monkeypatch.setattr(flatten_large, "LARGE_BYTES", 1000)
     monkeypatch.setattr(flatten_large, "PIECE_BYTES", 3000)
     return every_row(tmp_path / "whole")
-
-
-def every_row(lake):
-    return {name: sorted(map(repr, globbed(lake, name))) for name in declarations.table_names()}
 
 
 def files_of(lake, table):

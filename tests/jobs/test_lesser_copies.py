@@ -7,7 +7,7 @@ import pytest
 import exporter
 from exporter.jobs import lesser_copies
 from tests.support import data
-from tests.support.lakes import content, globbed, log_copies, rows
+from tests.support.lakes import as_read, content, globbed, log_copies, rows
 from tests.support.timelines import proto, small_step, timeline
 
 FILES = {
@@ -50,7 +50,7 @@ def test_together_the_summary_counts_what_is_stored(logs, lake):
         assert (summary["rows"]["node_execs"], summary["runs"][0]["steps"]) == (18, 3)
     assert summary["rows"] == exporter.status(lake)["runs"][0]["rows"] and stored(lake) == ONCE
     assert summary["files_written"] == len(list(lake.glob("*/**/*.parquet")))
-    assert {name: len(found) for name, found in content(logs).items()} == summary["rows"]
+    assert {name: len(found) for name, found in content(logs).items()} == as_read(summary["rows"])
 
 
 def test_a_writers_proto_takes_its_place_but_another_runs_does_not(logs, lake, lake_of):

@@ -11,7 +11,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 import exporter
 from exporter.tables import declarations
 from tests.support import data, stores
-from tests.support.lakes import cli, contents, globbed, log_copies, rows, steps_in
+from tests.support.lakes import cli, contents, every_row, globbed, log_copies, rows, steps_in
 
 
 @pytest.fixture
@@ -35,10 +35,6 @@ def lose(copies):
 
 def garble(path):
     path.write_bytes(b"\0" * 20 + path.read_bytes()[20:])
-
-
-def every_row(lake):
-    return {name: sorted(map(repr, globbed(lake, name))) for name in declarations.table_names()}
 
 
 @pytest.mark.parametrize("damage", [garble, lambda path: path.unlink()])
@@ -177,9 +173,9 @@ def test_files_whose_traces_the_log_does_not_list_are_restored_too(table, grown,
     assert every_row(grown) == wanted
 
 
-def test_a_profile_of_the_first_release_is_exported_afresh(lake, monkeypatch):
+def test_a_profile_that_older_rules_derived_is_exported_afresh(lake, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("exporter.jobs.task.rule_versions", dict)
+        patch.setattr(declarations, "RULE_VERSION", 0)
         exporter.export(data.DATA / "xplane_tf", lake, run="logs")
     wanted = every_row(lake)
     files_of(lake, "xplane_events")[0].unlink()
@@ -209,7 +205,7 @@ def test_the_files_of_a_lost_log_are_kept_and_taken_back(loss, grown, logs):
     for path in logs.glob("*.pb"):
         path.unlink()
     data.write(logs / "step_7.pb", data.small_step(7))
-    files = files_of(grown)
+    files, wanted = files_of(grown, "node_execs"), every_row(grown)
     for command in (["verify", grown], ["status", grown], ["export", logs, grown], ["compact", grown]):
         assert "steplake repair" in cli(*command, status=1).output
     cli("compact", grown, "--run", "logs", status=1)
@@ -217,7 +213,7 @@ def test_the_files_of_a_lost_log_are_kept_and_taken_back(loss, grown, logs):
     assert "log rebuilt" in cli("repair", grown, "--run", "logs", "--dry-run").stdout
     assert contents(grown) == before
     assert "logs: log rebuilt" in cli("repair", grown).stdout
-    assert files_of(grown) == files
+    assert (files_of(grown, "node_execs"), every_row(grown)) == (files, wanted)
     assert steps_in(grown) == [1, 2, 3, 4, 5, 6, 9]
     namesake = data.write(logs.parent / "elsewhere/logs/step_8.pb", data.small_step(8))
     assert exporter.export(namesake, grown)["runs"][0]["run"] == "elsewhere/logs"
@@ -229,7 +225,7 @@ def test_the_files_of_a_lost_log_are_kept_and_taken_back(loss, grown, logs):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_run_with_a_damaged_log_can_be_dropped(loss, grown):
     LOSSES[loss](grown)
-    assert exporter.drop(grown, run="logs", dry_run=True)["rows"] == exporter.drop(grown, run="logs")["rows"] == 18
+    assert exporter.drop(grown, run="logs", dry_run=True)["rows"] == exporter.drop(grown, run="logs")["rows"] == 42
     assert (steps_in(grown), files_of(grown)) == ([9], [])
     assert exporter.verify(grown)["ok"]
 

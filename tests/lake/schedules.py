@@ -1,15 +1,16 @@
 """One schedule of jobs, faults, damage and changing sources, with what must hold throughout."""
 
+from dataclasses import replace
 from functools import lru_cache
+from traceback import walk_stack
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from exporter.sql.stored import has_answers
 
 import exporter
+from exporter.derived import again
 from exporter.jobs import commit_loop
 from exporter.lake import commit, log
-from exporter.lake.data_file import read_file
 from exporter.lake.layout import path_key
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
@@ -24,6 +25,16 @@ KINDS += ["refresh"]
 
 def lake():
     return f"{World.current.store}://lake"
+
+
+def by_older_rules(describe):
+    """Files as an older release logs them, unless they are derived again. So `refresh` has work."""
+
+    def older(*arguments, **options):
+        is_derived_again = any(frame.f_globals is vars(again) for frame, _ in walk_stack(None))
+        return replace(file := describe(*arguments, **options), rule=file.rule * is_derived_again)
+
+    return older
 
 
 def export(**options):
@@ -52,21 +63,6 @@ def all_old(lake, states):
     return {state.run: 0 for state in states}
 
 
-def steps_as_answers(lake, states):
-    """Stands in for DuckDB too."""
-    found = []
-    for state in states:
-        files = [file for file in state.files.values() if file.place.table == "traces"]
-        found.append({"step_summary": pa.concat_tables(read_file(lake.storage, file, ["step"]) for file in files)})
-    return found
-
-
-def check_answers(world):
-    if has_answers(found := state()):
-        (path,) = found.answers.paths
-        assert sorted(_steps_in(world.files[f"lake/{path}"][0])) == committed(world), "an answer is stale"
-
-
 JOBS = {
     "export": export,
     "replace": lambda: export(replace=True),
@@ -82,12 +78,13 @@ JOBS = {
 
 def steps(world, paths):
     """The steps in some data files, which must be the same in every table. The profile counts as step 0."""
-    found = {table: [] for table in ("traces", "device_stats", "node_execs", "xplane_lines", "xplane_events")}
+    tables = ("traces", "op_runs", "device_stats", "node_execs", "xplane_lines", "xplane_events")
+    found = {table: [] for table in tables}
     for path in paths:
         if (table := path.partition("/")[0]) in found:
             found[table] += _steps_in(world.files[f"lake/{path}"][0])
-    traces, devices, nodes, lines, events = map(sorted, found.values())
-    assert traces == lines + devices == events + nodes
+    traces, ops, devices, nodes, lines, events = map(sorted, found.values())
+    assert traces == ops == lines + devices == events + nodes
     return traces
 
 
@@ -171,8 +168,6 @@ class Schedule:
         assert exporter.compact(lake())["ok"]
         assert committed(self.world) == by_glob(self.world) == final
         check_labels(self.world, self.dropping)
-        check_answers(self.world)
-        assert {f"lake/{path}" for path in state().answers.paths} == {p for p in self.world.files if "/answers/" in p}
         return final
 
     def run_jobs(self, waiting):
@@ -216,7 +211,6 @@ class Schedule:
         assert len(now) == len(set(now)), "a step is doubled"
         assert may_have_lost or self.seen <= set(now), "a committed step is lost"
         check_labels(self.world, self.dropping)
-        check_answers(self.world)
         self.seen = set(now)
 
     def damage_and_repair(self):

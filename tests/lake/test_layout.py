@@ -95,7 +95,7 @@ def test_a_file_holds_one_device_in_step_order(lake):
 def test_a_lake_reads_the_same_wherever_it_is(place, tmp_path):
     exporter.export(data.write(tmp_path / "logs" / data.EVENTS, data.small_events([1])), tmp_path / place)
     assert rows(tmp_path / place, "SELECT run, step FROM ops") == [("logs", 1)]
-    shutil.rmtree(tmp_path / place / "node_execs")
+    shutil.rmtree(tmp_path / place / "op_runs")
     assert "steplake repair" in cli("query", tmp_path / place, "ops", status=1).stderr
 
 

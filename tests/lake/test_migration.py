@@ -6,7 +6,8 @@ import pytest
 
 import exporter
 from exporter.base import threads
-from exporter.lake.root import Lake
+from exporter.derived import again, derive_again, facts, is_derived, is_outdated
+from exporter.lake.root import Lake, Upkeep
 from exporter.storage.deadline import Deadline
 from tests.lake.simulation import Killed, World
 from tests.support import data
@@ -16,6 +17,8 @@ from tests.support.lakes import NOTHING_FOUND, cli
 @pytest.fixture(autouse=True)
 def one_thread(monkeypatch):
     monkeypatch.setattr(threads, "IO_THREADS", 1)
+    for module in (again, facts):
+        monkeypatch.setattr(module, "CORES", 1)
     monkeypatch.setattr(Deadline, "run", lambda _, request, *__: request())
 
 
@@ -28,18 +31,26 @@ def old_lake(number, store, seed=0):
 
 
 def known(lake):
+    def of_facts(state):
+        return {path: file for path, file in state.files.items() if not is_derived(file.place.table)}
+
+    def rows(state):
+        tables = ("traces", "xplane_events")
+        return [sum(file.rows for file in state.files.values() if file.place.table == name) for name in tables]
+
     states = Lake(lake).states().values()
-    return [(s.run, s.files, s.traces, s.sources, s.folders, s.labels, s.answers) for s in states]
+    return [(s.run, of_facts(s), rows(s), s.traces, s.sources, s.folders, s.labels) for s in states]
 
 
 def migrate(lake):
-    Lake(lake).prepare_store(lambda: "-- Every table and view of this steplake lake, in format 3")
+    Lake(lake).prepare_store(Upkeep(lambda: "-- Every table and view of this steplake lake, in format 3", derive_again))
 
 
 def assert_migrated(world, lake):
     assert json.loads(world.files["lake/_lake.json"][0]) == {"format_version": 3}
     assert world.files["lake/views.sql"][0].endswith(b"format 3")
-    assert not [path for path in world.files if path.endswith(".note")]
+    assert not [path for path in world.files if path.endswith(".note") or "/answers/" in path]
+    assert not any(map(is_outdated, Lake(lake).states().values()))
     assert exporter.verify(lake).items() >= NOTHING_FOUND.items()
 
 

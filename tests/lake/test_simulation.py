@@ -8,27 +8,28 @@ import pytest
 
 import exporter
 from exporter.base import threads
-from exporter.jobs import batches, source_feed, task
-from exporter.lake import claims, commit, log
+from exporter.derived import again, facts
+from exporter.jobs import batches, source_feed
+from exporter.lake import claims, commit, data_file, log
 from exporter.lake.layout import path_key
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.storage.deadline import Deadline
 from exporter.storage.filesystem import Storage
-from exporter.upkeep import answers, drop
+from exporter.upkeep import drop
 from tests.lake.schedules import (
     JOBS,
     Schedule,
     Sources,
     all_old,
     by_glob,
+    by_older_rules,
     check_labels,
     committed,
     export,
     lake,
     steps,
-    steps_as_answers,
 )
 from tests.lake.simulation import Killed, World
 from tests.support.lakes import rows
@@ -43,11 +44,12 @@ def one_thread_and_small_commits(monkeypatch):
     monkeypatch.setattr(source_feed, "COMMIT_BYTES", 250)
     monkeypatch.setattr(Lake, "_write_views", lambda *_: None)
     monkeypatch.setattr(drop, "last_recorded", all_old)
-    monkeypatch.setattr(answers, "compute", steps_as_answers)
+    for module in (again, facts):
+        monkeypatch.setattr(module, "CORES", 1)
     monkeypatch.setattr(secrets, "token_hex", lambda size: World.current.names.randbytes(size).hex())
     monkeypatch.setattr(claims, "_pause", lambda _: None)
     monkeypatch.setattr(commit, "FOLD_ENTRIES", 6)
-    monkeypatch.setattr(task, "rule_versions", dict)  # as an older release exports, so that `refresh` has work
+    monkeypatch.setattr(data_file, "describe", by_older_rules(data_file.describe))
     monkeypatch.setattr(Deadline, "run", lambda _, request, *__: request())  # a job's thread is its identity
 
 

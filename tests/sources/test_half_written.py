@@ -12,7 +12,7 @@ from exporter.families import flatten_large
 from exporter.protobuf import wire
 from exporter.protobuf.pool import message_class
 from tests.support import data
-from tests.support.lakes import content, globbed, rows
+from tests.support.lakes import as_read, content, globbed, rows
 
 CLOCK = itertools.count(1)
 
@@ -54,7 +54,11 @@ def export(path, saved, lake):
 
 
 def assert_holds_only(path, lake):
-    assert exporter.status(lake)["runs"][0]["rows"] == {name: len(found) for name, found in content(path).items()}
+    counts = exporter.status(lake)["runs"][0]["rows"]
+    assert as_read(counts) == {name: len(found) for name, found in content(path).items()}
+    exporter.export(path, lake.with_name("alone"), run="logs")
+    for view in ("top_ops", "step_causes"):
+        assert rows(lake, view) == rows(lake.with_name("alone"), view)
     assert len(globbed(lake, "traces")) == 1
 
 

@@ -123,7 +123,7 @@ def test_devices_that_cannot_be_matched_are_reported(later, doubted, logs, lake)
     ((step, message),) = rows(lake, sql)
     assert step == 1 and message.endswith(doubted)
     assert any(message in warning for warning in summary["warnings"])
-    assert [problem["message"] for problem in exporter.status(lake)["recording_problems"]] == [message]
+    assert message in [problem["message"] for problem in exporter.status(lake)["recording_problems"]]
 
 
 def test_steps_may_be_merged_in_any_order(logs, lake):

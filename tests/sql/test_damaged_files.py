@@ -11,7 +11,7 @@ import pytest
 
 import exporter
 from exporter.lake import checksums
-from exporter.lake.records import StoredFile
+from exporter.lake.records import DataFile
 from tests.support import data
 from tests.support.lakes import cli, rows, script
 
@@ -76,7 +76,7 @@ def test_a_connection_reads_no_file_whole_before_a_query_needs_it(lake):
 def test_a_range_is_checked_by_the_blocks_that_it_touches(monkeypatch):
     monkeypatch.setattr(checksums, "BLOCK_BYTES", 4)
     content = bytes(range(10))
-    file, blocks = StoredFile("path", 0, len(content), 0), checksums.of_blocks(content)
+    file, blocks = DataFile("path", 0, len(content), 0, "", None, None), checksums.of_blocks(content)
     assert [checksums.whole_blocks(10, *span) for span in ((0, 1), (1, 3), (2, 6), (9, 10))] == [
         (0, 2),
         (0, 6),

@@ -19,7 +19,7 @@ def test_an_exact_name_wins_over_a_glob(lake_of, lake):
         return [run for (run,) in rows(Snapshot(Lake(lake), name), "SELECT run FROM traces ORDER BY run")]
 
     assert (found("a[1]"), found("a[12]"), found(["a?", "a1"])) == (["a[1]"], ["a1", "a2"], ["a1", "a2"])
-    assert [exporter.drop(lake, run="a[1]")["files"] for _ in range(2)] == [3, 0]
+    assert [exporter.drop(lake, run="a[1]")["files"] for _ in range(2)] == [7, 0]
     assert found("a*") == ["a1", "a2"]
     for name in ("a[1]", "b*", "\udcff"):
         with pytest.raises(exporter.SteplakeError, match="has no run"):

@@ -13,7 +13,6 @@ from gcsfs.retry import HttpError
 from s3fs.errors import translate_boto_error
 
 import exporter
-from exporter.lake.layout import STORED_VIEWS
 from exporter.storage.credentials import redact
 from exporter.storage.filesystem import Storage
 from tests.support import data, stores
@@ -53,9 +52,8 @@ def test_export_rerun_query_compact_verify_and_drop(place, tmp_path):
         summary = run("export", f"{url}/logs", lake, "--json")
         assert (summary["traces"], summary["duplicates"], bool(summary["bytes_read"])) == (new, 0, bool(new))
         assert summary["warnings"] == []
-    assert run("compact", lake, "--json")["files_after"] == 3
-    files = 3 + len(STORED_VIEWS)
-    assert run("verify", lake, "--json") == {"ok": True, "files": files} | NOTHING_FOUND
+    assert run("compact", lake, "--json")["files_after"] == 7
+    assert run("verify", lake, "--json") == {"ok": True, "files": 7} | NOTHING_FOUND
     assert run("query", lake, "SELECT run, sum(calls) AS n FROM top_ops GROUP BY 1", "--format=json") == [
         {"run": "train", "n": 5}
     ]

@@ -13,7 +13,6 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import exporter
-from exporter.lake.layout import STORED_VIEWS
 from exporter.sql import query
 from tests.support import data, sftp, stores
 from tests.support.lakes import NOTHING_FOUND, cli, flags, steps_in
@@ -178,7 +177,7 @@ def test_on_sftp_a_kill_that_tears_a_file_blocks_nothing(torn, committed, logs, 
         assert steps_in(lake) == committed
         jobs()
     assert steps_in(lake) == [1, 2]
-    assert exporter.verify(lake) == {"ok": True, "files": 3 + len(STORED_VIEWS)} | NOTHING_FOUND
+    assert exporter.verify(lake) == {"ok": True, "files": 7} | NOTHING_FOUND
 
 
 ON_A_FULL_DISK = """

@@ -13,6 +13,7 @@ from exporter.cli.main import steplake
 from exporter.lake.root import Lake
 from exporter.sql.query import run_query
 from exporter.sql.snapshot import Snapshot
+from exporter.tables import declarations
 
 ORIGIN = ("run", "step", "trace_id", "step_origin", "tag", "wall_time", "source", "source_offset")
 NOTHING_FOUND = {"missing": [], "damaged": [], "stray": [], "warnings": []}  # by `verify`
@@ -67,3 +68,16 @@ def log_copies(lake, run="logs"):
     for path in sorted(lake.glob(f"_log/{run}-*/*.json")):
         by_number.setdefault(path.name[:8], []).append(path)
     return list(by_number.values())
+
+
+def every_row(lake):
+    """Each table as a glob sees it. op_kinds may repeat an op, or keep one of a trace that has gone."""
+    tables = {name: globbed(lake, name) for name in declarations.table_names()}
+    ran = {row["op_id"] for row in tables["op_runs"]}
+    tables["op_kinds"] = {row["op_id"]: row for row in tables["op_kinds"] if row["op_id"] in ran}.values()
+    return {name: sorted(map(repr, found)) for name, found in tables.items()}
+
+
+def as_read(counts):
+    """Of the rows that a lake has in each table, those that `read` gives too."""
+    return {name: count for name, count in counts.items() if name == "traces" or declarations.table(name).family}

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from exporter.tables.arrays import by_row, nulls, places_in, taken
+from exporter.tables.arrays import nulls, only, taken
 
 KINDS = [pa.bool_(), pa.int32(), pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())]
 
@@ -22,20 +22,15 @@ def test_columns_of_nulls_share_their_memory():
     assert len({buffer.address for array in found for buffer in array.buffers()}) == 1
 
 
-IDS = st.lists(st.none() | st.integers(0, 12), max_size=12) | st.lists(st.integers(-2, 2**31 - 1), max_size=4)
+VALUES = {pa.int64(): int, pa.bool_(): bool, pa.dictionary(pa.int32(), pa.string()): str}
+ROWS = st.lists(st.tuples(st.none() | st.booleans(), st.none() | st.integers(0, 3)), max_size=20)
 
 
 @settings(max_examples=300)
-@given(IDS, IDS, st.sampled_from([pa.int32(), pa.int64()]), st.sampled_from([pa.int32(), pa.int64()]))
-def test_places_are_those_of_the_first_equal_key(wanted, keys, wanted_type, key_type):
-    expected = [keys.index(one) if one is not None and one in keys else None for one in wanted]
-    found = places_in(pa.array(wanted, wanted_type), pa.array(keys, key_type))
-    assert found.equals(pa.array(expected, pa.int32()))
-
-
-@settings(max_examples=300)
-@given(st.lists(st.tuples(st.none() | st.integers(0, 5), st.none() | st.text(max_size=1)), max_size=12))
-def test_each_row_gets_its_first_value_that_is_not_null(pairs):
-    expected = [next((value for at, value in pairs if at == row and value is not None), None) for row in range(6)]
-    rows, values = pa.array([row for row, _ in pairs], pa.int32()), pa.array([v for _, v in pairs], pa.string())
-    assert by_row(6, rows, values).to_pylist() == expected
+@given(ROWS, st.sampled_from(list(VALUES)), st.sampled_from([0, 0, 1, 9]))
+def test_only_keeps_the_values_whose_condition_holds(rows, kind, offset):
+    conditions, values = [row[0] for row in rows], [None if row[1] is None else VALUES[kind](row[1]) for row in rows]
+    found = only(pa.array(conditions, pa.bool_())[offset:], pa.array(values, kind)[offset:])
+    found.validate(full=True)
+    expected = [value if holds else None for holds, value in zip(conditions, values, strict=True)]
+    assert (found.type, found.to_pylist()) == (kind, expected[offset:])

@@ -99,7 +99,7 @@ def test_statistics_bound_each_row_group(monkeypatch):
 @pytest.mark.parametrize(
     "array",
     [
-        pa.array([100, 200, 100]).dictionary_encode(),
+        pa.array([100, 200, 100], pa.int32()).dictionary_encode(),
         pa.array([1.5, 2.5, 1.5]).dictionary_encode(),
         *(pa.array(["a", "b", "a"], pa.dictionary(index, pa.string())) for index in ("int16", "uint8", "int64")),
         pa.array([1, -2, 3], pa.int16()),

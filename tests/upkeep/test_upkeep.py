@@ -27,7 +27,7 @@ def report(command, lake, status=0):
 
 def test_compact_merges_partitions_and_folds_the_log(grown, logs):
     done = report("compact", grown)
-    assert (done["files_before"], done["files_after"]) == (18, 3)
+    assert (done["files_before"], done["files_after"]) == (42, 7)
     assert [(path.name[:8], path.name[-15:]) for path in grown.glob("_log/*/*")] == [
         ("00000008", "checkpoint.json")
     ] * 2
@@ -37,7 +37,7 @@ def test_compact_merges_partitions_and_folds_the_log(grown, logs):
 
 
 def test_compact_keeps_partitions_within_their_size(grown, monkeypatch):
-    monkeypatch.setattr(merges, "PARTITION_ROWS", 7)
+    monkeypatch.setattr(merges, "PARTITION_ROWS", 13)
     cli("compact", grown)
     assert sorted(path.name for path in grown.glob("node_execs/*/*")) == [f"step_from={step}" for step in (1, 3, 5)]
 

@@ -108,8 +108,8 @@ def interpret(nodes: pa.Table, timelines: pa.Table) -> Interpreted:
         bounds = longs_of([MOST, UNKNOWN] * 2)
         clocks.bound_times(starts[first:end], bounds)
         clocks.forget_other_clocks(starts[first:end], kinds.by_executor[first:end], bounds)
-        dates = (None, None) if known(bounds[3]) is None else (bounds[2], bounds[3])
-        facts[trace_id] = TraceFacts(None, *dates, trace_id not in rendered)
+        began, ended = (None, None) if known(bounds[3]) is None else (bounds[2], bounds[3])
+        facts[trace_id] = TraceFacts(None, began, ended, trace_id not in rendered)
         added = _choose_work(
             first, end, kinds.of_rows, kinds.facts, start_micros, len(steps), best, rows[count:], of_steps[count:]
         )
@@ -128,8 +128,10 @@ def interpret(nodes: pa.Table, timelines: pa.Table) -> Interpreted:
         count,
         chosen(kinds.of_rows),
         of_steps[:count],
-        *map(chosen, (starts, lengths, column("exec_id"))),
-        {"queue_ns": (chosen(queues), UNKNOWN), "overhead_ns": (chosen(overheads), UNKNOWN)},  # type: ignore[misc]
+        chosen(starts),
+        chosen(lengths),
+        chosen(column("exec_id")),
+        {"queue_ns": (chosen(queues), UNKNOWN), "overhead_ns": (chosen(overheads), UNKNOWN)},
     )
     return Interpreted(facts, problems, timing_tables(work), set())
 

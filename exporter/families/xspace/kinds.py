@@ -45,10 +45,7 @@ class Kinds:
                 members[key][number] = 1
         self._masks = {key: int.from_bytes(some, "little") for key, some in members.items()}
         self.any = self._with(lambda key: isinstance(key, tuple))
-        self.has_start, self.has_place, self.lasts = (
-            self._with(lambda key, bit=bit: isinstance(key, int) and key & bit)
-            for bit in (HAS_START, IS_PLACED, LASTS)  # type: ignore[misc]
-        )
+        self.has_start, self.has_place, self.lasts = map(self._with_bit, (HAS_START, IS_PLACED, LASTS))
 
         self.on_device, on_gpu = self.on_line("^/device:"), self.on_line("^/device:GPU")
         self.on_host = self.any & ~self.on_device
@@ -72,6 +69,9 @@ class Kinds:
         for key, mask in self._masks.items():
             found |= mask if is_wanted(key) else 0
         return found
+
+    def _with_bit(self, bit: int) -> Mask:
+        return self._with(lambda key: isinstance(key, int) and key & bit)
 
     def named(self, name: Name) -> Mask:
         return self._masks.get(name, 0)

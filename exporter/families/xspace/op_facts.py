@@ -65,7 +65,7 @@ class OpFacts:
         return found
 
     def opcode(self, program_id: int | None, op_name: str) -> str | None:
-        return self.programs.instructions.get(program_id, {}).get(op_name, {}).get("opcode")  # type: ignore[no-any-return]
+        return self.programs.instructions.get(program_id, {}).get(op_name, {}).get("opcode")
 
     def of(self, program_id: int | None, op_name: str | None) -> dict[str, Any]:
         """Return fields of Op."""
@@ -96,5 +96,5 @@ def scope_of(stats: dict[str, Any]) -> str | None:
 
 def _multiplies(category: str | None) -> bool | None:
     if category is None or re.search("convolution|output fusion|^dot", category):
-        return category and True  # type: ignore[return-value]
+        return True if category else None
     return None if "custom" in category or category in ("fusion", *_LOOPS) else False

@@ -21,7 +21,7 @@ _TELLING_PLANES = re.compile("/device:(GPU)?")
 
 class Line(NamedTuple):
     plane_index: int = -1
-    index: int = -1
+    line_index: int = -1
     plane: str = ""
     device: str = ""
     name: str = ""

@@ -50,7 +50,7 @@ _STEP_CAUSES = f"""
     SELECT shown.*, is_between, cause, duration_ns, detail
     FROM shown
     JOIN _causes USING (trace_id, step, occurrence)
-    ORDER BY place, is_between, list_position(_causes_by_number(), cause)"""
+    ORDER BY place, is_between, list_position({[*WORDS]}, cause)"""
 
 # A device has no row for a step in which none of its work was recorded.
 _DEVICES = """
