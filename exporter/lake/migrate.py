@@ -14,7 +14,7 @@ from exporter.base.notices import notice
 from exporter.base.threads import look_ahead, map_all
 from exporter.base.units import counted
 from exporter.lake import log, version
-from exporter.lake.commit import record_labels
+from exporter.lake.commit import clean_up, record_labels
 from exporter.lake.layout import FORMAT_VERSION, LOG, batch_of
 from exporter.lake.records import DataFile
 from exporter.lake.state import RunState
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Derive = Callable[[Storage, RunState], RunState]
 
+RETIRED_FOLDERS = ("answers/", "xplane_problems/")  # all that they held was derived
 _RUNS_BETWEEN_NOTICES = 100
 _RUNS_AT_ONCE = 2  # deriving takes a core, and memory
 
@@ -44,7 +45,8 @@ def migrate(storage: Storage, write_views: Callable[[], None], derive_again: Der
         if done % _RUNS_BETWEEN_NOTICES == 0:
             notice(f"{storage.label}: migrated {done:,} of {len(keys):,} runs")
     storage.delete([path for path in paths if path.endswith(".note")])  # which barred files from being exported
-    storage.delete([path for path in storage.paths_under("answers") if "/run_key=" in path])
+    for folder in RETIRED_FOLDERS:
+        storage.delete([path for path in storage.paths_under(folder.rstrip("/")) if "/run_key=" in path])
     version.write(storage, version.CURRENT)
 
 
@@ -58,7 +60,7 @@ def _migrate_run(storage: Storage, key: str, derive_again: Derive) -> None:
         state = derive_again(storage, state)
     except (DamagedFileError, MissingFileError, log.DamagedLogError) as error:  # it must not hold up the other runs
         notice(f"{state.run} is left for `steplake repair`: {error}")
-    log.fold_log(storage, state)
+    log.fold_log(storage, clean_up(storage, state)[0])
 
 
 def traces_of_damaged(storage: Storage, state: RunState, healthy: list[DataFile]) -> dict[str, set[int]]:

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from exporter.lake import layout, log
 from exporter.lake.inventory import Fault, damaged_log_copies, data_among, faulty_files
+from exporter.lake.migrate import RETIRED_FOLDERS
 from exporter.lake.root import Lake
 from exporter.storage.filesystem import PROBE, Location, Options
 
@@ -46,11 +47,12 @@ def verify(lake: Location, *, storage_options: Options | None = None) -> Verific
             found[fault].append(path)
     unlogged = {path for files in data.values() for path in files}  # of runs whose log is damaged
     present = [path for path in present if path not in unlogged]
+    own = _OWN_PATHS + RETIRED_FOLDERS * opened.needs_migration
     return Verification(
         ok=not any(found.values()),
         files=len(committed),
         missing=found["missing"],
         damaged=found["damaged"],
-        stray=sorted(path for path in present if path not in committed and not path.startswith(_OWN_PATHS)),
+        stray=sorted(path for path in present if path not in committed and not path.startswith(own)),
         warnings=warnings,
     )

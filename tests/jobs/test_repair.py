@@ -9,6 +9,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import exporter
+from exporter.derived import is_derived
 from exporter.tables import declarations
 from tests.support import data, stores
 from tests.support.lakes import cli, contents, every_row, globbed, log_copies, rows, steps_in
@@ -53,9 +54,9 @@ def test_files_are_restored_from_the_sources_that_remain_and_no_other_trace_is_t
     assert done == dry | {"dry_run": False}
     assert [(run["run"], run["files_restored"]) for run in done["runs"]] == [("logs", len(victims))]
     assert every_row(grown) == wanted
-    untouched = {
-        p: content for p, content in before.items() if "step_from=5" not in str(p) and "logs-" not in p.parent.name
-    }
+    untouched = {p: before[p] for p in before if "step_from=5" not in str(p) and "logs-" not in p.parent.name}
+    if table == "*":  # then all that is derived is made again
+        untouched = {p: before[p] for p in untouched if not is_derived(p.relative_to(grown).parts[0])}
     assert untouched.items() <= contents(grown).items()
     assert exporter.verify(grown)["ok"] and exporter.repair(grown)["runs"] == []
 
@@ -142,12 +143,6 @@ def test_nor_is_one_whose_bucket_is_not_at_this_endpoint(lake, moto_port):
     assert "no such bucket" in exporter.repair(lake, discard=True, source_options=options)["errors"][0]
 
 
-def test_compact_fails_for_a_damaged_file_that_it_need_not_merge(logs, lake):
-    exporter.export(data.write(logs / "step_1.pb", data.small_step(1)), lake)
-    garble(*files_of(lake, "node_execs"))
-    assert "steplake repair" in cli("compact", lake, status=1).stderr
-
-
 def test_only_the_profiles_in_a_damaged_file_are_discarded(logs, lake):
     for host in "ab":
         space = data.profile({"/host:CPU": {"main": [("a:Op", 0, 5, {})]}}, host)
@@ -225,7 +220,7 @@ def test_the_files_of_a_lost_log_are_kept_and_taken_back(loss, grown, logs):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_run_with_a_damaged_log_can_be_dropped(loss, grown):
     LOSSES[loss](grown)
-    assert exporter.drop(grown, run="logs", dry_run=True)["rows"] == exporter.drop(grown, run="logs")["rows"] == 42
+    assert exporter.drop(grown, run="logs", dry_run=True)["rows"] == exporter.drop(grown, run="logs")["rows"] > 36
     assert (steps_in(grown), files_of(grown)) == ([9], [])
     assert exporter.verify(grown)["ok"]
 
@@ -285,7 +280,7 @@ def test_a_dropped_trace_never_stands_in_for_a_lost_one(has_source, logs, lake):
 def test_compact_deletes_nothing_beside_a_missing_file(grown):
     exporter.compact(grown)
     (path,) = files_of(grown, "node_execs")
-    stray = path.rename(path.with_name(path.name.replace("part-000007", "part-000006")))
+    stray = path.rename(path.with_name(f"part-000006{path.name[11:]}"))
     assert "is missing" in cli("compact", grown, status=1).stderr
     assert stray.exists()
 

@@ -15,7 +15,7 @@ from exporter.lake.records import DataFile
 from tests.support import data
 from tests.support.lakes import cli, rows, script
 
-TOTAL = "SELECT sum(duration_ns) FROM ops"
+TOTAL = "SELECT sum(all_end_rel_nanos) FROM node_execs"
 
 
 def damage_a_name(lake):

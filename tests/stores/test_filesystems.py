@@ -59,7 +59,7 @@ def test_export_rerun_query_compact_verify_and_drop(place, tmp_path):
     ]
     assert run("status", lake, "--json")["runs"][0]["last_step"] == 5
     assert len(run("timeline", lake, "--step=2", "-o", "-")["traceEvents"]) == 3
-    assert run("drop", lake, "--run=train", "--json")["rows"] == 15
+    assert run("drop", lake, "--run=train", "--json")["rows"] == 35
     assert steps_in(lake, options) == []
 
 

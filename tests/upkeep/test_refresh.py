@@ -24,7 +24,7 @@ def test_an_old_lake_answers_by_todays_rules_before_anything_writes_to_it(old_la
     before, outdated = contents(old_lake), json.loads(cli("status", old_lake, "--json").stdout)["outdated"]
     ((run,),) = rows(old_lake, "SELECT run FROM xplane_spaces")
     assert "steplake refresh" in cli("query", old_lake, "top_ops").stderr
-    assert cli("query", old_lake, "FROM node_execs").stderr == ""
+    assert cli("query", old_lake, "SELECT count(*) FROM node_execs").stderr == ""
     for _ in ("as it was written", "refreshed"):
         causes = f"SELECT DISTINCT cause FROM step_causes WHERE run = '{run}' ORDER BY 1"
         assert rows(old_lake, causes) == [("compute",), ("host",)]

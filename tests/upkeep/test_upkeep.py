@@ -37,7 +37,7 @@ def test_compact_merges_partitions_and_folds_the_log(grown, logs):
 
 
 def test_compact_keeps_partitions_within_their_size(grown, monkeypatch):
-    monkeypatch.setattr(merges, "PARTITION_ROWS", 13)
+    monkeypatch.setattr(merges, "PARTITION_ROWS", 9)
     cli("compact", grown)
     assert sorted(path.name for path in grown.glob("node_execs/*/*")) == [f"step_from={step}" for step in (1, 3, 5)]
 
