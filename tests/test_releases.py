@@ -70,8 +70,8 @@ def checksums(names, surface):
             yield f"SELECT count(*), sum(hash({', '.join(columns)})) FROM {name}{NARROWED.get(name, '')}"
 
 
-def assert_same_rows(released, lake, names):
-    queries, db = list(checksums(names, released.surface)), exporter.connect(lake)
+def assert_same_rows(released, lake, names, lake_of_today=None, surface=None):
+    queries, db = list(checksums(names, surface or released.surface)), exporter.connect(lake_of_today or lake)
     wanted = json.loads(released.python("-c", ROWS_OF, lake, *queries))
     assert {sql: list(db.sql(sql).fetchall()[0]) for sql in queries} == {
         sql: row for sql, (row,) in zip(queries, wanted, strict=True)
@@ -90,7 +90,9 @@ def test_every_view_gives_the_same_rows_on_step_statistics(released, lake):
 def test_its_lake_opens_whole_and_its_sources_add_nothing(released, lake):
     sources = [*SESSIONS, *PROFILES]
     traces = json.loads(released.steplake("export", *sources, lake, "--json"))["traces"]
-    assert_same_rows(released, lake, declarations.table_names())
+    facts = {f"{t.name}.{c.name}" for t in declarations.all_tables() for c in t.columns if c.field or not t.derived}
+    surface = [line for line in released.surface if line.split()[0] in facts]
+    assert_same_rows(released, lake, declarations.table_names(), surface=surface)
     upgraded = exporter.export(sources, lake)  # which looks again at the files that were skipped
     assert (upgraded["traces"], upgraded["sources"]["read"]) == (0, 0)
     assert exporter.export(sources, lake)["bytes_read"] == 0
@@ -146,29 +148,37 @@ def test_a_writer_that_was_open_during_the_migration_loses_nothing(released, log
     assert exporter.compact(lake)["ok"] and exporter.verify(lake).items() >= NOTHING_FOUND.items()
 
 
-def test_after_a_refresh_its_lake_answers_as_a_new_export_does(released, lake, tmp_path):
-    sources = [*PROFILES, data.DATA / "planted", data.DATA / "profile_cases", data.EXAMPLES]
+def all_profiles():
+    sources = [*PROFILES, data.PROFILES, *(data.DATA / name for name in ("planted", "profile_cases", "riegeli/merged"))]
     if "STEPLAKE_PUBLIC_TRACES" in os.environ:
-        sources += (Path(os.environ["STEPLAKE_PUBLIC_TRACES"], f"xplane-{n}") for n in ("tpu-marked", "gpu-workers"))
+        public = Path(os.environ["STEPLAKE_PUBLIC_TRACES"])
+        sources += (folder for folder in sorted(public.glob("xplane-*")) if folder.name != "xplane-damaged")
+    return [*sources, data.EXAMPLES]
+
+
+def test_every_view_gives_the_rows_of_the_last_release_on_profiles(install, lake, tmp_path):
+    released, sources = install(max(RELEASES)), [*all_profiles(), data.DATA / "history"]
     released.steplake("export", *sources, lake)
-    released.steplake("compact", lake)
     exporter.export(sources, tmp_path / "new")
-    assert exporter.refresh(lake)["ok"]
-    queries = list(checksums(catalog.public_names(), pages.surface()))
-    refreshed, new = exporter.connect(lake), exporter.connect(tmp_path / "new")
-    for sql in queries:
-        assert refreshed.sql(sql).fetchall() == new.sql(sql).fetchall(), sql
+    # Where two collectives end together, that release charged the one whose name had the greater hash.
+    surface = [line for line in released.surface if not line.startswith("step_causes.detail_ns ")]
+    assert_same_rows(released, lake, catalog.public_names(), tmp_path / "new", surface)
 
 
-def test_before_a_refresh_its_events_are_completed_from_their_stats(first, public_traces, lake):
-    first.steplake("export", *PROFILES, *public_traces.glob("xplane-[gmt]*"), lake)
-    columns = (
-        "device_offset_ps, device_duration_ps, correlation_id, hlo_op, hlo_module, jax_name, tf_op, memcpy_details"
-    )
-    sql = f"SELECT count(tf_op), sum(hash(trace_id, event_id, {columns})) FROM _completed_events"
-    before = rows(lake, sql)
+def test_its_lake_answers_as_a_new_export_does_before_and_after_a_refresh(released, lake, tmp_path):
+    released.steplake("export", *all_profiles(), lake)
+    released.steplake("compact", lake)
+    exporter.export(all_profiles(), tmp_path / "new")
+
+    def answers(lake):
+        db = exporter.connect(lake)
+        return {sql: db.sql(sql).fetchall() for sql in checksums(catalog.public_names(), pages.surface())}
+
+    before, wanted = contents(lake), answers(tmp_path / "new")
+    assert answers(lake) == wanted
+    assert contents(lake) == before
     assert exporter.refresh(lake)["ok"]
-    assert rows(lake, sql) == before and before[0][0] > 0
+    assert answers(lake) == wanted
 
 
 def test_a_run_that_it_named_after_a_link_is_not_doubled(first, logs, lake):

@@ -7,6 +7,8 @@ from exporter.lake.data_file import Piece, pieces, without_pieces
 from exporter.tables import declarations
 from exporter.tables.arrays import whole
 
+_OF_NO_TRACE = (None, None)  # such rows may repeat, as in op_kinds
+
 
 class Held:
     """A trace's rows lie in one file for each step or, if the table is `cut_by` a column, for each value of that."""
@@ -26,7 +28,7 @@ class Held:
 
     def others(self, rows: pa.Table) -> pa.Table:
         if not rows or self._cut_by not in rows.column_names:
-            return without_pieces(rows, self.pieces.intersection(pieces(rows)))
+            return without_pieces(rows, self.pieces.intersection(pieces(rows)) - {_OF_NO_TRACE})
         keys = self._keys_of(rows)
         least, greatest = pc.min_max(keys).as_py().values()
         near = [some for first, last, some in self._keys if first <= greatest and least <= last]

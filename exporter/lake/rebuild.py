@@ -95,8 +95,8 @@ class _Rebuilding:
             if place.number in self._lost and path not in self._removed and path not in self._state.files
         }
         taken_back = self._take_back(files, candidates) if self._lost else []
-        if not self._state.files:
-            self._state.labels = {}
+        if not any(file.holds_traces for file in self._state.files.values()):
+            self._state.files, self._state.labels, taken_back = {}, {}, []
         return Rebuilt(self._state, len(self._lost), taken_back, self._in_doubt)
 
     def _replay(self, listing: log.Listing) -> None:

@@ -83,6 +83,11 @@ class DataFile:
             raise ValueError(f"{self.path!r} is not a data file's path")
         return place
 
+    @property
+    def holds_traces(self) -> bool:
+        """If not, it only describes what other files hold."""
+        return self.traces != ()
+
 
 @dataclass(frozen=True)
 class Entry:

@@ -1,12 +1,20 @@
 """Record the benchmark's inputs, and derive the others from them. Each is made once."""
 
 import gzip
+import os
 import shutil
 import subprocess
+import sys
+from functools import cached_property
+from pathlib import Path
 
 from tests.benchmarks.baselines import traces
 from tests.support import data
+from tests.support.installs import Install
 from tests.support.timelines import timeline
+
+RELEASE = "2a530c0"
+NAME = "vm.xplane.pb"
 
 
 def _once(folder, make):
@@ -21,33 +29,57 @@ def _once(folder, make):
 
 class Inputs:
     def __init__(self, folder, tensorflow_python):
-        def record(what):
-            script = data.ROOT / "tests/record/deep_model.py"
-            return _once(folder / what, lambda out: subprocess.run([tensorflow_python, script, what, out], check=True))
+        self._folder, self._python = folder, tensorflow_python
 
-        def make_up(shape, steps, name="vm.xplane.pb"):
-            def write(out):
-                module = "tests.benchmarks.made_up"
-                subprocess.run([tensorflow_python, "-m", module, shape, str(steps), out / name], check=True)
+    def _recorded(self, what):
+        command = [self._python, data.ROOT / "tests/record/deep_model.py", what]
+        return _once(self._folder / what, lambda out: subprocess.run([*command, out], check=True))
 
-            return _once(folder / f"{shape}_{steps}", write) / name
+    def made_up(self, shape, steps, name=NAME):
+        command = [self._python, "-m", "tests.benchmarks.made_up", shape, str(steps)]
+        folder = self._folder / f"{shape}_{steps}"
+        return _once(folder, lambda out: subprocess.run([*command, out / name], check=True)) / name
 
-        self.large = make_up("tpu", 300)
-        self.largest = {  # each beside a smaller one of its shape, since shapes differ in their events per byte
-            "eight TPU cores": (self.large, make_up("tpu", 2000)),
-            "one host line": (make_up("host", 1700), make_up("host", 11_300)),
-            "GPU kernels and launches": (make_up("gpu", 1100), make_up("gpu", 7400)),
-        }
-        self.continuous = make_up("continuous", 3125, "vm.xplane.riegeli")
-        self.events = next(record("session").glob("events.*"))
-        self.profile = next(record("profile").rglob("*.xplane.pb"))
-        self.files = _once(folder / "files", self._split)
-        self.ten_times = _once(folder / "ten_times", self._repeat)
-        self.four_gpus = _once(folder / "four_gpus", _four_gpus)
-        self.small_files = _once(folder / "small_files", _small_files)
-        self.timeline = _once(folder / "timeline", _timeline) / "merged.json"
-        self.nights = _once(folder / "nights", _nights)
-        self.gzipped_bytes = (_once(folder / "gzipped", self._gzip) / "events.gz").stat().st_size
+    def tiled(self, recorded, megabytes):
+        command = [sys.executable, "-m", "tests.benchmarks.tiled", next(recorded.rglob("*.xplane.pb")), str(megabytes)]
+        folder = self._folder / f"{recorded.name}_{megabytes}"
+        return _once(folder, lambda out: subprocess.run([*command, out / NAME], check=True)) / NAME
+
+    def copies(self, recorded, count):
+        """A run with so many hosts, which all recorded the same."""
+
+        def write(out):
+            space = data.XSpace.FromString(next(recorded.rglob("*.xplane.pb")).read_bytes())
+            for host in range(count):
+                space.hostnames[:] = [f"host{host}"]
+                (out / f"host{host}.xplane.pb").write_bytes(space.SerializeToString())
+
+        return _once(self._folder / f"{recorded.name}_times_{count}", write)
+
+    @cached_property
+    def real_shapes(self):
+        """Those of accelerators need the third-party traces."""
+        shapes = {"CPU": data.DATA / "planted/jax_no_markers"}
+        if public := os.environ.get("STEPLAKE_PUBLIC_TRACES"):
+            shapes = {"TPU": Path(public, "xplane-tpu-marked"), "GPU": Path(public, "xplane-gpu-workers"), **shapes}
+        return {name: self.tiled(recorded, 280) for name, recorded in shapes.items()}
+
+    @cached_property
+    def released(self):
+        """The command of the last release."""
+        site = _once(self._folder / RELEASE, lambda out: Install(f"git+{data.ROOT.as_uri()}@{RELEASE}", out))
+        return ["env", f"PYTHONPATH={site.resolve()}", sys.executable, site / "bin/steplake"]
+
+    large = cached_property(lambda self: self.made_up("tpu", 300))
+    events = cached_property(lambda self: next(self._recorded("session").glob("events.*")))
+    profile = cached_property(lambda self: next(self._recorded("profile").rglob("*.xplane.pb")))
+    files = cached_property(lambda self: _once(self._folder / "files", self._split))
+    ten_times = cached_property(lambda self: _once(self._folder / "ten_times", self._repeat))
+    four_gpus = cached_property(lambda self: _once(self._folder / "four_gpus", _four_gpus))
+    small_files = cached_property(lambda self: _once(self._folder / "small_files", _small_files))
+    timeline = cached_property(lambda self: _once(self._folder / "timeline", _timeline) / "merged.json")
+    nights = cached_property(lambda self: _once(self._folder / "nights", _nights))
+    gzipped = cached_property(lambda self: _once(self._folder / "gzipped", self._gzip) / "events.gz")
 
     def _split(self, out):
         for step, payload in traces(self.events):

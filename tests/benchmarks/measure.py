@@ -17,6 +17,7 @@ child = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess
 output = child.stdout.read()
 _, status, usage = os.wait4(child.pid, 0)
 print(output.split()[1] if output.startswith("seconds ") else time.perf_counter() - start, usage.ru_maxrss)
+print(usage.ru_utime + usage.ru_stime)
 sys.exit(bool(status))
 """
 
@@ -24,6 +25,7 @@ sys.exit(bool(status))
 class Measured(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
     output: Path  # of the last round
 
     @property
@@ -36,20 +38,21 @@ class Measured(NamedTuple):
 
 
 def race(commands, scratch, rounds):
-    """Return each command's medians. OUT stands for a new folder; a command may print its own `seconds`."""
-    results = {name: [] for name in commands}
+    """Return each command's medians. A command may print its own `seconds`.
+
+    OUT stands for a new folder, and `OUT of NAME` for that of an earlier command in the round.
+    """
+    results, folders = {name: [] for name in commands}, {}
     for _ in range(rounds):
         for name, command in commands.items():
-            out = scratch / str(time.monotonic_ns())
-            arguments = [str(out if part == "OUT" else part) for part in command]
+            out = folders["OUT"] = folders[f"OUT of {name}"] = scratch / str(time.monotonic_ns())
+            arguments = [str(folders.get(part, part)) for part in command]
             os.sync()
             printed = subprocess.check_output([sys.executable, "-S", "-c", _WATCHER, *arguments], preexec_fn=_few_files)
-            seconds, kilobytes = map(float, printed.split())
-            results[name].append(Measured(seconds, kilobytes * 1024 / 1e6, out))
+            seconds, kilobytes, cpu_seconds = map(float, printed.split())
+            results[name].append(Measured(seconds, kilobytes * 1024 / 1e6, cpu_seconds, out))
     return {
-        name: Measured(
-            statistics.median(r.seconds for r in runs), statistics.median(r.megabytes for r in runs), runs[-1].output
-        )
+        name: Measured(*(statistics.median(run[at] for run in runs) for at in range(3)), runs[-1].output)
         for name, runs in results.items()
     }
 

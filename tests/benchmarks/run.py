@@ -12,8 +12,8 @@ import fsspec
 import exporter
 from exporter.sql import catalog
 from exporter.tables import declarations
-from tests.benchmarks import baselines, large_profiles, stored_answers
-from tests.benchmarks.inputs import Inputs
+from tests.benchmarks import baselines, large_profiles, queries, small_profiles
+from tests.benchmarks.inputs import RELEASE, Inputs
 from tests.benchmarks.measure import race, row
 from tests.support import clusters, data, stores
 from tests.support.lakes import cli, script
@@ -34,8 +34,9 @@ def exports(inputs, scratch, rounds):
         "parse": baseline("parse"),
         "files": [EXPORT, inputs.files, "OUT"],
         "per step": [EXPORT, inputs.events, "OUT", "--steps-per-partition=1"],
+        "released": [*inputs.released, "export", inputs.events, "OUT"],
     }
-    ours, ptars, floor, files, per_step = race(commands, scratch, rounds).values()
+    ours, ptars, floor, files, per_step, released = race(commands, scratch, rounds).values()
     slow = {
         "hand": baseline("hand"),
         "ten": [EXPORT, inputs.ten_times, "OUT"],
@@ -58,8 +59,15 @@ def exports(inputs, scratch, rounds):
             f"{ratio:.1f} times as fast (it takes {other.seconds:.2f} s)",
             ratio >= goal,
         )
+    ratio, size = ours.seconds / released.seconds, ours.output_bytes / released.output_bytes
+    row(
+        f"Against {RELEASE}, which derived no ops or steps",
+        "At most 1.2 times the time and the size",
+        f"{ratio:.2f} times the time, and {size:.2f} times the size on disk",
+        max(ratio, size) <= 1.2,
+    )
     row("The floor: only parsing it with protobuf, on one core", "", f"{floor.seconds:.2f} s")
-    share = ours.output_bytes / inputs.gzipped_bytes
+    share = ours.output_bytes / inputs.gzipped.stat().st_size
     row(
         "Size on disk",
         "Under half of the gzipped input",
@@ -157,7 +165,7 @@ def one_step_on_s3(ten_times):
         with stores.Proxy(port) as proxy:
             flags = [f"--storage-option={key}={value}" for key, value in stores.s3_options(proxy.port).items()]
             cli("query", f"s3://{stores.BUCKET}/ten", "top_ops", "--step=1000", *flags)
-        used = [file for table in ("node_execs", "device_stats") for file in (ten_times / table).rglob("*.parquet")]
+        used = [file for table in ("op_runs", "op_kinds") for file in (ten_times / table).rglob("*.parquet")]
         share = sum(size for *_, size in proxy.requests) / sum(file.stat().st_size for file in used)
         row(
             "`top_ops --step` in the ten-times lake on S3",
@@ -210,7 +218,7 @@ def on_dask(inputs, scratch):
 
 def profiles(inputs, scratch, rounds, python):
     ours = (
-        "import exporter.jobs.export, exporter.jobs.batches, exporter.families.xspace.derive",
+        "import exporter.jobs.export, exporter.jobs.batches, exporter.families.xspace.interpret",
         "exporter.export(sys.argv[1], sys.argv[2])",
     )
     theirs = (
@@ -244,7 +252,7 @@ def merged_timeline(inputs, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the inputs are kept between runs; needs 20 GB")
+    parser.add_argument("folder", type=Path, help="where the inputs are kept between runs; needs 40 GB")
     parser.add_argument("--tensorflow-python", required=True, help="a Python with TensorFlow, xprof and steplake")
     parser.add_argument("--rounds", type=int, default=7)
     parts = ["steps", "profiles", "large", "largest", "continuous", "timeline", "history", "stores", "dask"]
@@ -260,9 +268,11 @@ def main():
             lake, ten_times, hand_seconds = exports(inputs, scratch, rounds)
             views(lake, ten_times, hand_seconds)
             one_step_on_s3(ten_times)
-            stored_answers.views({"1.2 million nodes": lake, "ten times the steps": ten_times}, scratch, rounds)
+            queries.views(lake, scratch, rounds)
         if "profiles" in arguments.only:
             profiles(inputs, scratch, rounds, python)
+            small_profiles.one(inputs, scratch, rounds)
+            small_profiles.many(inputs, scratch, max(1, rounds // 3))
         if "large" in arguments.only:
             large_profiles.against_xprof(inputs, scratch, max(1, rounds // 2), python)
         if "largest" in arguments.only:
@@ -272,7 +282,7 @@ def main():
         if "timeline" in arguments.only:
             merged_timeline(inputs, scratch)
         if "history" in arguments.only:
-            stored_answers.history(inputs, scratch, rounds)
+            queries.history(inputs, scratch, rounds)
         if "stores" in arguments.only:
             latency(inputs, scratch)
         if "dask" in arguments.only:

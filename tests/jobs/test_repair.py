@@ -143,6 +143,14 @@ def test_nor_is_one_whose_bucket_is_not_at_this_endpoint(lake, moto_port):
     assert "no such bucket" in exporter.repair(lake, discard=True, source_options=options)["errors"][0]
 
 
+def test_a_run_whose_traces_are_all_discarded_is_gone(logs, lake):
+    exporter.export(data.write(logs / "step_1.pb", data.small_step(1)), lake, labels={"commit": "abc"})
+    (logs / "step_1.pb").unlink()
+    garble(*files_of(lake, "node_execs"))
+    assert exporter.repair(lake, discard=True)["runs"][0]["traces_discarded"] == 1
+    assert (files_of(lake), exporter.status(lake)["runs"]) == ([], [])
+
+
 def test_only_the_profiles_in_a_damaged_file_are_discarded(logs, lake):
     for host in "ab":
         space = data.profile({"/host:CPU": {"main": [("a:Op", 0, 5, {})]}}, host)
@@ -220,7 +228,7 @@ def test_the_files_of_a_lost_log_are_kept_and_taken_back(loss, grown, logs):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_run_with_a_damaged_log_can_be_dropped(loss, grown):
     LOSSES[loss](grown)
-    assert exporter.drop(grown, run="logs", dry_run=True)["rows"] == exporter.drop(grown, run="logs")["rows"] > 36
+    assert exporter.drop(grown, run="logs", dry_run=True)["rows"] == exporter.drop(grown, run="logs")["rows"] == 42
     assert (steps_in(grown), files_of(grown)) == ([9], [])
     assert exporter.verify(grown)["ok"]
 

@@ -59,13 +59,14 @@ class Restoring:
             swap.add(tables)
         if left:
             raise SteplakeError(f"{state.run}: nothing was restored, since a source went away meanwhile; try again")
-        return _forgetting(self.discarded, replace(swap.entry(), folders=folders), state)
+        entry = replace(swap.entry(), folders=folders)
+        if not (entry.add or any(others.files[path].holds_traces for path in others.files.keys() - set(entry.remove))):
+            entry = replace(entry, remove=sorted(state.files), labels=dict.fromkeys(state.labels, ""))  # as in a drop
+        return _forgetting(self.discarded, entry, state)
 
 
 def _forgetting(discarded: set[int], entry: Entry, state: RunState) -> Entry:
     """Forget the traces, and how far each source was read, so that an export adds them again if they turn up."""
-    if not (entry.add or state.files.keys() - set(entry.remove)):  # as after a drop
-        entry = replace(entry, labels=dict.fromkeys(state.labels, ""))
     if not discarded:
         return entry
     sources = {url: replace(record, offset=0, version="") for url, record in state.sources.items()}
