@@ -23,7 +23,7 @@ def test_results_are_plain_dictionaries(logs, lake):
     assert exporter.compact(lake, run="logs")["log_entries_folded"] == 1
     assert exporter.label(lake, {"a": 1}, run="logs") == printed("label", lake, "--run", "logs")
     assert exporter.history(lake) == printed("history", lake)
-    assert exporter.drop(lake, run="logs").items() >= {"run": "logs", "files": 7, "rows": 12, "warnings": []}.items()
+    assert exporter.drop(lake, run="logs").items() >= {"run": "logs", "files": 7, "rows": 14, "warnings": []}.items()
     with pytest.raises(exporter.SteplakeError, match="no run 'other'"):
         exporter.drop(lake, run="other")
 

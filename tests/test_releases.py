@@ -71,7 +71,10 @@ def checksums(names, surface):
 
 
 def assert_same_rows(released, lake, names, lake_of_today=None, surface=None):
-    queries, db = list(checksums(names, surface or released.surface)), exporter.connect(lake_of_today or lake)
+    """test_docs.py checks that the changelog accounts for each column that has gone."""
+    kept = {line.split()[0] for line in pages.surface()}
+    surface = [line for line in surface or released.surface if line.split()[0] in kept]
+    queries, db = list(checksums(names, surface)), exporter.connect(lake_of_today or lake)
     wanted = json.loads(released.python("-c", ROWS_OF, lake, *queries))
     assert {sql: list(db.sql(sql).fetchall()[0]) for sql in queries} == {
         sql: row for sql, (row,) in zip(queries, wanted, strict=True)
