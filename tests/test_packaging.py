@@ -31,9 +31,8 @@ def check_main_job(install, decoder):
 def test_the_wheel_is_manylinux_and_runs_the_c_code(dist, tmp_path):
     (wheel,) = dist.glob("*.whl")
     assert "-cp311-abi3-manylinux" in wheel.name
-    assert sum(name.endswith(".abi3.so") for name in zipfile.ZipFile(wheel).namelist()) == len(
-        list((ROOT / "exporter").rglob("*.c"))
-    )
+    built = {name.rpartition("/")[2] for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".so")}
+    assert built == {"_loops.abi3.so", *(f"_{source.stem}.abi3.so" for source in (ROOT / "exporter").rglob("*.c"))}
     check_main_job(Install(wheel, tmp_path / "site", CC="false"), "c")
 
 

@@ -95,10 +95,12 @@ class Attempt:
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         # A request that timed out may still land, so files in doubt are left for a later sweep.
-        if self._marker and not self._in_doubt and self.state.head < self.number:
+        if self._marker and not self._in_doubt:
             with suppress(SteplakeError):
-                files = list_data(self.storage, self.state.key)
-                self.storage.delete([path for path, place in files.items() if place.token == self.token])
+                own = {
+                    path for path, place in list_data(self.storage, self.state.key).items() if place.token == self.token
+                }
+                self.storage.delete(sorted(own - self.state.files.keys()))
                 if error is None:  # or one may yet land, and without its marker it would look committed
                     self.storage.delete([self._marker])
 

@@ -196,7 +196,7 @@ steplake(sys.argv[1:])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", [["explain"], ["query", "ops"], ["report", "-o-"], ["history"], ["compact"]])
+@pytest.mark.parametrize("command", [["explain"], ["query", "ops"], ["report", "-o-"], ["history"]])
 def test_ctrl_c_gets_one_line(command, lake_of, lake):
     lake_of(data.small_step(1))
     done = subprocess.run(

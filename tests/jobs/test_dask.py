@@ -7,15 +7,14 @@ from exporter.families import flatten_large
 from exporter.jobs import batches, runs, source_feed
 from tests.support import clusters, data, stores
 from tests.support.clusters import LOCAL_ONLY
-from tests.support.lakes import cli, globbed, steps_in
+from tests.support.lakes import cli, every_row, globbed, steps_in
 
 pytestmark = pytest.mark.slow
 
 
 def assert_same_rows(lake, other):
     assert {folder.name for folder in lake.glob("[a-z]*/")} == {folder.name for folder in other.glob("[a-z]*/")}
-    for folder in lake.glob("[a-z]*/"):
-        assert sorted(map(repr, globbed(lake, folder.name))) == sorted(map(repr, globbed(other, folder.name)))
+    assert every_row(lake) == every_row(other)
 
 
 @pytest.fixture(scope="module")

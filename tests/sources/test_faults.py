@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 import resource
 import subprocess
 from itertools import accumulate
@@ -223,9 +224,7 @@ def test_public_files(public_export, public_traces):
     assert "cut short" in problems["devices"]["message"]
     for folder in public_traces.glob("events-*-empty"):
         assert "none holds timings" in problems[folder.name]["message"]
-    assert any(
-        warning.startswith("gpu-no-kernels: a GPU trace has no kernels") for warning in public_export["warnings"]
-    )
+    assert any(re.match("gpu-no-kernels: .*a GPU trace has no kernels", said) for said in public_export["warnings"])
     assert {"run": "gpu-alexnet", "traces": 1, "steps": 1} in public_export["runs"]
     for path in (public_traces / "devices").iterdir():
         devices = content(path)["devices"]
