@@ -12,6 +12,8 @@ from exporter.tables import declarations
 from exporter.tables.arrays import from_rows, stored_type, used_text, whole, with_columns
 from exporter.timings.tables import Tables
 
+_FEW_TEXTS = 1000
+
 
 @cache
 def blank_tables(family: Family) -> Tables:
@@ -67,11 +69,10 @@ def _by_trace(facts: Mapping[str, pa.Table]) -> list[Tables]:
     for name, table in facts.items():
         runs = pc.run_end_encode(whole(table["trace_id"]))
         ends = runs.run_ends.to_pylist()
+        # Otherwise each trace would search the dictionaries of all.
+        texts = (field.name for field in table.schema if len(ends) > 1 and pa.types.is_dictionary(field.type))
+        wordy = [text for text in texts if len(whole(table[text]).dictionary) > _FEW_TEXTS]
         for trace_id, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False):
-            by_trace[trace_id][name] = table if len(ends) == 1 else _with_own_text(table.slice(start, end - start))
+            rows = table.slice(start, end - start)
+            by_trace[trace_id][name] = with_columns(rows, **{text: used_text(whole(rows[text])) for text in wordy})
     return list(by_trace.values())
-
-
-def _with_own_text(table: pa.Table) -> pa.Table:
-    """Otherwise each trace would search the dictionaries of all."""
-    return pa.table([used_text(whole(column)) for column in table.columns], schema=table.schema)

@@ -26,7 +26,7 @@ class Flattened:
     trace_ids: list[int] = field(default_factory=list)
     duplicates: int = 0
     refusals: list[tuple[str, str]] = field(default_factory=list)  # source and reason
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[tuple[str, str]] = field(default_factory=list)  # the same
     # Further rows, of a large trace. Each of these makes them when they are asked for, and may run beside the others.
     pieces: list[Iterable[dict[str, pa.Table]]] = field(default_factory=list)
     copies: Copies = field(default_factory=Copies)
@@ -40,7 +40,7 @@ class Flattened:
         self.tables = joined([self.tables, tables])
         if problems := tables.get("trace_problems"):
             found = zip(problems["trace_id"].to_pylist(), problems["message"].to_pylist(), strict=True)
-            self.warnings += (f"{by_id[trace].source.rpartition('/')[2]}: {said}" for trace, said in found)
+            self.warnings += ((by_id[trace].source, said) for trace, said in found)
         self.copies.learn(family, tables)
         self.trace_ids += by_id
 

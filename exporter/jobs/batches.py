@@ -63,6 +63,7 @@ class BatchWriter:
     def __init__(self, model: Task, pattern_of: Callable[[int], DataPath | None], workers: Workers) -> None:
         self._model, self._pattern_of, self._workers = model, pattern_of, workers
         self._added: set[int] = set()
+        self._op_ids: set[int] = set()
         self._pending: deque[tuple[Task, Future[TaskResult]]] = deque()
         self._open_steps: list[int] = []
         self._serial = 0
@@ -117,6 +118,10 @@ class BatchWriter:
             result = self._workers.submit(_run, task).result()
         if self._workers.are_remote and result.files and not task.storage.file(result.files[0].path):
             raise SteplakeError("the Dask workers do not share the lake's filesystem; nothing was committed")
+        if result.op_ids and result.op_ids <= self._op_ids:  # a query of one step would read every copy
+            task.storage.delete(result.without_op_kinds())
+        self._op_ids |= result.op_ids
+        result.op_ids.clear()
         self._pending.popleft()
         self._added.update(result.trace_ids)
         self._results.append(result)

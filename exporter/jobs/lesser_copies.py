@@ -47,7 +47,7 @@ class LesserCopies:
         swap.remove(self.new, entry.add)
         unwritten = set(swap.entry().remove)
         if replaced := swap.remove(self._old, self._stored):
-            self._warnings.append(f"{counted(len(replaced), 'stored trace')} gave way to a fuller copy")
+            self._warnings.append(("", f"{counted(len(replaced), 'stored trace')} gave way to a fuller copy"))
         self._attempt.storage.delete(sorted(unwritten))
         changes = swap.entry()
         return replace(

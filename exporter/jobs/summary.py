@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal, TypedDict
 
+from exporter.base import units
 from exporter.families.definition import Family
 from exporter.families.registry import KINDS, family_of
 from exporter.lake.layout import LOG
@@ -76,6 +77,7 @@ class Summary:
         self._candidates: dict[str, set[str]] = {}  # by the source that they were found in
         self._skipped: set[str] = set()
         self._foreign: dict[str, list[str]] = defaultdict(list)  # by what they are
+        self._files_warned_of: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)  # by run and warning
         self.warnings: list[str] = []
 
     def count(self, **amounts: int) -> None:
@@ -142,11 +144,17 @@ class Summary:
                 self._steps[run] |= result.steps
                 sizes = [file.size for file in result.files]
                 self._counts.update(duplicates=result.duplicates, files_written=len(sizes), bytes_written=sum(sizes))
-                self.warnings += (f"{run}: {warning}" for warning in result.warnings)
+                for source, said in result.warnings:
+                    self._files_warned_of[run, said][source.rpartition("/")[2]] = None
 
     def result(self, lake: str, dry_run: bool, strict: bool) -> ExportResult:
         problems, counts = self.problems, self._counts
         failed = sum(problem["status"] == "failed" for problem in problems)
+        warnings = [
+            ": ".join(filter(None, [run, units.listed([*files], 3), said]))
+            for (run, said), files in self._files_warned_of.items()
+        ]
+        warnings += *self.warnings, *self._about_skipped(), *self._advice()
         return ExportResult(
             ok=not self.has_failed and not (strict and failed < len(problems)),
             lake=lake,
@@ -169,5 +177,5 @@ class Summary:
             files_written=counts["files_written"],
             bytes_written=counts["bytes_written"],
             problems=problems,
-            warnings=list(dict.fromkeys(filter(None, [*self.warnings, *self._about_skipped(), *self._advice()]))),
+            warnings=list(dict.fromkeys(filter(None, warnings))),
         )

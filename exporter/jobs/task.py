@@ -43,12 +43,20 @@ class TaskResult:
     refusals: list[tuple[str, str]] = field(default_factory=list)
     rows: Counter[str] = field(default_factory=Counter)
     steps: set[int] = field(default_factory=set)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[tuple[str, str]] = field(default_factory=list)  # the source, if any, and what to say
     files: list[DataFile] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)  # of the files that the worker read for itself
     copies: Copies = field(default_factory=Copies)
     # Rows by trace, table and step. Only of traces that may give way to another, or have one in their batch.
     shares: Counter[tuple[int, str, int | None]] = field(default_factory=Counter)
+    op_ids: set[int] = field(default_factory=set)  # unless its trace is large
+
+    def without_op_kinds(self) -> list[str]:
+        """Forget those files, and return their paths."""
+        paths = [file.path for file in self.files if file.place.table == "op_kinds"]
+        self.files = [file for file in self.files if file.path not in paths]
+        del self.rows["op_kinds"]
+        return paths
 
     def add(self, other: "TaskResult") -> None:
         self.trace_ids += other.trace_ids
@@ -94,6 +102,7 @@ def run_task(task: Task) -> TaskResult:
     for rows, files in chain([write(flat.tables, task.pattern, groups)], *of_pieces):
         result.rows.update(rows)
         result.files += files
+    result.op_ids = set(flat.tables["op_kinds"]["op_id"].to_pylist() if "op_kinds" in flat.tables else ())
     result.copies = flat.copies
     result.copies.outgrown |= completed_traces(task.run, task.messages, task.known)
     if any(message.is_rendering or message.stages for message in task.messages):

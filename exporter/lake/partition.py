@@ -7,8 +7,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from exporter.base import scratch
+from exporter.base.loops import Bytes, Ints, Longs, LongsOut, compiled
 from exporter.tables.arrays import whole
-from exporter.tables.columns import MOST, counting, from_arrow, in_order, lower_bound, to_arrow
+from exporter.tables.columns import counting, in_order, ints_of, longs_of, lower_bound, to_arrow, unmasked, validity
 from exporter.tables.picked import Part, Picked, as_batch
 
 
@@ -44,21 +46,60 @@ def arrange(table: pa.Table, firsts: Sequence[int] | None, by_device: bool) -> t
     `firsts` has the first step of each group, in order. Without them, and without devices, all rows are one stretch.
     """
     column, names = whole(table["step"]), whole(table["device"]) if by_device else None
-    steps, devices = from_arrow(column, MOST), [None] if names is None else names.dictionary.to_pylist()
-    # Rows without a step come after the others of their device.
-    places = from_arrow(
-        pc.add(column.is_null().cast(pa.int64()), 0 if names is None else pc.multiply(names.indices, 2))
+    devices = [None] if names is None else names.dictionary.to_pylist()
+    of_rows = (
+        (ints_of([]) if names is None else unmasked(names.indices.cast(pa.int32()))),
+        validity(column),
+        unmasked(column),
     )
-    order, stretches, start = in_order(unsorted := counting(0, len(column)), places, steps), [], 0
-    while start < len(order):
+    count = _find_runs(*of_rows, longs_of([]), longs_of([]), longs_of([]))
+    edges, places, steps = scratch.longs(count + 1), scratch.longs(count), scratch.longs(count)
+    _find_runs(*of_rows, edges, places, steps)
+    order, rows = in_order(unsorted := counting(0, count), places, steps), None
+    if order is not unsorted:
+        _rows_of_runs(order, edges, rows := scratch.longs(len(column)), edges := scratch.longs(count + 1))
+    stretches, start = [], 0
+    while start < count:
         place, step = places[order[start]], steps[order[start]]
-        end = len(order) if firsts is None else lower_bound(order, places, place + 1, start, len(order))
+        end = count if firsts is None else lower_bound(order, places, place + 1, start, count)
         group = bisect_right(firsts, step) if firsts and not place & 1 else 0
         if firsts and 0 < group < len(firsts):
             end = lower_bound(order, steps, firsts[group], start, end)
-        stretches.append(Stretch(firsts[group - 1] if firsts and group else None, devices[place >> 1], start, end))
+        first_step = firsts[group - 1] if firsts and group else None
+        stretches.append(Stretch(first_step, devices[place >> 1], edges[start], edges[end]))
         start = end
-    return None if order is unsorted else to_arrow(order).cast(pa.int64()), stretches
+    return None if rows is None else to_arrow(rows), stretches
+
+
+@compiled
+def _find_runs(
+    devices: Ints, has_step: Bytes, of_rows: Longs, edges: LongsOut, places: LongsOut, steps: LongsOut
+) -> int:
+    """Count the runs of rows with one device and step, and describe them if there is room.
+
+    A place is twice the device, plus 1 without a step, since such rows come after the others of their device.
+    """
+    count, last_place, last_step = 0, -1, 0
+    for row in range(len(of_rows)):
+        is_valid = has_step[row >> 3] >> (row & 7) & 1
+        place, step = (2 * devices[row] if len(devices) else 0) + 1 - is_valid, of_rows[row] * is_valid
+        if place != last_place or step != last_step:
+            if len(edges):
+                edges[count], places[count], steps[count] = row, place, step
+            count, last_place, last_step = count + 1, place, step
+    if len(edges):
+        edges[count] = len(of_rows)
+    return count
+
+
+@compiled
+def _rows_of_runs(order: Ints, edges: Longs, rows: LongsOut, new_edges: LongsOut) -> None:
+    count = 0
+    for at in range(len(order)):
+        for row in range(edges[order[at]], edges[order[at] + 1]):
+            rows[count] = row
+            count += 1
+        new_edges[at + 1] = count
 
 
 def split(

@@ -167,3 +167,12 @@ def with_columns(table: pa.Table, **columns: pa.Array) -> pa.Table:
         place = table.schema.get_field_index(name)
         table = table.set_column(place, table.field(place).with_type(array.type), array)
     return table
+
+
+def texts_with(character: str, arrays: Sequence[pa.Array]) -> list[str]:
+    """Search dictionary arrays, which seldom have it, and whose dictionaries may hold more than their rows do."""
+    for trim in (False, True):
+        texts = pa.chunked_array([(used_text(array) if trim else array).dictionary for array in arrays], pa.string())
+        if not len(found := texts.filter(pc.match_substring(texts, character))):
+            break
+    return list(found.to_pylist())

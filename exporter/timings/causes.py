@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from exporter.base import scratch
@@ -10,7 +11,7 @@ from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.tables.columns import MOST, UNKNOWN, capped_sum, counting, extents, filled, longs_of
 from exporter.timings.device_steps import DeviceStep
 from exporter.timings.ops import LOST, SPAN, Op, is_accelerator, waits_for
-from exporter.timings.work import Step, Trace, Work, places
+from exporter.timings.work import Ops, Step, Trace, Work, once, places
 
 _CAUSES = ("compute", "collective", "copy", "input", "compile", "host", "unknown")
 _COMPUTE, _COLLECTIVE, _COPY, _INPUT, _COMPILE, _HOST, _NOT_KNOWN, _TAGS_PER_NAME = range(8)
@@ -30,14 +31,16 @@ class _Window(NamedTuple):
     is_between: bool
 
 
+@once
+def _claims(ops: Ops) -> tuple[Longs, list[str | None]]:
+    """Return them, and the names that they point at."""
+    names = places(op.op_name for op in ops if op.op_name is not None)
+    of_ops = ((*_claim(op), names.get(op.op_name, -1) + 1, ops.devices[op.device]) for op in ops)  # type: ignore[arg-type]
+    return longs_of(chain.from_iterable(of_ops)), [None, *names]
+
+
 def cause_rows(work: Work, steps: list[list[DeviceStep]]) -> Iterator[dict[str, Any]]:
-    names = places(op.op_name for op in work.ops if op.op_name is not None)
-    claims = longs_of(
-        value
-        for op in work.ops
-        for value in (*_claim(op), names.get(op.op_name, -1) + 1, work.devices[op.device])  # type: ignore[arg-type]
-    )
-    details, by_trace = [None, *names], defaultdict[int, list[list[DeviceStep]]](list)
+    (claims, details), by_trace = _claims(work.ops), defaultdict[int, list[list[DeviceStep]]](list)
     for cells in steps:
         if cells[0].wall_ns is not None:
             by_trace[cells[0].of_step.trace_id].append(cells)
@@ -120,7 +123,7 @@ def _described(work: Work, window: _Window, has_lost_events: bool) -> tuple[int,
     cell = window.cell
     in_doubt = bool(cell.untimed_ops) or has_lost_events or (cell.launch_ns is not None and cell.compute_ns is None)
     closes = min(window.start + window.length, MOST)
-    return window.start, closes, work.devices.get(cell.device, -1), cell.is_accelerator, in_doubt
+    return window.start, closes, work.ops.devices.get(cell.device, -1), cell.is_accelerator, in_doubt
 
 
 @compiled

@@ -13,12 +13,13 @@ from exporter.tables.columns import (
     counting,
     filled,
     having,
+    ints_of,
     numbered,
     sort,
     take,
 )
 from exporter.timings.ops import Op
-from exporter.timings.work import Work, places
+from exporter.timings.work import Ops, Work, once, places
 
 
 class Collectives(NamedTuple):
@@ -28,17 +29,22 @@ class Collectives(NamedTuple):
     exposed: Longs
 
 
+@once
+def _is_collective(ops: Ops) -> Ints:
+    return ints_of(op.cause == "collective" for op in ops)
+
+
 def find_collectives(work: Work) -> Iterator[Collectives]:
     """Yield those of each trace that has any."""
-    is_collective = work.by_op(lambda op: op.cause == "collective")
+    is_collective = _is_collective(work.ops)
     if not any(is_collective):
         return
     names = places(op.kernel_name or "" for op in work.ops)
-    kernels = work.by_op(lambda op: names[op.kernel_name or ""])
-    same_op = work.keys_by_op(lambda op: (op.device, op.module, op.program_id, op.op_name))
-    pairs = work.keys_by_op(lambda op: op.cause == "collective" and (op.device, op.program_id, _first_half(op)))
-    is_done = work.by_op(lambda op: (op.opcode or op.op_type or "").endswith("-done"))
-    computes, of_rows = work.by_op(lambda op: op.cause == "compute"), take(is_collective, work.of_ops)
+    kernels = ints_of(names[op.kernel_name or ""] for op in work.ops)
+    same_op = work.ops.numbered_by(lambda op: (op.device, op.module, op.program_id, op.op_name))
+    pairs = work.ops.numbered_by(lambda op: op.cause == "collective" and (op.device, op.program_id, _first_half(op)))
+    is_done = ints_of((op.opcode or op.op_type or "").endswith("-done") for op in work.ops)
+    computes, of_rows = ints_of(op.cause == "compute" for op in work.ops), take(is_collective, work.of_ops)
     for trace in work.traces:
         if not (rows := having(work.order[trace.rows], of_rows)):
             continue
@@ -51,9 +57,15 @@ def find_collectives(work: Work) -> Iterator[Collectives]:
 
         starts, lengths, exposed = (filled(count, UNKNOWN) for _ in range(3))
         by_time, busy = sort(counting(0, 2 * count), edges), scratch.longs(2 * count)
-        of_work = work.order[trace.rows], work.of_ops, work.device_of_ops, computes, work.starts, work.lengths
+        of_work = work.order[trace.rows], work.of_ops, work.ops.device_places, computes, work.starts, work.lengths
         _busy_before(
-            by_time, edges, found, *of_work, scratch.longs(len(work.devices)), filled(len(work.devices), UNKNOWN), busy
+            by_time,
+            edges,
+            found,
+            *of_work,
+            scratch.longs(len(work.ops.devices)),
+            filled(len(work.ops.devices), UNKNOWN),
+            busy,
         )
         _expose(edges, sums, busy, starts, lengths, exposed)
         yield Collectives(found[:count], starts, lengths, exposed)

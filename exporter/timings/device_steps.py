@@ -14,13 +14,14 @@ from exporter.tables.columns import (
     counting,
     filled,
     having,
+    ints_of,
     known,
     longs_of,
     numbered,
     take,
 )
 from exporter.timings.ops import LOST, is_accelerator
-from exporter.timings.work import Step, Window, Work
+from exporter.timings.work import Ops, Step, Window, Work, once
 
 # The first three fill a device's time, each where those before it do not.
 _COMPUTES, _COPIES, _TRANSFERS, _LAUNCHES, _OTHER = range(5)
@@ -56,12 +57,22 @@ class DeviceStep:
         return is_accelerator(self.device)
 
 
+@once
+def _roles_and_calls(ops: Ops) -> tuple[Ints, Longs]:
+    return ints_of(_ROLES.get(op.role, _OTHER) for op in ops), longs_of(max(0, op.calls) for op in ops)
+
+
+@once
+def _is_lost(ops: Ops) -> Ints:
+    return ints_of(op.role == LOST for op in ops)
+
+
 def device_steps(work: Work) -> list[list[DeviceStep]]:
     """Return the devices of each step. Work outside any step counts only if its trace has no steps at all."""
-    numbering, devices = Numbering(), take(work.device_of_ops, work.of_ops[: work.op_rows])
+    numbering, devices = Numbering(), take(work.ops.device_places, work.of_ops[: work.op_rows])
     of_rows = numbered(numbering, work.of_steps[: work.op_rows], devices, devices)
-    roles, names = work.by_op(lambda op: _ROLES.get(op.role, _OTHER)), [*work.devices]
-    totals, calls = filled(_TOTALS * (len(numbering) + 1), UNKNOWN), longs_of(max(0, op.calls) for op in work.ops)
+    (roles, calls), names = _roles_and_calls(work.ops), [*work.ops.devices]
+    totals = filled(_TOTALS * (len(numbering) + 1), UNKNOWN)
     _add_up(of_rows, work.of_ops, roles, calls, work.starts, work.lengths, totals)
 
     values, cells = [*map(known, totals)], list[DeviceStep]()
@@ -169,7 +180,7 @@ def _cover(
 class _LostTime:
     def __init__(self, work: Work) -> None:
         edges = defaultdict[tuple[int, str], list[tuple[int, int]]](list)
-        is_lost = take(work.by_op(lambda op: op.role == LOST), work.of_ops[work.op_rows :])
+        is_lost = take(_is_lost(work.ops), work.of_ops[work.op_rows :])
         for row in (work.op_rows + at for at in having(counting(0, len(is_lost)), is_lost)):
             start, place = (
                 work.starts[row],

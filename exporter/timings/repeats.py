@@ -3,15 +3,19 @@
 from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.tables.columns import UNKNOWN, capped_sum
-from exporter.timings.work import Work
+from exporter.timings.work import Ops, Work, once
+
+
+@once
+def _keys(ops: Ops) -> Ints:
+    return ops.numbered_by(lambda op: (op.device, op.op_name, op.op_type, op.module, op.program_id, op.role))
 
 
 def later_ns(work: Work) -> tuple[Longs, Ints]:
     """Return that column of op_runs, with -1 for NULL. Also tell which of the ops ran."""
-    keys = work.keys_by_op(lambda op: (op.device, op.op_name, op.op_type, op.module, op.program_id, op.role))
     by_step, later = scratch.ints(work.op_rows), scratch.longs(work.op_rows)
     _sort_by_step(work.of_steps[: work.op_rows], scratch.ints(len(work.steps) + 1), by_step)
-    is_used = scratch.ints(len(work.ops))
+    keys, is_used = _keys(work.ops), scratch.ints(len(work.ops))
     _sum_repeats(by_step, work.of_steps, work.of_ops, keys, work.lengths, scratch.ints(len(work.ops)), is_used, later)
     return later, is_used
 

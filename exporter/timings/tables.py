@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from exporter.base.loops import Longs
+from exporter.base.loops import Ints, Longs
 from exporter.tables import declarations
 from exporter.tables.arrays import from_columns, from_rows
 from exporter.tables.columns import UNKNOWN, take, to_arrow
@@ -27,20 +27,22 @@ def slices(count: int) -> Iterator[slice]:
 def timing_tables(work: Work) -> Iterator[Tables]:
     """Yield some rows at a time."""
     later, is_used = later_ns(work)
-    rows = [as_row(op) if is_used[place] else (0,) for place, op in enumerate(work.ops)]
-    ids = pa.array([row[0] for row in rows], pa.int64())
-    yield _of_ops(work.run, [*{row[0]: row for row in rows if len(row) > 1}.values()])
+    if (key := (work.run, is_used.tobytes())) not in work.ops.known:
+        work.ops.known[key] = _op_kinds(work, is_used)
+    ids, kinds = work.ops.known[key]
+    yield {"op_kinds": kinds}
     yield from (_op_runs(work, ids, later, some) for some in slices(work.op_rows))
     del later
     yield _of_steps(work)
     yield _of_collectives(work, ids)
 
 
-def _of_ops(run: str, rows: list[tuple[object, ...]]) -> dict[str, pa.Table]:
-    """In order of name, which compresses best."""
-    rows.sort(key=lambda row: (row[2] or "", row[0]))
-    columns = dict(zip(ROW, zip(*rows, strict=True), strict=False))
-    return {"op_kinds": from_columns("op_kinds", len(rows), run=run, **columns)}
+def _op_kinds(work: Work, is_used: Ints) -> tuple[pa.Array, pa.Table]:
+    """Return each op's id, and those that ran in order of name, which compresses best."""
+    rows = [as_row(op) if used else (0,) for op, used in zip(work.ops, is_used, strict=True)]
+    ran = sorted({row[0]: row for row in rows if len(row) > 1}.values(), key=lambda row: (row[2] or "", row[0]))
+    columns = dict(zip(ROW, zip(*ran, strict=True), strict=False))
+    return pa.array([row[0] for row in rows], pa.int64()), from_columns("op_kinds", len(ran), run=work.run, **columns)
 
 
 def _op_runs(work: Work, ids: pa.Array, later: Longs, rows: slice) -> dict[str, pa.Table]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -11,6 +11,39 @@ from exporter.base.loops import Ints, Longs
 from exporter.tables.arrays import constant, spread
 from exporter.tables.columns import counting, ints_of, sort, to_arrow
 from exporter.timings.ops import Op
+
+Result = TypeVar("Result")
+
+
+class Ops(list[Op]):
+    """Keeps what has been worked out about its ops, since batch after batch of a run has the same ones."""
+
+    def __init__(self, ops: Iterable[Op]) -> None:
+        super().__init__(ops)
+        self.known: dict[Hashable, Any] = {}
+
+    @cached_property
+    def devices(self) -> dict[str, int]:
+        return places(op.device for op in self)
+
+    @cached_property
+    def device_places(self) -> Ints:
+        return ints_of(self.devices[op.device] for op in self)
+
+    def numbered_by(self, key: Callable[[Op], Hashable]) -> Ints:
+        """Return a number for each op, which those with the same key share."""
+        numbers: dict[Hashable, int] = {}
+        return ints_of(numbers.setdefault(key(op), len(numbers)) for op in self)
+
+
+def once(function: Callable[[Ops], Result]) -> Callable[[Ops], Result]:
+    @wraps(function)
+    def remembering(ops: Ops) -> Any:
+        if function not in ops.known:
+            ops.known[function] = function(ops)
+        return ops.known[function]
+
+    return remembering
 
 
 class Window(NamedTuple):
@@ -47,7 +80,7 @@ class Work:
 
     run: str
     traces: list[Trace]
-    ops: list[Op]
+    ops: Ops
     steps: list[Step]
     op_rows: int
     of_ops: Ints  # places in `ops`, from 0
@@ -66,22 +99,6 @@ class Work:
         return rows
 
     @cached_property
-    def devices(self) -> dict[str, int]:
-        return places(op.device for op in self.ops)
-
-    @cached_property
-    def device_of_ops(self) -> Ints:
-        return self.by_op(lambda op: self.devices[op.device])
-
-    def by_op(self, value: Callable[[Op], int]) -> Ints:
-        return ints_of(map(value, self.ops))
-
-    def keys_by_op(self, key: Callable[[Op], Hashable]) -> Ints:
-        """Return a number for each op, which those with the same key share."""
-        numbers: dict[Hashable, int] = {}
-        return self.by_op(lambda op: numbers.setdefault(key(op), len(numbers)))
-
-    @cached_property
     def _of_each_step(self) -> dict[str, pa.Array]:
         trace_ids, numbers, occurrences, *_ = zip(*self.steps, strict=True)
         return {
@@ -92,9 +109,9 @@ class Work:
 
     def whereabouts(self, of_steps: Ints, of_ops: Ints) -> dict[str, pa.Array]:
         """Return the columns that say where some work ran."""
-        steps, devices = to_arrow(of_steps), to_arrow(self.device_of_ops).take(to_arrow(of_ops))
+        steps, devices = to_arrow(of_steps), to_arrow(self.ops.device_places).take(to_arrow(of_ops))
         columns = {name: values.take(steps) for name, values in self._of_each_step.items()}
-        return columns | {"run": constant(self.run, len(steps)), "device": spread([*self.devices], devices)}
+        return columns | {"run": constant(self.run, len(steps)), "device": spread([*self.ops.devices], devices)}
 
 
 def places(names: Iterable[str]) -> dict[str, int]:

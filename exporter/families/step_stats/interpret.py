@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -30,7 +31,7 @@ from exporter.tables.columns import (
 )
 from exporter.timings.ops import NO_OP
 from exporter.timings.tables import timing_tables
-from exporter.timings.work import Step, Trace, Work
+from exporter.timings.work import Ops, Step, Trace, Work
 
 _MOST_OPS = 2**20  # TensorFlow's collector, one for each task, drops a step's other rows without a word
 _NO_KERNELS = "a GPU trace has no kernels, only their launches, so kernel time is unknown"
@@ -38,6 +39,26 @@ _DROPPED = f"a step has as many ops as TensorFlow records at most, {_MOST_OPS:,}
 _TEXTS = ("raw_device", "device", "node_name", "op_name", "op_type", "timeline_label")
 _LAUNCHES, _RUNS_KERNEL = 1, 2
 _GROUP, _RANK, _GPU_USE, _NEEDS_TIME, _OF_KIND = range(5)  # what is known of each kind
+
+
+@lru_cache(maxsize=2)
+class _Described:
+    """What follows from each kind's texts. Most batches of a run have the same kinds."""
+
+    def __init__(self, kinds: frozenset[tuple[Any, ...]]) -> None:
+        self.numbers = {texts: number for number, texts in enumerate(kinds, 1)}
+        groups, ops, facts, self.lanes = dict[tuple[str, str], int](), [NO_OP], [0] * _OF_KIND, []
+        for raw_device, device, node_name, op_name, op_type, label in self.numbers:
+            lane = roles.lane_of(raw_device, device)
+            op = roles.describe(lane, node_name, op_name, op_type, label or "")
+            rank = -1 if op is None else 0 if op.by_executor else roles.TRACERS.index(lane.kind) + 1
+            group = groups.setdefault((device, op.role), len(groups)) if op and rank > 0 else 0
+            use = _RUNS_KERNEL * roles.is_kernel(lane, node_name, label) if rank else _LAUNCHES * lane.is_gpu
+            facts += group, rank, use, not rank and not node_name  # a lone MemoryStats has no name and no time
+            ops.append(op or NO_OP)
+            self.lanes.append(lane)
+        self.ops, self.facts, self.groups = Ops(ops), ints_of(facts), len(groups)
+        self.by_executor = ints_of([0, *(lane.kind == roles.EXECUTOR for lane in self.lanes)])
 
 
 class _Kinds:
@@ -63,20 +84,12 @@ class _Kinds:
                 )
         firsts = scratch.ints(len(numbering) + 1)
         _find_examples(self.of_rows, firsts)
-        examples = (python_values(pa.chunked_array([text.take(to_arrow(firsts[1:]))])) for text in texts.values())
-
-        groups, self.ops, facts, self.lanes = dict[tuple[str, str], int](), [NO_OP], [0] * _OF_KIND, []
-        for raw_device, device, node_name, op_name, op_type, label in zip(*examples, strict=True):
-            lane = roles.lane_of(raw_device, device)
-            op = roles.describe(lane, node_name, op_name, op_type, label or "")
-            rank = -1 if op is None else 0 if op.by_executor else roles.TRACERS.index(lane.kind) + 1
-            group = groups.setdefault((device, op.role), len(groups)) if op and rank > 0 else 0
-            use = _RUNS_KERNEL * roles.is_kernel(lane, node_name, label) if rank else _LAUNCHES * lane.is_gpu
-            facts += group, rank, use, not rank and not node_name  # a lone MemoryStats has no name and no time
-            self.ops.append(op or NO_OP)
-            self.lanes.append(lane)
-        self.facts, self.groups = ints_of(facts), len(groups)
-        self.by_executor = take(ints_of([0, *(lane.kind == roles.EXECUTOR for lane in self.lanes)]), self.of_rows)
+        columns = (python_values(pa.chunked_array([text.take(to_arrow(firsts[1:]))])) for text in texts.values())
+        examples = list(zip(*columns, strict=True))
+        found = _Described(frozenset(examples))
+        self.of_rows = take(ints_of([0, *map(found.numbers.__getitem__, examples)]), self.of_rows)
+        self.ops, self.facts, self.groups, self.lanes = found.ops, found.facts, found.groups, found.lanes
+        self.by_executor = take(found.by_executor, self.of_rows)
 
 
 def interpret(nodes: pa.Table, timelines: pa.Table) -> Interpreted:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from exporter.base import scratch
 from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.families.xspace.vocabulary import OwnNumber, SharedNumber, Stat, Text, last_number
-from exporter.tables.arrays import whole
+from exporter.tables.arrays import texts_with, whole
 from exporter.tables.columns import MOST, UNKNOWN, Numbering, filled, from_arrow, ints_of, number_of, unmasked, validity
 
 EVENTS, STATS = "xplane_events", "xplane_event_stats"
@@ -70,8 +70,8 @@ class Gathered:
         _find_codes(from_arrow(names.indices, -1), of_names, codes)
         for numbers in (some for some in (signed, unsigned) if some.null_count < len(some)):
             _copy_numbers(codes, validity(numbers), unmasked(numbers), _FIRST_NUMBER, values)
-        if len(mended := texts[0].dictionary.filter(pc.match_substring(texts[0].dictionary, MENDED))):
-            self.mended.add(pc.min(mended).as_py())
+        if mended := texts_with(MENDED, texts[:1]):
+            self.mended.add(min(mended))
         for some in (some for some in texts if some.null_count < len(some)):
             columns = codes, validity(some), unmasked(some.indices), _FIRST_NUMBER, _STATS.index("addr")
             meanings, used = scratch.longs(2 * len(some.dictionary)), scratch.ints(2 * len(some.dictionary))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from exporter.families.xspace import hlo
@@ -14,6 +14,7 @@ _FIGURES = {"hlo_category", "flops", "bytes_accessed", "source", "shape_with_lay
 _LOOPS = ("while", "conditional", "call")
 
 
+@lru_cache(maxsize=4096)
 def split_module(name: str) -> tuple[str, int | None]:
     """A module is named with its program id: jit_f(123)."""
     match = re.search(r"\(([0-9]{1,38})\)$", name)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.tables.arrays import python_values, whole
+from exporter.tables.arrays import python_values, texts_with, whole
 
 # A recorded time beyond these comes from a broken clock. Within them, a start plus a length fits 64 bits.
 _LONGEST_NS, _LATEST_NS, _LATEST_EPOCH_NS = 10**17, 9 * 10**18, 4 * 10**18
@@ -87,8 +87,5 @@ class Outline:
         columns = (
             chunk for table in self._tables.values() if table for column in table.columns for chunk in column.chunks
         )
-        texts = [
-            c.dictionary for c in columns if isinstance(c, pa.DictionaryArray) and c.type.value_type == pa.string()
-        ]
-        whole_texts = pa.chunked_array(texts, pa.string())
-        return list(whole_texts.filter(pc.match_substring(whole_texts, character)).to_pylist())
+        texts = [c for c in columns if isinstance(c, pa.DictionaryArray) and c.type.value_type == pa.string()]
+        return texts_with(character, texts)

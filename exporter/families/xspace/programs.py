@@ -35,7 +35,7 @@ def _runs(events: Events, related: Related, work: Work) -> Iterator[Run]:
         if related.executions[row] == row:
             kind, times = events.kind(row), (known(events.exact_starts[row]), known(events.exact_lengths[row]))
             names[row], program_id = split_module(kind.name) if kind.name and kind.line.sort[0] else (kind.name, None)
-            own_devices[row] = work.devices.get(kind.line.device, -2) + 1
+            own_devices[row] = work.ops.devices.get(kind.line.device, -2) + 1
             yield work.steps[related.steps[row]].number, kind.line.device, names[row], program_id, True, *times
 
     # Ops without a module come last, since an execution is named after the first of its ops' programs.
@@ -49,7 +49,7 @@ def _runs(events: Events, related: Related, work: Work) -> Iterator[Run]:
     rows, groups, seconds = (scratch.ints(work.op_rows) for _ in range(3))
     of_rows = work.further["execution_id"][0], work.of_ops, work.of_steps, work.source_rows
     nameless, of_events = places.get((None, None), -1), (own_devices, events.enclosing_ops)
-    count = _group_rows(*of_rows, of_ops, nameless, work.device_of_ops, *of_events, rows, groups, seconds)
+    count = _group_rows(*of_rows, of_ops, nameless, work.ops.device_places, *of_events, rows, groups, seconds)
     numbered(numbering := Numbering(), groups[:count], seconds[:count], groups)
 
     keys, examples, sums = (

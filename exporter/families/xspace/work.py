@@ -15,7 +15,7 @@ from exporter.families.xspace.problems import Problem
 from exporter.families.xspace.vocabulary import Name
 from exporter.tables.columns import UNKNOWN, Numbering, having, in_order, ints_of, joined, numbered, take
 from exporter.timings.ops import LOST, NO_OP, SPAN, Op
-from exporter.timings.work import Step, Trace, Work
+from exporter.timings.work import Ops, Step, Trace, Work
 
 # What may differ between the events of one kind. Above these bits is the GPU that an event launched work on.
 _FOR_INPUT, _AWAITS, _ENCLOSES, _OWN_TIME, _LAST_OWN_TIME, _GPU = 1, 2, 4, 8, 16, 32
@@ -94,7 +94,7 @@ def find_work(
     return Work(
         events.outline.run,
         [Trace(events.outline.trace_id, slice(0, end), lost_events)],
-        found,
+        Ops(found),
         steps,
         count,
         of_ops[:end],
