@@ -125,7 +125,7 @@ def judge(
         improvements=found.improvements,
         causes=found.causes,
         recording_problems=[cast(RecordingProblem, row) for row in problems],
-        warnings=list(_warnings(base_names, unfit, usable, bases, loops[name])),
+        warnings=[*_warnings(base_names, unfit, usable, bases, loops[name]), *snapshot.warnings()],
     )
     captures = {row.capture for row in loops[name].rows}
     if comparison["ok"] and len(captures) > 1 and base_names != [name]:  # older ones may outvote a slow one

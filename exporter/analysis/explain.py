@@ -49,9 +49,11 @@ def explain(lake: Location, *, run: str | None = None, storage_options: Options 
     """Return the findings about one run, or else about the first twelve, largest loss of time first."""
     opened = Lake(lake, storage_options)
     names, warnings = first_runs(opened.run_names(run))
-    return Explanation(
-        lake=opened.storage.label, runs=[_explain(RunViews(opened, n)) for n in names], warnings=warnings
-    )
+    runs = []
+    for views in (RunViews(opened, name) for name in names):
+        runs.append(_explain(views))
+        warnings += views.warnings()
+    return Explanation(lake=opened.storage.label, runs=runs, warnings=warnings)
 
 
 def _explain(views: RunViews) -> RunExplanation:

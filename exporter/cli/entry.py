@@ -1,5 +1,7 @@
 """The installed commands. Their imports take long enough for Ctrl-C to fall into them."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -13,6 +15,8 @@ def export_to_parquet() -> None:
 
 
 def _run(module: str, name: str) -> None:
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # or Python spends a twentieth of a short command collecting them on its way out
     try:
         command = getattr(import_module(f"exporter.cli.{module}"), name)
     except KeyboardInterrupt:

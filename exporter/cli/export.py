@@ -1,7 +1,5 @@
 """`export-to-parquet`, which is also `steplake export`."""
 
-import atexit
-import gc
 import os
 import shlex
 import sys
@@ -94,8 +92,6 @@ def export_command(sources: tuple[str, ...], lake: str, as_json: bool, **options
 
 def _tune_process() -> None:
     """Settings that only the owner of a process may choose, so the library leaves them alone."""
-    gc.set_threshold(100_000)  # imports make many objects and no garbage
-    atexit.register(gc.freeze)  # or Python spends a twentieth of a short export collecting them on its way out
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # share freed memory with the decoder
     if decoder_name() == "c":
         from exporter.protobuf.decode import _decoder

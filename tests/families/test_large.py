@@ -2,6 +2,7 @@
 however many threads work on it."""
 
 import os
+import subprocess
 from collections import Counter
 from itertools import chain
 from pathlib import Path
@@ -17,6 +18,7 @@ from exporter.families.message import Message
 from exporter.timings import tables
 from tests.support import data, strategies
 from tests.support.busy_profiles import busy_profile
+from tests.support.lakes import every_row, script
 
 PUBLIC = os.environ.get("STEPLAKE_PUBLIC_TRACES")
 RECORDED = sorted(path for folder in (data.DATA, data.PROFILES) for path in folder.rglob("*.xplane.pb"))
@@ -77,3 +79,13 @@ def test_a_fault_in_a_late_piece_is_refused_with_its_place(damage):
     payload = data.profile({"/host:CPU": {"main": events}}).SerializeToString().replace(b"\x2a\x02ok", damage)
     assert flatten("run", [Message("xspace", payload, "vm.xplane.pb", 0)], ()).refusals
     check(payload, 1000)
+
+
+def test_the_loops_give_the_same_rows_in_python(tmp_path):
+    sources = [data.DATA / name for name in ("profile_cases", "xplane_jax", "xplane_tf", "cases")]
+    for seed in range(3):
+        sources.append(data.write(tmp_path / f"busy/{seed}.xplane.pb", busy_profile(seed).SerializeToString()))
+    for loops in ("c", "python"):
+        command = [script("export-to-parquet"), *sources, tmp_path / loops, "--run=all"]
+        subprocess.run(command, env={**os.environ, "STEPLAKE_LOOPS": loops}, capture_output=True, check=True)
+    assert every_row(tmp_path / "python") == every_row(tmp_path / "c")

@@ -129,6 +129,23 @@ def test_repeats_across_batches_and_commits_are_kept_once(workers, logs, lake, m
     assert len(log_copies(lake)) > 1
 
 
+def test_a_warning_of_many_files_is_one_line(logs, lake):
+    for host in range(20):
+        space = data.profile({"/host:CPU": {"main": [("op", 1, 1, {})]}}, host=f"h{host}")
+        space.errors.append("no room")
+        data.write(logs / f"h{host}.xplane.pb", space.SerializeToString())
+    (said,) = [warning for warning in exporter.export(logs, lake)["warnings"] if "no room" in warning]
+    assert "17" in said
+
+
+def test_the_ops_of_a_model_are_stored_once_for_all_its_batches(lake, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_BYTES", 2000)
+    exporter.export(data.events_folder("cnn"), lake, workers=1)
+    assert sorted(row["op_id"] for row in globbed(lake, "op_kinds")) == sorted(
+        {row["op_id"] for row in globbed(lake, "op_runs")}
+    )
+
+
 def test_one_step_number_may_hold_several_traces(logs, lake):
     data.write(logs / data.EVENTS, data.event(5, data.small_step(1)) + data.event(5, data.small_step(2)))
     exporter.export(logs, lake)

@@ -144,12 +144,21 @@ def test_sql_found_in_a_lake_is_never_run(lake_of, lake):
     assert rows(lake, "SELECT op_name FROM ops") == [("op1",)]
 
 
-@pytest.mark.parametrize(("run", "step"), [("cnn", 20), ("xplane_tf", 101)])
+@pytest.mark.parametrize(
+    "source",
+    [data.events_folder("cnn"), data.DATA / "xplane_tf", data.DATA / "xplane_jax", data.DATA / "profile_cases"],
+)
 @pytest.mark.slow
-def test_filters_give_the_same_rows_as_where(run, step, recorded_lake, recorded):
-    sql = f"SELECT * FROM step_breakdown WHERE run = '{run}' AND step = {step}"
-    assert (
-        exporter.connect(recorded_lake, run=run, step=step).sql("FROM step_breakdown").fetchall()
-        == rows(recorded, sql)
-        != []
-    )
+def test_a_step_filter_changes_no_row_of_that_step(source, lake):
+    exporter.export(source, lake)
+    whole = exporter.connect(lake)
+    views = [name for name in catalog.public_names() if "step" in catalog.describe(name)[1]]
+    steps = whole.sql(
+        "SELECT run, median(step)::BIGINT FROM step_summary WHERE step IS NOT NULL GROUP BY run"
+    ).fetchall()
+    assert steps and "step_causes" in views
+    for run, step in steps:
+        narrowed = exporter.connect(lake, run=run, step=step)
+        for view in views:
+            sql = f"FROM {view} WHERE run = $1 AND step = $2 ORDER BY ALL"
+            assert narrowed.execute(sql, [run, step]).fetchall() == whole.execute(sql, [run, step]).fetchall(), view

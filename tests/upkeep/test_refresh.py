@@ -39,6 +39,15 @@ def test_an_old_lake_answers_by_todays_rules_before_anything_writes_to_it(old_la
     assert exporter.refresh(old_lake)["refreshed"] == exporter.verify(old_lake)["stray"] == []
 
 
+@pytest.mark.parametrize("command", ["explain", "report", "compare", "history"])
+def test_each_command_says_that_it_derived_the_tables_again(command, lake, change_rules):
+    exporter.export(data.events_folder("cnn"), lake, run="cnn")
+    arguments = [command, lake, *{"report": ["--run=cnn", "-o-"], "compare": ["cnn", "cnn"]}.get(command, [])]
+    assert "steplake refresh" not in cli(*arguments).output
+    change_rules()
+    assert cli(*arguments).stderr.count("steplake refresh") == 1
+
+
 @pytest.fixture
 def change_rules(monkeypatch):
     return lambda by=1: monkeypatch.setattr(declarations, "RULE_VERSION", declarations.RULE_VERSION + by)

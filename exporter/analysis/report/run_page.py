@@ -37,7 +37,7 @@ def run_page(lake: Lake, run: str, against: str | None) -> tuple[list[Content], 
         tag("nav", links) if len(cards) > 3 else None,
         tag("div.cards", cards) if cards else tag("p", "This run holds no timings and no tf.data model."),
     ]
-    return body, _about_the_base(comparison, views.whole_run) if comparison else []
+    return body, _about_the_base(comparison, views.whole_run) if comparison else views.warnings()
 
 
 def _about_the_base(comparison: Comparison, run: str) -> list[str]:
