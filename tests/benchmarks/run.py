@@ -260,6 +260,7 @@ def main():
     arguments = parser.parse_args()
     stores.forbid_lookups()
     compileall.compile_dir(Path(exporter.__file__).parent, quiet=1)  # as an install would
+    arguments.folder.mkdir(parents=True, exist_ok=True)
     inputs = Inputs(arguments.folder, arguments.tensorflow_python)
     print("| Work | Measured | Target | |\n| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
