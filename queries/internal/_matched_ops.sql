@@ -1,7 +1,7 @@
 -- Each op's figures in each member, with a key that is the same for the same op. docs/compare.md has the rules.
 -- Uses: _members, _op_kinds, _op_memory, op_runs
 CREATE OR REPLACE MACRO _matched_ops(names) AS TABLE
-WITH members AS MATERIALIZED (
+WITH RECURSIVE members AS MATERIALIZED (
     SELECT
         *,
         hash(member) AS member_id,
@@ -15,7 +15,9 @@ kinds AS MATERIALIZED (
 ),
 
 allocated AS MATERIALIZED (
-    SELECT *, CASE WHEN host IS NOT NULL THEN regexp_extract(device, '[^/]*$') ELSE device END AS unit
+    SELECT
+        *, CASE WHEN host IS NOT NULL THEN regexp_extract(device, '[^/]*$') ELSE device END AS unit,
+        hash(member, unit, op_name, NULL::VARCHAR) AS op_id
     FROM _op_memory
     JOIN members USING (trace_id)
     WHERE op_name IS NOT NULL
@@ -26,7 +28,9 @@ totals AS MATERIALIZED (
         *, CASE WHEN has_host THEN regexp_extract(device, '[^/]*$') ELSE device END AS unit,
         hash(member, unit, op_name, module) AS op_id
     FROM (
-        SELECT member_id, host IS NOT NULL AS has_host, op_id AS kind_id, sum(duration_ns) AS ns
+        SELECT
+            member_id, host IS NOT NULL AS has_host, op_id AS kind_id, sum(duration_ns) AS ns, count(*) AS runs,
+            count(step) AS in_steps, count(execution_id) AS in_executions
         FROM op_runs
         JOIN members USING (trace_id)
         GROUP BY ALL
@@ -41,76 +45,82 @@ named AS (
         role = 'compute' AND NOT by_executor AND waits_for IS NULL AS only_computes
     FROM totals
     UNION ALL BY NAME
-    SELECT DISTINCT hash(member, unit, op_name, NULL::VARCHAR) AS op_id, member, unit, op_name, op_type FROM allocated
-),
-
--- A row for each op in each step, so without the names. Lists would be quicker, but cannot spill.
-numbers AS MATERIALIZED (
-    SELECT
-        op_id,
-        member_id,
-        trace_id,
-        CASE WHEN step IS NOT NULL THEN hash(step, occurrence, repeat) END AS step_key,
-        CASE WHEN execution_id IS NOT NULL THEN hash(execution_id, occurrence, trace_id) END AS execution_key,
-        sum(duration_ns::DOUBLE) AS ns,
-        sum(total_bytes::DOUBLE) AS bytes,
-        sum(calls::DOUBLE) AS calls
-    FROM (
-        SELECT t.op_id, m.member_id, trace_id, step, occurrence, repeat, execution_id, duration_ns, calls
-        FROM op_runs AS r
-        JOIN members AS m USING (trace_id)
-        JOIN totals AS t ON t.kind_id = r.op_id AND t.member_id = m.member_id AND t.has_host = (m.host IS NOT NULL)
-        UNION ALL BY NAME
-        SELECT
-            hash(member, unit, op_name, NULL::VARCHAR) AS op_id, member_id, trace_id, step, occurrence, repeat, total_bytes
-        FROM allocated
-    )
-    GROUP BY ALL
+    SELECT DISTINCT op_id, member, unit, op_name, op_type FROM allocated
 ),
 
 -- If a member has no steps, each execution of an op's program is one, on every side.
-counting AS (
-    SELECT member_id, has_executions, has_executions AND bool_or(has_executions AND NOT has_steps) OVER () AS by_execution
+counting AS MATERIALIZED (
+    SELECT member_id, has_executions AND bool_or(has_executions AND NOT has_steps) OVER () AS by_execution
     FROM (
-        SELECT member_id, count(step_key) > 0 AS has_steps, count(execution_key) > 0 AS has_executions
-        FROM numbers
+        SELECT member_id, sum(in_steps) > 0 AS has_steps, sum(in_executions) > 0 AS has_executions
+        FROM (
+            SELECT member_id, in_steps, in_executions FROM totals
+            UNION ALL
+            SELECT member_id, count(step), 0 FROM allocated GROUP BY ALL
+        )
         GROUP BY ALL
     )
 ),
 
--- A member without executions already has one row for each step, and is spared a second grouping.
-per_turn AS (
-    SELECT op_id, trace_id, step_key AS turn, ns, bytes, calls
-    FROM numbers
-    JOIN counting USING (member_id)
-    WHERE NOT has_executions
-    UNION ALL
-    SELECT
-        op_id, trace_id, CASE WHEN by_execution THEN execution_key ELSE step_key END AS turn,
-        sum(ns), sum(bytes), sum(calls)
-    FROM numbers
-    JOIN counting USING (member_id)
-    WHERE has_executions
-    GROUP BY ALL
-),
-
--- What lies outside the steps counts only where they have no figure, as in _step_quantile.
-quartiles AS (
-    SELECT
-        op_id, max(steps) AS steps,
-        arg_min(ns, is_outside) AS ns, arg_min(bytes, is_outside) AS bytes, arg_min(calls, is_outside) AS calls
+-- Quantiles cannot spill, so the ops are taken in batches of a million runs. Each reads op_runs again, so there are at most 32.
+batches AS MATERIALIZED (
+    SELECT op_id, dense_rank() OVER (ORDER BY runs_before // greatest(1000000, all_runs // 32 + 1)) AS batch
     FROM (
         SELECT
-            op_id,
-            turn IS NULL AS is_outside,
-            list_unique(list(turn))::BIGINT AS steps,
-            quantile_cont(ns, [0.25, 0.5, 0.75]) AS ns,
-            quantile_cont(bytes, [0.25, 0.5, 0.75]) AS bytes,
-            quantile_cont(calls, 0.5) AS calls
-        FROM per_turn
+            op_id, sum(sum(runs)) OVER (ORDER BY min(kind_id), op_id) - sum(runs) AS runs_before,
+            sum(sum(runs)) OVER () AS all_runs
+        FROM (SELECT op_id, kind_id, runs FROM totals UNION ALL SELECT op_id, NULL, 1 FROM allocated)
+        GROUP BY op_id
+    )
+),
+
+quartiles(batch, op_id, steps, ns, bytes, calls) AS (
+    SELECT 0::BIGINT, NULL::UBIGINT, NULL::BIGINT, NULL::DOUBLE[], NULL::DOUBLE[], NULL::DOUBLE
+    UNION ALL (
+        WITH chosen AS MATERIALIZED (
+            FROM batches WHERE batch = (SELECT max(batch) + 1 FROM quartiles)
+        ),
+
+        per_turn AS (
+            SELECT
+                op_id,
+                trace_id,
+                CASE
+                    WHEN by_execution AND execution_id IS NOT NULL THEN hash(execution_id, occurrence, trace_id)
+                    WHEN NOT by_execution AND step IS NOT NULL THEN hash(step, occurrence, repeat)
+                END AS turn,
+                sum(duration_ns::DOUBLE) AS ns,
+                sum(total_bytes::DOUBLE) AS bytes,
+                sum(calls::DOUBLE) AS calls
+            FROM (
+                SELECT t.op_id, m.member_id, trace_id, step, occurrence, repeat, execution_id, duration_ns, calls
+                FROM (FROM op_runs WHERE op_id IN (SELECT kind_id FROM totals SEMI JOIN chosen USING (op_id))) AS r
+                JOIN members AS m USING (trace_id)
+                JOIN totals AS t ON t.kind_id = r.op_id AND t.member_id = m.member_id AND t.has_host = (m.host IS NOT NULL)
+                UNION ALL BY NAME
+                SELECT op_id, member_id, trace_id, step, occurrence, repeat, total_bytes FROM allocated
+            )
+            JOIN counting USING (member_id)
+            SEMI JOIN chosen USING (op_id)
+            GROUP BY ALL
+        )
+
+        -- What lies outside the steps counts only where they have no figure, as in _step_quantile.
+        SELECT batch, op_id, max(steps), arg_min(ns, is_outside), arg_min(bytes, is_outside), arg_min(calls, is_outside)
+        FROM (
+            SELECT
+                op_id,
+                turn IS NULL AS is_outside,
+                list_unique(list(turn))::BIGINT AS steps,
+                quantile_cont(ns, [0.25, 0.5, 0.75]) AS ns,
+                quantile_cont(bytes, [0.25, 0.5, 0.75]) AS bytes,
+                quantile_cont(calls, 0.5) AS calls
+            FROM per_turn
+            GROUP BY ALL
+        )
+        JOIN chosen USING (op_id)
         GROUP BY ALL
     )
-    GROUP BY ALL
 ),
 
 figures AS (

@@ -138,6 +138,14 @@ def test_a_parquet_file_of_the_users_own_is_left_alone(logs, lake):
     assert duckdb.sql(f"FROM '{lake}/_empty.parquet'").fetchall() == [("mine",)]
 
 
+def test_regressions_do_not_depend_on_how_the_ops_are_batched(recorded_lake):
+    db, sql = exporter.connect(recorded_lake), f"FROM {relation('regressions')} ORDER BY ALL"
+    in_one_batch, macro = db.sql(sql).fetchall(), catalog.views()["_matched_ops"].statement
+    assert "greatest(1000000," in macro and in_one_batch
+    db.execute(macro.replace("greatest(1000000,", "greatest(1,"))
+    assert db.sql(sql).fetchall() == in_one_batch
+
+
 def test_sql_found_in_a_lake_is_never_run(lake_of, lake):
     lake_of(data.small_step(1))
     (lake / "views.sql").write_text("CREATE OR REPLACE VIEW ops AS SELECT 'planted' AS op_name;")

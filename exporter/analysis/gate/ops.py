@@ -45,6 +45,7 @@ class OpChange(TypedDict):
 
 
 def read_ops(snapshot: Snapshot, names: list[str]) -> defaultdict[str, Ops]:
+    snapshot.bound_memory()
     found: defaultdict[str, Ops] = defaultdict(dict)
     for row in fetch(snapshot, "FROM _matched_ops($names)", names=names):
         found[row["member"]][row["op_key"]] = row
