@@ -5,7 +5,7 @@ PYTEST = $(BIN)/python -m pytest --ignore tests/with_tensorflow --numprocesses 2
 INSTALL = -m pip install --quiet --quiet --disable-pip-version-check
 SOURCES = pyproject.toml setup.py $(shell find exporter -name '*.[ch]') $(shell grep -rl --include='*.py' '^@compiled' exporter)
 
-.PHONY: demo test test-slow simulate lint wheel test-tensorflow benchmark fuzz docs protos
+.PHONY: demo test test-slow simulate lint wheel test-tensorflow test-trino benchmark fuzz docs protos
 
 demo: $(VENV)/demo.stamp
 	rm -rf out/demo
@@ -41,6 +41,11 @@ wheel: $(VENV)/wheel.stamp
 # The checks against TensorFlow, JAX and xprof, in an environment of their own.
 test-tensorflow: $(VENV)-tensorflow/stamp
 	$(VENV)-tensorflow/bin/python -m pytest tests/with_tensorflow $(ARGS)
+
+# Needs micromamba, and 2 GB of memory.
+test-trino: $(VENV)/test.stamp
+	test -d out/trino || micromamba create -y -q -p $(abspath out/trino) -c conda-forge trino-server
+	TRINO_PREFIX=$(abspath out/trino) $(BIN)/python -m pytest tests/engines/check_trino.py $(ARGS)
 
 benchmark: $(VENV)/benchmark.stamp $(VENV)-tensorflow/stamp
 	$(BIN)/python -m tests.benchmarks.run out/benchmark --tensorflow-python $(VENV)-tensorflow/bin/python $(ARGS)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from exporter.upkeep.drop import drop
     from exporter.upkeep.label import label
     from exporter.upkeep.refresh import refresh
+    from exporter.upkeep.register import register
     from exporter.upkeep.status import status
     from exporter.upkeep.verify import verify
 
@@ -37,6 +38,7 @@ __all__ = [
     "label",
     "read",
     "refresh",
+    "register",
     "repair",
     "report",
     "status",
@@ -58,6 +60,7 @@ _MODULES = {
     "label": "upkeep.label",
     "read": "jobs.step_tables",
     "refresh": "upkeep.refresh",
+    "register": "upkeep.register",
     "repair": "jobs.repair",
     "report": "analysis.report.page",
     "status": "upkeep.status",

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+
+from exporter.base.errors import UsageError
 
 
 def _scaled(value: float, step: int, units: tuple[str, ...]) -> str:
@@ -64,3 +66,12 @@ def pairs(labels: Mapping[str, str]) -> str:
 def times(ratio: float) -> str:
     """Say what a ratio of two durations means."""
     return f"{ratio:,.2f} times as long" if round(ratio, 2) >= 1 else f"{1 / ratio:,.2f} times as fast"
+
+
+def seconds_in(span: str | timedelta, what: str) -> float:
+    """Read a span of time such as 12h. There is no m, which may mean minutes or months."""
+    if isinstance(span, timedelta) and span >= timedelta(0):
+        return span.total_seconds()
+    if isinstance(span, str) and (match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([shdw])", span.strip().lower())):
+        return float(match[1]) * {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}[match[2]]
+    raise UsageError(f"give the {what} in seconds, hours, days or weeks, such as 12h, 30d or 8w")

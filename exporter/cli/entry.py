@@ -17,6 +17,8 @@ def export_to_parquet() -> None:
 def _run(module: str, name: str) -> None:
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # or Python spends a twentieth of a short command collecting them on its way out
+    for library in ("numpy", "pandas"):  # Arrow and DuckDB would load them if installed, which doubles a short command
+        sys.modules.setdefault(library, None)  # type: ignore[arg-type]
     try:
         command = getattr(import_module(f"exporter.cli.{module}"), name)
     except KeyboardInterrupt:

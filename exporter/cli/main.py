@@ -9,9 +9,10 @@ from exporter.cli.export import export_command
 from exporter.cli.history import history
 from exporter.cli.pictures import report, timeline
 from exporter.cli.questions import query, views
+from exporter.cli.register import register
 from exporter.cli.upkeep import compact, drop, label, refresh, repair, status, verify
 
-_ASKING = [explain, query, views, status, compare, history, report, timeline, verify]
+_ASKING = [explain, query, views, status, compare, history, report, timeline, register, verify]
 _CHANGING = [export_command, label, refresh, compact, repair, drop]
 
 

@@ -23,6 +23,12 @@ from exporter.cli.common import (
 from exporter.cli.table import print_table
 from exporter.storage.credentials import redact
 
+_grace_option = click.option(
+    "--grace",
+    metavar="TIME",
+    help="Keep replaced files this long, for queries under way, such as 0s or 1d.  [default: 6h]",
+)
+
 
 @click.command(cls=Command)
 @click.argument("lake")
@@ -49,16 +55,17 @@ def status(lake: str, as_json: bool, storage_options: dict[str, Any]) -> None:
 @click.command(cls=Command)
 @click.argument("lake")
 @run_option("Only this run, or those that a glob matches.")
+@_grace_option
 @json_option
 @storage_option
-def refresh(lake: str, run: str | None, as_json: bool, storage_options: dict[str, Any]) -> None:
+def refresh(lake: str, as_json: bool, **options: Any) -> None:
     """Derive again, by the present rules, what an older release derived. The sources are not needed.
 
     \b
     Example:
       steplake refresh lake/
     """
-    done = exporter.refresh(lake, run=run, storage_options=storage_options)
+    done = exporter.refresh(lake, **options)
     _finish(
         done,
         as_json,
@@ -69,16 +76,17 @@ def refresh(lake: str, run: str | None, as_json: bool, storage_options: dict[str
 @click.command(cls=Command)
 @click.argument("lake")
 @run_option("Only this run, or those that a glob matches.")
+@_grace_option
 @json_option
 @storage_option
-def compact(lake: str, run: str | None, as_json: bool, storage_options: dict[str, Any]) -> None:
+def compact(lake: str, as_json: bool, **options: Any) -> None:
     """Merge small partitions, delete what dead jobs left and fold the log.
 
     \b
     Example:
       steplake compact s3://lake/
     """
-    done = exporter.compact(lake, run=run, storage_options=storage_options)
+    done = exporter.compact(lake, **options)
     _finish(
         done,
         as_json,
@@ -145,7 +153,9 @@ def repair(lake: str, as_json: bool, **options: Any) -> None:
         if run["unrestored"]:
             deeds.append(f"{units.counted(len(run['unrestored']), 'file')} left damaged")
         lines.append(f"{run['run']}: {', '.join(deeds) or 'mended by another job'}")
-    outcome = "not all is mended" if not done["ok"] else "all is mended" if done["runs"] else "nothing is damaged"
+    if done["republished"]:
+        lines.append(f"Delta logs written again: {units.listed(done['republished'])}")
+    outcome = "not all is mended" if not done["ok"] else "all is mended" if lines else "nothing is damaged"
     if done["dry_run"]:
         lines, outcome = [f"(dry run) {line}" for line in lines], "nothing was changed"
     _finish(done, as_json, *lines, f"Checked {units.counted(done['checked'], 'run')}: {outcome}")

@@ -1,5 +1,6 @@
 """Make a run's derived data again from its facts, by the present rules."""
 
+from exporter.lake.layout import FORMAT_VERSION
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
@@ -13,13 +14,16 @@ def is_derived(table: str) -> bool:
 
 
 def is_outdated(state: RunState) -> bool:
-    return any(file.rule < declarations.RULE_VERSION and is_derived(file.place.table) for file in state.files.values())
+    return any(
+        file.format < FORMAT_VERSION or (file.rule < declarations.RULE_VERSION and is_derived(file.place.table))
+        for file in state.files.values()
+    )
 
 
-def derive_again(storage: Storage, state: RunState, always: bool = False) -> RunState:
-    """Swap an outdated run's derived files for new ones, in one commit."""
+def derive_again(storage: Storage, state: RunState, always: bool = False, grace_seconds: float | None = 0) -> RunState:
+    """Swap an outdated run's derived files, and any others of an older format, for new ones in one commit."""
     if not (always or is_outdated(state)):
         return state
     from exporter.derived.again import swap  # late: it loads Arrow
 
-    return swap(storage, state, always)
+    return swap(storage, state, always, grace_seconds)

@@ -13,7 +13,7 @@ from exporter.families.definition import Family, TraceFacts
 from exporter.families.derived import blank_tables, derive_all, small_tables, with_trace_facts
 from exporter.families.registry import FAMILIES
 from exporter.lake.checksums import read_checked
-from exporter.lake.data_file import opened, read_file
+from exporter.lake.data_file import as_declared, opened, read_file
 from exporter.lake.records import DataFile
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
@@ -99,9 +99,8 @@ def _in_pieces(
     def piece(place: tuple[DataFile, range], columns: Mapping[str, Collection[str]] | None = None) -> Tables:
         (file, groups), name = place, place[0].place.table
         wanted = columns and ["trace_id", *columns[name]]
-        return {
-            name: _declared(name, opened(content(file)).read_row_groups(groups, wanted, use_threads=False), [trace_id])
-        }
+        rows = opened(content(file)).read_row_groups(groups, wanted, use_threads=False)
+        return {name: _declared(name, as_declared(name, rows), [trace_id])}
 
     def last_element(place: tuple[DataFile, range]) -> Any:
         name, column = place[0].place.table, cut_by[place[0]]

@@ -15,6 +15,7 @@ from exporter.jobs.reading import Reading
 from exporter.jobs.task import Task, TaskResult, run_task
 from exporter.jobs.workers import Workers
 from exporter.lake.layout import PIECES, DataPath
+from exporter.lake.new_ops import NewOps
 from exporter.lake.partition import step_groups
 
 BATCH_BYTES = 24 * 2**20
@@ -63,7 +64,7 @@ class BatchWriter:
     def __init__(self, model: Task, pattern_of: Callable[[int], DataPath | None], workers: Workers) -> None:
         self._model, self._pattern_of, self._workers = model, pattern_of, workers
         self._added: set[int] = set()
-        self._op_ids: set[int] = set()
+        self.ops = NewOps()
         self._pending: deque[tuple[Task, Future[TaskResult]]] = deque()
         self._open_steps: list[int] = []
         self._serial = 0
@@ -118,10 +119,8 @@ class BatchWriter:
             result = self._workers.submit(_run, task).result()
         if self._workers.are_remote and result.files and not task.storage.file(result.files[0].path):
             raise SteplakeError("the Dask workers do not share the lake's filesystem; nothing was committed")
-        if result.op_ids and result.op_ids <= self._op_ids:  # a query of one step would read every copy
-            task.storage.delete(result.without_op_kinds())
-        self._op_ids |= result.op_ids
-        result.op_ids.clear()
+        while result.op_kinds:
+            self.ops.add(result.op_kinds.pop(0))
         self._pending.popleft()
         self._added.update(result.trace_ids)
         self._results.append(result)
@@ -137,7 +136,9 @@ def _run(task: Task) -> TaskResult:
     def pattern_of(serial: int) -> DataPath | None:
         return pattern and pattern.of_piece(first + serial)
 
-    for result in BatchWriter(replace(task, reading=b""), pattern_of, Workers(None, 1)).write(reading.messages()):
+    writer = BatchWriter(replace(task, reading=b""), pattern_of, Workers(None, 1))
+    for result in writer.write(reading.messages()):
         total.add(result)
+    total.op_kinds = writer.ops.tables
     total.outcomes = reading.outcomes(total.refusals)
     return total

@@ -18,6 +18,7 @@ from exporter.upkeep.prepare import UPKEEP
 
 if TYPE_CHECKING:
     from exporter.jobs.task import TaskResult
+    from exporter.lake.new_ops import NewOps
 
 
 class WriteOptions(NamedTuple):
@@ -63,8 +64,8 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
         if not options.dry_run:
             prepare_store(lake)
         with Attempt(lake.storage, state) as attempt:
-            results = _write_files(lake, attempt, feed, options, workers)
-            won = _commit(lake, attempt, feed, results, options)
+            results, ops = _write_files(lake, attempt, feed, options, workers)
+            won = _commit(attempt, feed, results, ops, options)
         state = attempt.state
         if won:
             feed.settle(results)
@@ -77,14 +78,25 @@ def commit_all(lake: Lake, state: RunState, feed: Feed, options: WriteOptions, w
     return state
 
 
-def _commit(lake: Lake, attempt: Attempt, feed: Feed, results: "list[TaskResult]", options: WriteOptions) -> bool:
+def _commit(attempt: Attempt, feed: Feed, results: "list[TaskResult]", ops: "NewOps", options: WriteOptions) -> bool:
     try:
+        _write_ops(attempt, results, ops, options)
         entry = _entry(attempt, feed, results, options)
     except MissingFileError as error:
         if attempt.was_overtaken():
             return False
         raise DamagedFileError(f"{error.url} is missing; run `steplake repair`") from None
     return entry is None or attempt.commit(entry)
+
+
+def _write_ops(attempt: Attempt, results: "list[TaskResult]", ops: "NewOps", options: WriteOptions) -> None:
+    """They count as the first batch's. Batches are numbered from 1, so the pattern's own serial is free."""
+    from exporter.lake.data_file import write_tables  # late: it loads Arrow
+
+    if tables := ops.missing_from(attempt.storage, () if options.replace else attempt.state.files.values()):
+        results[0].rows.update({name: rows.num_rows for name, rows in tables.items()})
+        if not options.dry_run:
+            results[0].files += write_tables(attempt.storage, attempt.begin_writing(), tables)
 
 
 def _entry(attempt: Attempt, feed: Feed, results: "list[TaskResult]", options: WriteOptions) -> Entry | None:
@@ -101,7 +113,7 @@ def _entry(attempt: Attempt, feed: Feed, results: "list[TaskResult]", options: W
 
 def _write_files(
     lake: Lake, attempt: Attempt, feed: Feed, options: WriteOptions, workers: Workers
-) -> "list[TaskResult]":
+) -> "tuple[list[TaskResult], NewOps]":
     from exporter.jobs.batches import BatchWriter  # late: with nothing new, Arrow is never loaded
     from exporter.jobs.task import Task
 
@@ -114,7 +126,8 @@ def _write_files(
 
     known = frozenset(() if options.replace else attempt.state.traces)
     model = Task(attempt.storage, feed.run, known, options.steps_per_partition)
-    return BatchWriter(model, pattern_of, workers).write(feed.messages(), write_views)
+    writer = BatchWriter(model, pattern_of, workers)
+    return writer.write(feed.messages(), write_views), writer.ops
 
 
 def _with_files(entry: Entry, state: RunState, results: "list[TaskResult]") -> Entry:

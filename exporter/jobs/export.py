@@ -1,9 +1,9 @@
 """The main job."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from exporter.base.units import listed
@@ -21,7 +21,7 @@ from exporter.jobs.workers import start_workers
 from exporter.lake import log, merges
 from exporter.lake.commit import clean_up
 from exporter.lake.labels import Labels, checked, set_labels
-from exporter.lake.layout import path_key
+from exporter.lake.layout import PUBLISHED, path_key
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
 from exporter.sources.discover import Folder
@@ -81,12 +81,14 @@ def export(
                 if is_new:  # even if it gained nothing
                     prepare(target)
                 if new_labels and not any(one.feed.has_gained for one in runs):
-                    _label_unchanged_run(target, [one.state for one in runs], new_labels, summary)
-                _tidy_runs_without_sources(target, others, folders)
+                    _label_unchanged_run(target, runs, new_labels, summary)
+                states = [*(one.state for one in runs), *_tidy_runs_without_sources(target, others, folders)]
                 if target.exists:
                     index.save(target.storage)
                 if refresh:
                     _refresh(target, [one.state for one in runs if one.state.files], summary)
+                for error in target.publish() if refresh else target.publish(job.heads, states):
+                    summary.add_problem(target.storage.url(PUBLISHED), "failed", error)
     summary.warnings += target.warnings
     return summary.result(target.label, dry_run, strict)
 
@@ -107,6 +109,7 @@ class _Job:
     may_merge: bool
     workers: int | None
     scheduler: str | None
+    heads: dict[str, int] = field(default_factory=dict)  # of all runs' logs, when the job began
 
     def export_all(self, folders: list[Folder]) -> tuple[list[Run], list[RunState]]:
         """Return the runs that the folders feed, and the other runs that were read on the way.
@@ -120,6 +123,7 @@ class _Job:
             taken = self.summary.grown_runs if self.options.dry_run else ()
             names = RunNames(self.lake, self.summary, self.kind, self.options.replace, taken)
             names.assign(waiting, self.may_merge)
+            self.heads = {key: listing.head for key, listing in names.listings.items()}
             runs = [self._run(name, names.states[path_key(name)], found) for name, found in names.by_run.items()]
             self._export(runs)
             for one in runs:
@@ -149,13 +153,14 @@ class _Job:
             Exporting(self.lake, pool, self.summary).run_all(busy, min(at_once, threads))
 
 
-def _label_unchanged_run(lake: Lake, states: list[RunState], labels: dict[str, str], summary: Summary) -> None:
+def _label_unchanged_run(lake: Lake, runs: list[Run], labels: dict[str, str], summary: Summary) -> None:
     """Labels go with new traces, or else last night's runs would get tonight's commit. One run alone is meant."""
-    states = [log.read_log(lake.storage, state) for state in states if state.files]
-    if len(states) == 1 and not summary.has_failed:
+    runs = [one for one in runs if one.state.files]
+    if len(runs) == 1 and not summary.has_failed:
         prepare(lake)
-        (before,) = states
-        set_labels(lake, before, {key: value for key, value in labels.items() if key not in before.labels})
+        before = log.read_log(lake.storage, runs[0].state)
+        new = {key: value for key, value in labels.items() if key not in before.labels}
+        runs[0].state = set_labels(lake, before, new)
         if kept := [key for key in labels if before.labels.get(key, labels[key]) != labels[key]]:
             summary.warnings.append(
                 f"{before.run}: it gained no trace, so its label {listed(kept)} was kept; `steplake label` changes it"
@@ -171,10 +176,10 @@ def _refresh(lake: Lake, states: list[RunState], summary: Summary) -> None:
         summary.add_problem(lake.label, "failed", "; ".join(errors))
 
 
-def _tidy_runs_without_sources(lake: Lake, states: Iterable[RunState], folders: list[Folder]) -> None:
+def _tidy_runs_without_sources(lake: Lake, states: Iterable[RunState], folders: list[Folder]) -> Iterator[RunState]:
     """Runs that are fed from elsewhere may have a live job, so they are left alone."""
     roots = tuple(f"{url}/" for folder in folders for url in (folder.url, folder.real_url))
     for state in states:
         if state.markers and (not state.head or any(f"{url}/".startswith(roots) for url in state.folders)):
             with suppress(log.DamagedLogError):  # `verify` reports it
-                clean_up(lake.storage, state)
+                yield clean_up(lake.storage, state)[0]

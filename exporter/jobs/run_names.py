@@ -28,7 +28,7 @@ class RunNames:
 
     def __init__(self, lake: Lake, summary: Summary, kind: Kind | None, rereads: bool, taken: Collection[str]) -> None:
         self._lake, self._summary, self._kind, self._rereads, self._taken = lake, summary, kind, rereads, taken
-        self._listings = log.list_logs(lake.storage)
+        self.listings = log.list_logs(lake.storage)
         self.states: dict[str, RunState] = {}  # by key
         self._errors: dict[str, log.DamagedLogError] = {}
         self.by_run: dict[str, list[Folder]] = defaultdict(list)
@@ -62,13 +62,13 @@ class RunNames:
         def note(error: log.DamagedLogError) -> None:
             self._errors[error.key] = error
 
-        self.states = self._lake.states(names, note, self._listings) | self.states
+        self.states = self._lake.states(names, note, self.listings) | self.states
 
     def _state(self, name: str) -> RunState:
         if (key := path_key(name)) in self._errors:
             raise self._errors[key]
         if key not in self.states:
-            self.states[key] = log.read_log(self._lake.storage, RunState(key), self._listings[key])
+            self.states[key] = log.read_log(self._lake.storage, RunState(key), self.listings[key])
         return self.states[key]
 
     def _is_free(self, name: str) -> bool:
@@ -103,7 +103,7 @@ class RunNames:
         """Return the run of this name, or of a longer one, that has one of the folder's traces."""
         from exporter.families.identify import identify  # late: it loads Arrow
 
-        if self._listings.keys() - self.states.keys() - self._errors.keys():
+        if self.listings.keys() - self.states.keys() - self._errors.keys():
             self._read(None)
         namesakes = [state for state in self.states.values() if f"/{state.run}".endswith(f"/{folder.run}")]
         records = {state.run: moved_files(folder, state, _evidence(state)) for state in namesakes}

@@ -15,6 +15,7 @@ from exporter.families.message import Message
 from exporter.jobs.reading import Outcome
 from exporter.lake.data_file import write_tables
 from exporter.lake.layout import DataPath
+from exporter.lake.new_ops import NewOps
 from exporter.lake.partition import distinct_steps, step_groups
 from exporter.lake.records import DataFile
 from exporter.storage.filesystem import Storage
@@ -49,14 +50,7 @@ class TaskResult:
     copies: Copies = field(default_factory=Copies)
     # Rows by trace, table and step. Only of traces that may give way to another, or have one in their batch.
     shares: Counter[tuple[int, str, int | None]] = field(default_factory=Counter)
-    op_ids: set[int] = field(default_factory=set)  # unless its trace is large
-
-    def without_op_kinds(self) -> list[str]:
-        """Forget those files, and return their paths."""
-        paths = [file.path for file in self.files if file.place.table == "op_kinds"]
-        self.files = [file for file in self.files if file.path not in paths]
-        del self.rows["op_kinds"]
-        return paths
+    op_kinds: list[pa.Table] = field(default_factory=list)  # the committer writes those that the run lacks
 
     def add(self, other: "TaskResult") -> None:
         self.trace_ids += other.trace_ids
@@ -87,9 +81,10 @@ def run_task(task: Task) -> TaskResult:
     # A message that is a batch by itself may be all that there is, and the other cores idle.
     threads = task.threads if len(task.messages) == 1 and not flat.pieces else 1
 
-    serials = count()
+    serials, ops = count(), NewOps()
 
     def write(tables: dict[str, pa.Table], pattern: DataPath | None, groups: list[list[int]] | None) -> _Written:
+        tables = ops.take_from(tables)
         files = write_tables(task.storage, pattern, tables, groups, threads) if pattern else []
         return {name: table.num_rows for name, table in tables.items()}, files
 
@@ -102,7 +97,7 @@ def run_task(task: Task) -> TaskResult:
     for rows, files in chain([write(flat.tables, task.pattern, groups)], *of_pieces):
         result.rows.update(rows)
         result.files += files
-    result.op_ids = set(flat.tables["op_kinds"]["op_id"].to_pylist() if "op_kinds" in flat.tables else ())
+    result.op_kinds = ops.tables
     result.copies = flat.copies
     result.copies.outgrown |= completed_traces(task.run, task.messages, task.known)
     if any(message.is_rendering or message.stages for message in task.messages):

@@ -9,6 +9,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from exporter.base.errors import DamagedInputError, NotAnInputError, SteplakeError, UsageError
+from exporter.base.notices import notice
 from exporter.families.definition import Kind, is_of_type
 from exporter.families.message import Message
 from exporter.families.registry import BLANK_KIND, KINDS, family_of, find_kind
@@ -81,7 +82,7 @@ class Writer:
         self._state, self._feed = RunState(path_key(run)), _Feed(run, checked(labels))
         self._lake = Lake(lake, with_timeout(storage_options, timeout), must_exist=False)
         prepare(self._lake)
-        for warning in self._lake.warnings:
+        for warning in [*self._lake.warnings, *self._lake.publish()]:
             warnings.warn(warning, stacklevel=2)
         self._options = WriteOptions(steps_per_partition)
         self._outbox = Outbox(
@@ -116,7 +117,10 @@ class Writer:
         self._feed.batch, self._has_failed = batch, True
         state = log.read_log(self._lake.storage, self._state)
         self._state = commit_all(self._lake, state, self._feed, self._options, Workers(None, 1))
-        self._has_failed = False
+        errors = self._lake.publish({}, [self._state])
+        self._has_failed = bool(errors)
+        for error in errors:
+            notice(f"the Writer of {self._feed.run!r} has committed, but {error}")
 
     def flush(self) -> None:
         """Commit what has been added. If the store fails, it is still buffered, to be tried again."""

@@ -9,7 +9,7 @@ from types import TracebackType
 from exporter.base.errors import MissingFileError, SteplakeError, StorageError
 from exporter.lake import claims, log
 from exporter.lake.inventory import DataFiles, check_before_writing, list_data
-from exporter.lake.layout import LABELS, DataPath
+from exporter.lake.layout import LABELS, PUBLISHED, DataPath
 from exporter.lake.records import Entry
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import STAGING, Storage
@@ -54,8 +54,6 @@ class Attempt:
         """Return whether the entry is now in the log. If not, plan again from `state`."""
         self._check_log()
         entry, before, key = replace(entry, token=self.token), self.state, self.state.key
-        if entry.remove:
-            self.begin_writing()
         is_exclusive = self.storage.has_exclusive_create(f"{key}.{self.number}")
         path, data, self._in_doubt = log.entry_path(key, self.number), entry.to_json(), True
         for attempts_left in reversed(range(_CREATE_ATTEMPTS)):
@@ -73,13 +71,12 @@ class Attempt:
                     raise log.DamagedLogError(key, f"{path} was left half written")
                 raise failure or StorageError(self.storage.url(path), "it was written but is not listed")
         self._in_doubt = False
-        won = self.state.tokens.get(self.number) == self.token or any(f.path in self.state.files for f in entry.add)
+        won = self.state.tokens.get(self.number) == self.token or any(self.state.has(f.path) for f in entry.add)
         if won:
             if is_exclusive and self.state.checkpoint < self.number:
                 self.storage.put(log.new_copy_path(path), data, f"{key}.{self.number}")
                 self.state.at_risk.discard(self.number)
             log.update_listing(self.storage)
-            self.storage.delete(entry.remove)
         elif is_exclusive and (not failure or self.state.checkpoint >= self.number):
             self.storage.delete([path])  # a false entry, which would mislead should the true one be lost
         # Under a newer checkpoint, only the labels themselves show that such an entry has won.
@@ -100,7 +97,7 @@ class Attempt:
                 own = {
                     path for path, place in list_data(self.storage, self.state.key).items() if place.token == self.token
                 }
-                self.storage.delete(sorted(own - self.state.files.keys()))
+                self.storage.delete(sorted(path for path in own if not self.state.has(path)))
                 if error is None:  # or one may yet land, and without its marker it would look committed
                     self.storage.delete([self._marker])
 
@@ -154,7 +151,7 @@ def rewrite(storage: Storage, state: RunState, plan: Callable[[Attempt], Entry |
 
 def garbage_among(files: DataFiles, state: RunState) -> list[str]:
     decided = (path for path, place in files.items() if place.number <= state.head and place.table != LABELS)
-    return [path for path in decided if path not in state.files]
+    return [path for path in decided if not state.has(path)]
 
 
 def sweep(storage: Storage, state: RunState) -> int:
@@ -163,7 +160,8 @@ def sweep(storage: Storage, state: RunState) -> int:
     staged = []
     for path in storage.paths_under(STAGING):
         key, number, *_ = [*path.removeprefix(f"{STAGING}/").split("."), ""]
-        if key in (state.key, "_lake") and number.isdecimal() and int(number) <= state.head and path.endswith(".tmp"):
+        is_decided = key == state.key and number.isdecimal() and int(number) <= state.head
+        if (is_decided or key in ("_lake", PUBLISHED)) and path.endswith(".tmp"):
             staged.append(path)
     storage.delete(garbage + staged)
     return len(garbage)

@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 
 from exporter.base.threads import map_all
 from exporter.lake import checksums
-from exporter.lake.layout import NO_STEP, DataPath, path_key
+from exporter.lake.layout import FORMAT_VERSION, NO_STEP, DataPath, path_key
 from exporter.lake.partition import distinct_values, split, step_groups
 from exporter.lake.records import DataFile, fingerprint
 from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
+from exporter.tables.arrays import stored_type, with_columns
 from exporter.tables.parquet import encode
+from exporter.tables.parquet.row_groups import signed
 from exporter.tables.picked import Part
 
 Piece = tuple[int, int | None]  # a trace and a step
@@ -57,11 +59,18 @@ def write_tables(
 
 def read_file(storage: Storage, file: DataFile, columns: list[str] | None = None) -> pa.Table:
     """Return a committed file's rows, with its text as dictionaries."""
-    return decode(checksums.read_checked(storage, file), columns)
+    return as_declared(file.place.table, decode(checksums.read_checked(storage, file), columns))
 
 
 def decode(data: bytes, columns: list[str] | None = None) -> pa.Table:
     return opened(data).read(columns, use_threads=False)
+
+
+def as_declared(name: str, rows: pa.Table) -> pa.Table:
+    """Make the columns unsigned again that a file stores in a wider type."""
+    columns = declarations.table(name).columns if name in declarations.table_names() else ()
+    unsigned = [c for c in columns if c.item_type.startswith("uint") and c.name in rows.column_names]
+    return with_columns(rows, **{column.name: rows[column.name].cast(stored_type(column)) for column in unsigned})
 
 
 def opened(data: bytes) -> Any:
@@ -69,6 +78,11 @@ def opened(data: bytes) -> Any:
 
     text = [field.name for field in pq.read_schema(pa.BufferReader(data)) if field.type == pa.string()]
     return pq.ParquetFile(pa.BufferReader(data), read_dictionary=text, page_checksum_verification=True)
+
+
+def has_unsigned_columns(data: bytes) -> bool:
+    """Only a file of format 1 or 2 can."""
+    return any(signed(field).type != field.type for field in opened(data).schema_arrow)
 
 
 def write_file(storage: Storage, place: DataPath, table: pa.Table, rule: int) -> DataFile:
@@ -84,7 +98,7 @@ def _write_files(storage: Storage, parts: list[tuple[DataPath, Part, int]], thre
 
 
 def describe(path: str, data: bytes, table: Part, rule: int) -> DataFile:
-    steps = pc.min_max(table.column("step")).as_py()
+    steps = pc.min_max(step_column := table.column("step")).as_py()
     columns = fingerprint(",".join(table.schema.names).encode())
     return DataFile(
         path,
@@ -95,7 +109,9 @@ def describe(path: str, data: bytes, table: Part, rule: int) -> DataFile:
         columns=columns,
         step_min=steps["min"],
         step_max=steps["max"],
+        step_nulls=step_column.null_count,
         rule=rule,
+        format=FORMAT_VERSION,
         traces=tuple(sorted(distinct_values([table.column("trace_id")]))),
     )
 

@@ -3,11 +3,10 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from exporter.lake import new_ops
 from exporter.lake.data_file import Piece, pieces, without_pieces
 from exporter.tables import declarations
 from exporter.tables.arrays import whole
-
-_OF_NO_TRACE = (None, None)  # such rows may repeat, as in op_kinds
 
 
 class Held:
@@ -15,26 +14,28 @@ class Held:
 
     def __init__(self, table: str) -> None:
         self._cut_by = next((t.cut_by for t in declarations.all_tables() if t.name == table), None)
-        self.columns = ["trace_id", "step", *filter(None, [self._cut_by])]
+        self._key = "op_id" if table == new_ops.TABLE else self._cut_by  # ops belong to no trace
         self.pieces: set[Piece] = set()
         self._traces: dict[int, int] = {}
         self._keys: list[tuple[int, int, pa.Array]] = []  # of each file: the least, the greatest and all
 
     def add(self, rows: pa.Table) -> None:
         self.pieces.update(pieces(rows))
-        if rows and self._cut_by in rows.column_names:
+        if rows and self._key in rows.column_names:
             keys = pc.unique(self._keys_of(rows))
             self._keys.append((pc.min(keys).as_py(), pc.max(keys).as_py(), keys))
 
     def others(self, rows: pa.Table) -> pa.Table:
-        if not rows or self._cut_by not in rows.column_names:
-            return without_pieces(rows, self.pieces.intersection(pieces(rows)) - {_OF_NO_TRACE})
+        if not rows or self._key not in rows.column_names:
+            return without_pieces(rows, self.pieces.intersection(pieces(rows)))
         keys = self._keys_of(rows)
         least, greatest = pc.min_max(keys).as_py().values()
         near = [some for first, last, some in self._keys if first <= greatest and least <= last]
         return rows.filter(pc.invert(pc.is_in(keys, pa.concat_arrays(near)))) if near else rows
 
     def _keys_of(self, rows: pa.Table) -> pa.Array:
+        if self._cut_by is None:
+            return whole(rows[self._key])
         traces = whole(rows["trace_id"]).dictionary_encode()
         bases = [self._traces.setdefault(trace, len(self._traces)) << 32 for trace in traces.dictionary.to_pylist()]
         return pc.add(pa.array(bases, pa.int64()).take(traces.indices), whole(rows[self._cut_by]))

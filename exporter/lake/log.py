@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from exporter.base.errors import MissingFileError, SteplakeError
 from exporter.base.threads import map_all
-from exporter.lake.layout import LOG, LOG_LISTING, SHARED_OWNER
+from exporter.lake.layout import LOG, LOG_LISTING, PUBLISHED, SHARED_OWNER
 from exporter.lake.records import Entry
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 
 _LOG_FILE = re.compile(
-    rf"{LOG}/(?P<key>[a-z0-9-]+)/(?P<number>\d{{8,}})"
+    rf"(?:{LOG}/(?P<key>[a-z0-9-]+)|{PUBLISHED})/(?P<number>\d{{8,}})"
     r"(?:(?P<copy>\.[0-9a-f]{12})?(?P<checkpoint>\.checkpoint)?\.json"
     r"|-(?P<token>[0-9a-f]{12})(?:\.writing|-(?P<round>\d+)(?:\.copy)?\.claim))"
 )
@@ -44,7 +44,7 @@ class Claim(NamedTuple):
     token: str
 
     def paths(self, key: str) -> list[str]:
-        return [f"{LOG}/{key}/{self.number:08d}-{self.token}-{self.round}{copy}.claim" for copy in ("", ".copy")]
+        return [f"{folder_of(key)}/{self.number:08d}-{self.token}-{self.round}{copy}.claim" for copy in ("", ".copy")]
 
 
 @dataclass
@@ -90,16 +90,20 @@ class Unreadable(NamedTuple):
     is_torn: bool  # each is only cut short, as a kill leaves it where files do not appear whole
 
 
+def folder_of(key: str) -> str:
+    return key if key == PUBLISHED else f"{LOG}/{key}"
+
+
 def entry_path(key: str, number: int) -> str:
-    return f"{LOG}/{key}/{number:08d}.json"
+    return f"{folder_of(key)}/{number:08d}.json"
 
 
 def checkpoint_path(key: str, number: int) -> str:
-    return f"{LOG}/{key}/{number:08d}.checkpoint.json"
+    return f"{folder_of(key)}/{number:08d}.checkpoint.json"
 
 
 def marker_path(key: str, number: int, token: str) -> str:
-    return f"{LOG}/{key}/{number:08d}-{token}.writing"
+    return f"{folder_of(key)}/{number:08d}-{token}.writing"
 
 
 def marker_number(path: str) -> int:
@@ -113,15 +117,15 @@ def new_copy_path(path: str) -> str:
 
 def list_logs(storage: Storage, key: str = "") -> defaultdict[str, Listing]:
     """List the log of one run, or of all."""
-    return logs_among(storage.paths_under(f"{LOG}/{key}" if key else LOG))
+    return logs_among(storage.paths_under(folder_of(key) if key else LOG), with_published=key == PUBLISHED)
 
 
-def logs_among(paths: list[str]) -> defaultdict[str, Listing]:
+def logs_among(paths: list[str], with_published: bool = False) -> defaultdict[str, Listing]:
     listings: defaultdict[str, Listing] = defaultdict(Listing)
     for path in paths:
-        if not (match := _LOG_FILE.fullmatch(path)):
+        if not (match := _LOG_FILE.fullmatch(path)) or not (match["key"] or with_published):
             continue
-        listing, number = listings[match["key"]], int(match["number"])
+        listing, number = listings[match["key"] or PUBLISHED], int(match["number"])
         if match["round"]:
             listing.claims.add(Claim(number, int(match["round"]), match["token"]))
         elif match["token"]:

@@ -1,7 +1,7 @@
 """Bring a lake of format 1 or 2 to the present one. It is safe to kill, and to run twice at once.
 
-Those formats stored each log file once, kept labels only in the log, had older rules, and stored some views' answers.
-Their files of facts stay as they are, so the log goes on lacking the traces of each until it is merged.
+Those formats stored each log file once, kept labels only in the log, had older rules and unsigned columns, and stored
+some views' answers. Their logs do not say which traces each file holds.
 """
 
 from collections import defaultdict
@@ -15,6 +15,7 @@ from exporter.base.threads import look_ahead, map_all
 from exporter.base.units import counted
 from exporter.lake import log, version
 from exporter.lake.commit import clean_up, record_labels
+from exporter.lake.expiry import delete_expired
 from exporter.lake.layout import FORMAT_VERSION, LOG, batch_of
 from exporter.lake.records import DataFile
 from exporter.lake.state import RunState
@@ -60,7 +61,7 @@ def _migrate_run(storage: Storage, key: str, derive_again: Derive) -> None:
         state = derive_again(storage, state)
     except (DamagedFileError, MissingFileError, log.DamagedLogError) as error:  # it must not hold up the other runs
         notice(f"{state.run} is left for `steplake repair`: {error}")
-    log.fold_log(storage, clean_up(storage, state)[0])
+    log.fold_log(storage, delete_expired(storage, clean_up(storage, state)[0]))  # no Delta table has the old files
 
 
 def traces_of_damaged(storage: Storage, state: RunState, healthy: list[DataFile]) -> dict[str, set[int]]:

@@ -2,10 +2,11 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import count
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,7 @@ from exporter.base.errors import MissingFileError, StorageError
 from exporter.base.threads import look_ahead, map_all
 from exporter.lake import log
 from exporter.lake.commit import offer_entry, races
-from exporter.lake.data_file import decode, describe, write_file
+from exporter.lake.data_file import as_declared, decode, describe, has_unsigned_columns, write_file
 from exporter.lake.held import Held
 from exporter.lake.inventory import DataFiles, check_for_lost_entries, list_data, without_marker
 from exporter.lake.layout import LABELS, NO_STEP, DataPath
@@ -81,6 +82,7 @@ class _Rebuilding:
         self._storage, self._last, self._token = storage, last, token
         self._state = RunState(key)
         self._removed: set[str] = set()
+        self._serials = count()
         self._lost: set[int] = set()
         self._in_doubt: set[int] = set()
         self._labels: dict[int, dict[str, str]] = {}  # as each entry set them
@@ -133,15 +135,19 @@ class _Rebuilding:
         """A job that stalled and died may have left files too, so each row is taken only once."""
         state, known_traces = self._state, set(self._state.traces)
         held = cache(lambda table, _device: Held(table))
-        for path, _, table in self._read([path for path in state.files if path in present]):
+        # A lost entry may have replaced some of the files in the state, which are still there if they were kept.
+        for path, _, table in self._read(_newest_first(state.files.keys() & present.keys(), present)):
             if table:
-                held(present[path].table, present[path].device_key).add(table)
-                self._count(present[path].table, table)
-        newest_first = sorted(candidates, key=lambda path: (-present[path].number, path))
+                taken, file = held(present[path].table, present[path].device_key), state.files[path]
+                if len(wanted := taken.others(table)) < len(table):
+                    del state.files[path]
+                    self._add_part(file, wanted)
+                taken.add(wanted)
+                self._count(present[path].table, wanted)
         taken_back: list[str] = []
         rewritten: dict[str, int] = {}  # by table, the last entry that wrote known traces again
         recorded = {trace for trace, _ in held("traces", None).pieces}
-        for path, data, table in self._read(newest_first):
+        for path, data, table in self._read(_newest_first(candidates, present)):
             place = present[path]
             if table is None:
                 state.files[path] = _unknown(path, len(data))
@@ -156,10 +162,10 @@ class _Rebuilding:
             if not (wanted := taken.others(table)):
                 continue
             file = describe(path, data, table, rule=0)
-            if len(wanted) < len(table) and self._token:
-                copy = place._replace(number=self._last, token=self._token, serial=len(taken_back))
-                file = write_file(self._storage, copy, wanted, file.rule)
-            state.files[file.path] = file
+            if len(wanted) < len(table):
+                self._add_part(file, wanted)
+            else:
+                state.files[path] = replace(file, format=0) if has_unsigned_columns(data) else file
             taken.add(wanted)
             self._count(place.table, wanted)
             taken_back.append(path)
@@ -174,12 +180,20 @@ class _Rebuilding:
         self._check_rows()
         return taken_back
 
+    def _add_part(self, file: DataFile, rows: pa.Table) -> None:
+        """Put a copy of only these rows of a file into the state."""
+        if rows and self._token:
+            place = file.place._replace(number=self._last, token=self._token, serial=next(self._serials))
+            file = write_file(self._storage, place, rows, file.rule)
+        if rows:
+            self._state.files[file.path] = file
+
     def _count(self, name: str, rows: pa.Table) -> None:
         if holds_facts(name):
             self._rows_found.update(rows_by_trace(rows))
         elif "fact_rows" in rows.column_names:
             stated = zip(rows["trace_id"].to_pylist(), rows["fact_rows"].to_pylist(), strict=True)
-            self._rows_exported.update((trace, count) for trace, count in stated if count is not None)
+            self._rows_exported.update((trace, rows) for trace, rows in stated if rows is not None)
 
     def _check_rows(self) -> None:
         """A trace that lacks rows has lost files, or was left by a job that died. Either way it must not be read."""
@@ -208,7 +222,7 @@ class _Rebuilding:
         def read(path: str) -> tuple[str, bytes, pa.Table | None]:
             data = self._storage.read(path)
             try:
-                table = decode(data)
+                table = as_declared(path.partition("/")[0], decode(data))
                 return path, data, table if {"run", "step", "trace_id"} <= set(table.column_names) else None
             except MemoryError:
                 raise
@@ -216,6 +230,10 @@ class _Rebuilding:
                 return path, data, None
 
         return look_ahead(read, paths, min(self._storage.threads, _FILES_AHEAD))
+
+
+def _newest_first(paths: Iterable[str], places: DataFiles) -> list[str]:
+    return sorted(paths, key=lambda path: (-places[path].number, path))
 
 
 def _unknown(path: str, size: int) -> DataFile:

@@ -15,6 +15,7 @@ Record = TypeVar("Record", "DataFile", "SourceRecord")
 
 READER_VERSION = 2  # raise it whenever a file that was skipped or refused may now be read
 _CHECKSUM = b',"entry_crc32":'  # the last key, about all before it
+_OPTIONAL_KEYS = ("labels", "keep_until", "kept", "published", "delta_commits")
 
 
 def fingerprint(data: bytes | memoryview) -> str:
@@ -75,6 +76,8 @@ class DataFile:
     rule: int = 0  # the oldest version of the rules behind its derived columns
     traces: tuple[int, ...] | None = field(default=None, compare=False)  # those with rows in it, if that is known
     blocks: str = ""  # see `checksums.of_blocks`
+    step_nulls: int | None = None  # how many rows have no step, if that is known
+    format: int = 0  # of the lake, when the file was written; 0 before format 3
 
     @cached_property
     def place(self) -> DataPath:
@@ -102,6 +105,11 @@ class Entry:
     folders: list[str] = field(default_factory=list)
     reset: bool = False  # first forget all sources, folders and traces
     labels: dict[str, str] = field(default_factory=dict)  # an empty value removes one
+    keep_until: int = 0  # when the files in `remove` may be deleted, in seconds since 1970
+    kept: dict[str, int | None] = field(default_factory=dict)  # the same by path; None once a file is deleted
+    # These two are only in the log of what is published. See `delta/publish.py`.
+    published: dict[str, Any] = field(default_factory=dict)
+    delta_commits: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> bytes:
         # The files of one batch mostly hold the same traces, so each list is stored once and named by its index.
@@ -114,7 +122,8 @@ class Entry:
                 found["traces"] = index_of[value.traces]
             return found
 
-        whole = plain(self) | {"trace_lists": list(lists)}
+        whole = {key: value for key, value in plain(self).items() if value or key not in _OPTIONAL_KEYS}
+        whole["trace_lists"] = list(lists)
         body = json.dumps(whole, default=plain, separators=(",", ":")).encode()[:-1]
         return b"%s%s%d}" % (body, _CHECKSUM, zlib.crc32(body))
 
@@ -134,7 +143,7 @@ class Entry:
             sources={url: _record(SourceRecord, found) for url, found in raw["sources"].items()},
             folders=raw["folders"],
             reset=raw["reset"],
-            labels=raw.get("labels", {}),
+            **{key: raw[key] for key in _OPTIONAL_KEYS if key in raw},
         )
 
 

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from exporter.base.errors import MissingFileError, SteplakeError, StorageError, 
 from exporter.base.threads import map_all
 from exporter.base.units import in_natural_order
 from exporter.lake import layout, log, version
+from exporter.lake.delta.publish import publish
 from exporter.lake.inventory import DataFiles, check_before_writing, check_for_lost_entries
 from exporter.lake.migrate import migrate
 from exporter.lake.state import RunState
@@ -89,6 +90,17 @@ class Lake:
             if not self._has_views:
                 self._write_views(upkeep.views_script().encode())
             self._has_views = True
+
+    def publish(
+        self, heads: Mapping[str, int] | None = None, states: Collection[RunState] = (), restart: Collection[str] = ()
+    ) -> list[str]:
+        """Bring the Delta tables up to date, as `delta.publish` does. Return any error, since the commits stand."""
+        try:
+            if self.exists and not self.needs_migration:
+                publish(self.storage, heads, states, restart)
+        except SteplakeError as error:
+            return [f"the Delta tables are not up to date: {error}"]
+        return []
 
     def _check_folder(self) -> None:
         from exporter.lake.data_file import is_empty_file
@@ -172,7 +184,9 @@ class Lake:
 
     def all_paths(self) -> list[str]:
         """List everything. Only what is not the lake's own, such as lost+found, may be unreadable."""
-        return self.storage.paths_under("", only_strict_in=(layout.LOG, layout.LABELS, *table_names()))
+        return self.storage.paths_under(
+            "", only_strict_in=(layout.LOG, layout.LABELS, layout.PUBLISHED, *table_names())
+        )
 
     def with_data(self) -> list[RunState]:
         return [state for state in self.states().values() if state.files]

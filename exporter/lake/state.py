@@ -1,6 +1,7 @@
 """The state that a run's log entries add up to."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from exporter.lake.records import DataFile, Entry, SourceRecord
 
@@ -16,6 +17,9 @@ class RunState:
     sources: dict[str, SourceRecord] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
+    kept: dict[str, int] = field(default_factory=dict)  # removed files, and from when they may be deleted
+    published: dict[str, Any] = field(default_factory=dict)
+    delta_commits: dict[str, Any] = field(default_factory=dict)  # of the newest entry
     tokens: dict[int, str] = field(default_factory=dict)  # who wrote each entry that was read
     markers: list[str] = field(default_factory=list)  # of attempts that have not cleaned up
     at_risk: set[int] = field(default_factory=set)  # the entries or the checkpoint that may lack a second copy
@@ -25,6 +29,10 @@ class RunState:
     @property
     def tables(self) -> set[str]:
         return {file.place.table for file in self.files.values()}
+
+    def has(self, path: str) -> bool:
+        """Say whether a file is committed, or removed but kept for queries that may be reading it."""
+        return path in self.files or path in self.kept
 
     def copy(self) -> "RunState":
         return replace(
@@ -43,6 +51,12 @@ class RunState:
             self.traces, self.sources, self.folders = set(), {}, []
         for path in entry.remove:
             del self.files[path]
+        if entry.remove:  # rows that go for good must not stay in files that were replaced earlier
+            earlier = self.kept if entry.keep_until else dict.fromkeys(self.kept, 0)
+            self.kept = earlier | dict.fromkeys(entry.remove, entry.keep_until)
+        if entry.kept:
+            self.kept = {path: until for path, until in (self.kept | entry.kept).items() if until is not None}
+        self.published, self.delta_commits = entry.published or self.published, entry.delta_commits
         for file in entry.add:
             if file.place.run_key != self.key:
                 raise ValueError(f"{file.path!r} belongs to another run")
@@ -61,4 +75,6 @@ class RunState:
             sources=dict(self.sources),
             folders=self.folders,
             labels=self.labels,
+            kept=dict(self.kept),
+            published=self.published,
         )

@@ -90,12 +90,14 @@ def staged_columns() -> dict[str, dict[str, ColumnType]]:
 def union_statement(name: str, types: dict[str, ColumnType], parts: Iterable[str], condition: str = "true") -> str:
     """Define a view with these columns over some SELECTs. A column that one of them lacks is NULL there."""
     nulls = ", ".join(f'NULL::{kind.sql} AS "{column}"' for column, kind in types.items())
-    names = ", ".join(
-        f'"{column}"' if kind.default is None else f'coalesce("{column}", {kind.default}) AS "{column}"'
-        for column, kind in types.items()
-    )
+    names = ", ".join(f'{_value(column, kind)} AS "{column}"' for column, kind in types.items())
     union = "\n    UNION ALL BY NAME\n    ".join([f"SELECT {nulls} WHERE false", *parts])
     return f"CREATE OR REPLACE VIEW {name} AS SELECT {names} FROM (\n    {union}\n) WHERE {condition};"
+
+
+def _value(column: str, kind: ColumnType) -> str:
+    value = f'"{column}"::{kind.sql}' if kind.sql.startswith("U") else f'"{column}"'  # files have no unsigned types
+    return value if kind.default is None else f"coalesce({value}, {kind.default})"
 
 
 @cache

@@ -20,8 +20,8 @@ def connect(
     """Return a DuckDB connection with every table and view, over what is committed now.
 
     `run` (a name, a glob or RUN@CAPTURE, or several) and `step` (one number, or the first and last of
-    a range) narrow every table, and the files of other runs and steps are never opened. Once `compact` or
-    `drop` has removed some of its files, its queries raise an error that says to connect again.
+    a range) narrow every table, and the files of other runs and steps are never opened. Once some of its files
+    are deleted, by `drop` or six hours after a `compact`, its queries raise an error that says to connect again.
     """
     runs = run if run is None or isinstance(run, str) else list(run)
     return _connect(Lake(lake, storage_options), runs, step)

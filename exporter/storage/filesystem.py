@@ -206,8 +206,7 @@ class Storage:
             staged = [disk.Staged(self._staged(staged_as), self.full_path(path), data) for path, data in files.items()]
             self.call(next(iter(files)), lambda _: disk.publish_all(staged))
         else:
-            for path, data in files.items():
-                self.put(path, data, staged_as)
+            threads.map_all(lambda path: self.put(path, files[path], staged_as), files, self.threads)
 
     def _staged(self, name: str) -> str:
         return self.full_path(f"{STAGING}/{name}.{secrets.token_hex(6)}.tmp")

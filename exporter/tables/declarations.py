@@ -7,7 +7,7 @@ from typing import Any
 
 from exporter.base.resources import data_folder
 
-RULE_VERSION = 5  # of all derived tables. Raise it whenever the same facts would give other rows
+RULE_VERSION = 6  # of all derived tables. Raise it whenever the same facts would give other rows
 
 _SQL_TYPES = {
     "binary": "BLOB",

@@ -108,7 +108,7 @@ def identity(op: Op) -> object:
 
 
 def is_ranked(op: Op) -> bool:
-    """As in queries/internal/_op_kinds.sql."""
+    """Calls, launches and a GPU's copies are not ranked, since they repeat or overlap the work that is."""
     return op.role in ("compute", "collective", "input", "wait") or op.holds_core
 
 
@@ -117,7 +117,7 @@ def chip_of(device: str) -> str:
     return device.partition(" SparseCore")[0]
 
 
-ROW = ("op_id", *Op._fields, "collective")
+ROW = ("op_id", *Op._fields, "collective", "is_ranked")
 
 
 @lru_cache(maxsize=2**15)
@@ -125,4 +125,4 @@ def as_row(op: Op) -> tuple[object, ...]:
     """Return the values of ROW. The id is a hash of the others, so an op has the same one in every trace."""
     op = completed(op)
     op_id = int.from_bytes(hashlib.blake2b(ascii(op[:]).encode(), digest_size=8).digest(), "little", signed=True)
-    return op_id, *op, collective_kind(op) if op.role == "collective" else None
+    return op_id, *op, collective_kind(op) if op.role == "collective" else None, is_ranked(op)

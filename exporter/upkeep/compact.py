@@ -1,15 +1,18 @@
 """Merge small partitions, and fold the log."""
 
+from datetime import timedelta
 from functools import partial
 from typing import TypedDict
 
 import pyarrow as pa
 
+from exporter.base import units
 from exporter.base.errors import SteplakeError
 from exporter.base.threads import map_all
 from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, garbage_among, rewrite
 from exporter.lake.data_file import read_file, write_file
+from exporter.lake.expiry import end_of_grace
 from exporter.lake.inventory import DataFiles, check_for_lost_entries, data_among, list_data
 from exporter.lake.layout import LABELS, DataPath
 from exporter.lake.merges import next_merges
@@ -31,11 +34,19 @@ class Compaction(TypedDict):
     warnings: list[str]
 
 
-def compact(lake: Location, *, run: str | None = None, storage_options: Options | None = None) -> Compaction:
+def compact(
+    lake: Location,
+    *,
+    run: str | None = None,
+    grace: str | timedelta | None = None,
+    storage_options: Options | None = None,
+) -> Compaction:
     """Merge small partitions, delete what dead jobs left and fold the log, of one run or of all.
 
+    The merged files stay for `grace`, by default "6h", so that queries under way can finish.
     A run that cannot be compacted is listed under "errors" and makes "ok" false; the others still are.
     """
+    grace_seconds = None if grace is None else units.seconds_in(grace, "grace period")
     opened = Lake(lake, storage_options)
     if opened.needs_migration:
         opened.prepare_for_writing(UPKEEP)
@@ -44,7 +55,7 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
     paths = [] if run else opened.all_paths()
     present, listings = data_among(paths), log.logs_among(paths)
     states = opened.whole_runs(run) if run else opened.checked_states(present, listings, errors)
-    files_after = garbage = folded = 0
+    garbage, folded, compacted = 0, 0, list[RunState]()
     for state in states:
         try:
             if run:
@@ -54,20 +65,21 @@ def compact(lake: Location, *, run: str | None = None, storage_options: Options 
             is_untidy = state.markers or state.at_risk or garbage_among(present[state.key], state)
             if is_untidy or state.head > state.checkpoint or next_merges(state):
                 opened.prepare_for_writing(UPKEEP)
-                state = rewrite(opened.storage, state, _merge_next)
+                state = rewrite(opened.storage, state, partial(_merge_next, grace_seconds=grace_seconds))
                 state, swept = clean_up(opened.storage, state, always=True)
                 garbage += swept
                 folded += log.fold_log(opened.storage, state)
         except SteplakeError as error:
             errors.append(str(error))
-        files_after += len(state.files)
+        compacted.append(state)
     opened.update_views(UPKEEP)
     log.update_listing(opened.storage)
+    errors += opened.publish(None if run else {}, compacted)
     return Compaction(
         ok=not errors,
         runs=len(states),
         files_before=sum(len(state.files) for state in states),
-        files_after=files_after,
+        files_after=sum(len(state.files) for state in compacted),
         garbage_deleted=garbage,
         log_entries_folded=folded,
         errors=errors,
@@ -82,7 +94,7 @@ def _check_nothing_is_missing(storage: Storage, state: RunState, listed: DataFil
             raise SteplakeError(f"{path} is missing; run `steplake repair`")
 
 
-def _merge_next(attempt: Attempt) -> Entry | None:
+def _merge_next(attempt: Attempt, grace_seconds: float | None) -> Entry | None:
     """Commit one partition at a time, so that a race with an export wastes little."""
     if not (merges := next_merges(attempt.state)):
         return None
@@ -91,7 +103,8 @@ def _merge_next(attempt: Attempt) -> Entry | None:
         _merge(attempt.storage, place._replace(number=pattern.number, token=pattern.token, serial=serial), files)
         for serial, (place, files) in enumerate(merges)
     ]
-    return Entry(attempt.state.run, add=added, remove=[file.path for _, files in merges for file in files])
+    removed = [file.path for _, files in merges for file in files]
+    return Entry(attempt.state.run, add=added, remove=removed, keep_until=end_of_grace(grace_seconds))
 
 
 def _merge(storage: Storage, place: DataPath, files: list[DataFile]) -> DataFile:

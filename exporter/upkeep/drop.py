@@ -10,6 +10,7 @@ from exporter.base import units
 from exporter.base.errors import SteplakeError, StorageError, UsageError
 from exporter.lake import log
 from exporter.lake.commit import Attempt, clean_up, races
+from exporter.lake.expiry import expired_files
 from exporter.lake.inventory import check_before_writing
 from exporter.lake.layout import path_key
 from exporter.lake.records import Entry
@@ -18,8 +19,6 @@ from exporter.lake.state import RunState
 from exporter.sql.retry import on_fresh_snapshots
 from exporter.storage.filesystem import Location, Options
 from exporter.upkeep.prepare import UPKEEP
-
-_SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}  # no m, which may mean minutes or months
 
 
 class DroppedRun(TypedDict):
@@ -55,7 +54,7 @@ def drop(
     """
     if run is None and older_than is None:
         raise UsageError("say what to drop, with --run or --older-than")
-    cutoff_ns = None if older_than is None else time.time_ns() - round(_seconds(older_than) * 1e9)
+    cutoff_ns = None if older_than is None else time.time_ns() - round(units.seconds_in(older_than, "age") * 1e9)
     opened = Lake(lake, storage_options)
     if run is None:
         states = opened.with_data()
@@ -87,6 +86,8 @@ def drop(
                     last_recorded_at=None if when is None else units.iso_moment(when),
                 )
             )
+    if not dry_run:
+        _publish(opened, states)
     return Dropped(
         run=run,
         files=sum(one["files"] for one in dropped),
@@ -95,6 +96,15 @@ def drop(
         dry_run=dry_run,
         warnings=opened.warnings,
     )
+
+
+def _publish(lake: Lake, states: list[RunState]) -> None:
+    """Publishing deletes the files. If it fails, as on a full disk, they are deleted first."""
+    if lake.publish():
+        for state in states:
+            lake.storage.delete(expired_files(log.read_log(lake.storage, state)))
+        for error in lake.publish():
+            raise SteplakeError(f"the runs are dropped, but {error}")
 
 
 def _mended_if_damaged(lake: Lake, run: str, dry_run: bool) -> RunState | None:
@@ -109,15 +119,8 @@ def _mended_if_damaged(lake: Lake, run: str, dry_run: bool) -> RunState | None:
 
         if not dry_run:
             lake.prepare_store(UPKEEP)
-        return mended(lake.storage, key, dry_run).state
-
-
-def _seconds(age: str | timedelta) -> float:
-    if isinstance(age, timedelta) and age >= timedelta(0):
-        return age.total_seconds()
-    if isinstance(age, str) and (match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([shdw])", age.strip().lower())):
-        return float(match[1]) * _SECONDS[match[2]]
-    raise UsageError("give the age in seconds, hours, days or weeks, such as 12h, 30d or 8w")
+        state = mended(lake.storage, key, dry_run).state
+        return state if dry_run else clean_up(lake.storage, state, always=True)[0]  # the log knew of kept files too
 
 
 def last_recorded(lake: Lake, states: list[RunState]) -> dict[str, int]:
@@ -151,7 +154,7 @@ def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             # Even the entry needs room.
-            lake.storage.delete(list(state.files))
+            lake.storage.delete([*state.files, *state.kept])
             has_made_room, only_as_judged = True, False
             state = log.read_log(lake.storage, state)
             continue
@@ -159,7 +162,5 @@ def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
         if won:
             break
     lake.prepare_store(UPKEEP)
-    state, _ = clean_up(lake.storage, state)
-    if not state.files:
-        log.fold_log(lake.storage, state)  # the entries list every file that the run ever had
+    clean_up(lake.storage, state)
     return removed

@@ -31,6 +31,8 @@ def label(
     if wanted:
         opened.prepare_for_writing(UPKEEP)
     states = [state for state in (set_labels(opened, state, wanted) for state in states) if state.files]
+    if wanted:
+        opened.warnings += opened.publish(None, states)
     if not states:
         raise opened.no_such_run(run)
     return Labelled(

@@ -1,7 +1,9 @@
 """Bring up to date all that a lake makes from its facts."""
 
+from datetime import timedelta
 from typing import TypedDict
 
+from exporter.base import units
 from exporter.base.errors import SteplakeError
 from exporter.derived import derive_again, is_outdated
 from exporter.lake import log
@@ -20,24 +22,38 @@ class Refreshed(TypedDict):
     warnings: list[str]
 
 
-def refresh(lake: Location, *, run: str | None = None, storage_options: Options | None = None) -> Refreshed:
+def refresh(
+    lake: Location,
+    *,
+    run: str | None = None,
+    grace: str | timedelta | None = None,
+    storage_options: Options | None = None,
+) -> Refreshed:
     """Derive again, in one run or in all, what older rules derived. The sources are not needed.
 
+    The replaced files stay for `grace`, as in `compact`.
     A run that cannot be refreshed is listed under "errors", and makes "ok" false.
     """
+    grace_seconds = None if grace is None else units.seconds_in(grace, "grace period")
     opened = Lake(lake, storage_options)
     errors: list[str] = []
     states = opened.whole_runs(run) if run else list(opened.states(on_damage=noting(errors)).values())
-    return refresh_runs(opened, states, errors)
+    done = refresh_runs(opened, states, errors, grace_seconds)
+    errors += opened.publish()
+    done["ok"] = not errors
+    return done
 
 
-def refresh_runs(lake: Lake, states: list[RunState], errors: list[str]) -> Refreshed:
+def refresh_runs(
+    lake: Lake, states: list[RunState], errors: list[str], grace_seconds: float | None = None
+) -> Refreshed:
     has_migrated = lake.needs_migration
     lake.prepare_for_writing(UPKEEP)
     outdated, ready = [state.run for state in states if is_outdated(state)], []
     for state in states:
         try:
-            state = derive_again(lake.storage, log.read_log(lake.storage, state) if has_migrated else state)
+            state = log.read_log(lake.storage, state) if has_migrated else state
+            state = derive_again(lake.storage, state, grace_seconds=grace_seconds)
             fold_if_due(lake.storage, clean_up(lake.storage, state)[0])
             ready += [state.run] * bool(state.files)
         except SteplakeError as error:

@@ -17,7 +17,7 @@ from exporter.lake.commit import Attempt
 from exporter.protobuf.pool import message_class
 from exporter.sources.reader import Reader
 from tests.support import data
-from tests.support.lakes import cli, globbed, log_copies, rows, steps_in
+from tests.support.lakes import cli, data_files, globbed, log_copies, rows, steps_in
 
 
 def test_a_second_run_adds_nothing_and_a_grown_file_only_its_new_steps(logs, lake):
@@ -190,7 +190,7 @@ def test_every_file_is_synced_whole_before_its_commit(source, lake, monkeypatch)
     monkeypatch.setattr(os, "fsync", lambda file: (sync(file), synced.append(content(file))))
     exporter.export(source, lake, steps_per_partition=1)
     (commit,) = (lake / "_log").rglob("00000001.json")
-    files = {content(file) for file in lake.glob("*/**/*.parquet")}
+    files = {content(file) for file in data_files(lake)}
     assert len(files) > 24 and files <= set(synced[: synced.index(content(commit))])
 
 
@@ -271,4 +271,4 @@ def test_an_export_leaves_a_live_job_on_another_run_alone(tmp_path, lake, monkey
     exporter.export([mine, other], lake)
     overlap_once(monkeypatch, lambda: exporter.export(other, lake))
     exporter.export(mine, lake, replace=True)
-    assert len(log_copies(lake, "mine")) == 2
+    assert log_copies(lake, "mine")[-1][0].name.startswith("00000003")  # the export, the swap and its deletions

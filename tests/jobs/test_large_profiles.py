@@ -7,7 +7,7 @@ import pytest
 import exporter
 from exporter.families import flatten_large
 from tests.support import data
-from tests.support.lakes import every_row, rows
+from tests.support.lakes import data_files, every_row, rows
 
 
 @pytest.fixture
@@ -29,19 +29,15 @@ def wanted(profile, logs, tmp_path, monkeypatch):
     return every_row(tmp_path / "whole")
 
 
-def files_of(lake, table):
-    return sorted(lake.glob(f"{table}/**/*.parquet"))
-
-
 @pytest.mark.parametrize("per_partition", [None, 1])
 def test_it_is_exported_once_and_compacted(per_partition, wanted, logs, lake, tmp_path):
     exporter.export(logs, lake, steps_per_partition=per_partition)
-    assert len(files_of(lake, "xplane_events")) > 10
+    assert len(data_files(lake, "xplane_events")) > 10
     assert every_row(lake) == wanted
     shutil.copy(logs / "vm.xplane.pb", data.write(logs / "plugins/profile/again/vm.xplane.pb", b""))
     assert exporter.export(logs, lake)["traces"] == 0
     exporter.compact(lake)
-    assert len(files_of(lake, "xplane_events")) == 2
+    assert len(data_files(lake, "xplane_events")) == 2
     assert every_row(lake) == wanted
     assert rows(lake, "FROM step_causes ORDER BY ALL") == rows(tmp_path / "whole", "FROM step_causes ORDER BY ALL")
 
@@ -50,7 +46,7 @@ def test_it_is_exported_once_and_compacted(per_partition, wanted, logs, lake, tm
 @pytest.mark.parametrize("table", ["xplane_events", "xplane_event_stats", "xplane_host_spans"])
 def test_lost_files_are_restored(table, wanted, logs, lake):
     exporter.export(logs, lake)
-    files = files_of(lake, table)
+    files = data_files(lake, table)
     for path in files[1::3]:
         path.unlink()
     assert exporter.repair(lake)["ok"]
@@ -61,12 +57,12 @@ def test_lost_files_are_restored(table, wanted, logs, lake):
 @pytest.mark.parametrize("also_lost", [0, 1])
 def test_a_lost_log_is_rebuilt_beside_the_files_of_a_job_that_cut_elsewhere(also_lost, wanted, logs, lake, tmp_path):
     exporter.export(logs, lake)
-    for path in files_of(lake, "xplane_events")[:also_lost]:
+    for path in data_files(lake, "xplane_events")[:also_lost]:
         path.unlink()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(flatten_large, "PIECE_BYTES", 4100)
         exporter.export(logs, tmp_path / "dead")
-    for path in files_of(tmp_path / "dead", "*")[1::2]:
+    for path in data_files(tmp_path / "dead", "*")[1::2]:
         if "step_from=0" not in str(path):
             shutil.copy(path, data.write(lake / path.relative_to(tmp_path / "dead"), b""))
     shutil.rmtree(lake / "_log")

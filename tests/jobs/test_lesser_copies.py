@@ -7,7 +7,7 @@ import pytest
 import exporter
 from exporter.jobs import lesser_copies
 from tests.support import data
-from tests.support.lakes import as_read, content, globbed, log_copies, rows
+from tests.support.lakes import as_read, content, data_files, globbed, log_copies, rows
 from tests.support.timelines import proto, small_step, timeline
 
 FILES = {
@@ -49,7 +49,7 @@ def test_together_the_summary_counts_what_is_stored(logs, lake):
         assert (summary["traces"], summary["duplicates"], summary["traces_removed"]) == (3, 2, 0)
         assert (summary["rows"]["node_execs"], summary["runs"][0]["steps"]) == (18, 3)
     assert summary["rows"] == exporter.status(lake)["runs"][0]["rows"] and stored(lake) == ONCE
-    assert summary["files_written"] == len(list(lake.glob("*/**/*.parquet")))
+    assert summary["files_written"] == len(data_files(lake))
     assert {name: len(found) for name, found in content(logs).items()} == as_read(summary["rows"])
 
 

@@ -12,7 +12,7 @@ import exporter
 from exporter.derived import is_derived
 from exporter.tables import declarations
 from tests.support import data, stores
-from tests.support.lakes import cli, contents, every_row, globbed, log_copies, rows, steps_in
+from tests.support.lakes import cli, contents, data_files, every_row, globbed, log_copies, rows, steps_in
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def grown(logs, lake):
 
 
 def files_of(lake, table="*"):
-    return sorted(lake.glob(f"{table}/run_key=logs-*/**/*.parquet"))
+    return [path for path in data_files(lake, table) if "/run_key=logs-" in str(path)]
 
 
 def lose(copies):
@@ -55,6 +55,7 @@ def test_files_are_restored_from_the_sources_that_remain_and_no_other_trace_is_t
     assert [(run["run"], run["files_restored"]) for run in done["runs"]] == [("logs", len(victims))]
     assert every_row(grown) == wanted
     untouched = {p: before[p] for p in before if "step_from=5" not in str(p) and "logs-" not in p.parent.name}
+    untouched = {p: before[p] for p in untouched if p.parent.name != "_published"}
     if table == "*":  # then all that is derived is made again
         untouched = {p: before[p] for p in untouched if not is_derived(p.relative_to(grown).parts[0])}
     assert untouched.items() <= contents(grown).items()

@@ -15,6 +15,7 @@ from exporter.lake.layout import path_key
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
 from exporter.lake.state import RunState
+from tests.lake.delta_watch import Watch, published_files
 from tests.lake.simulation import Killed, World
 from tests.support import data
 
@@ -66,7 +67,7 @@ def all_old(lake, states):
 JOBS = {
     "export": export,
     "replace": lambda: export(replace=True),
-    "compact": lambda: exporter.compact(lake()),
+    "compact": lambda: exporter.compact(lake(), grace=World.current.dice.choice(["0s", "1h"])),
     "drop": lambda: exporter.drop(lake(), run="logs"),
     "expire": lambda: exporter.drop(lake(), older_than="1d"),
     "label": lambda: label(exporter.label, lake(), run="logs"),
@@ -104,7 +105,12 @@ def committed(world):
 
 
 def by_glob(world):
-    return steps(world, [path.removeprefix("lake/") for path in world.files if "/run_key=" in path])
+    paths = {path.removeprefix("lake/") for path in world.files if "/run_key=" in path}
+    return steps(world, paths - {path for path, until in state().kept.items() if until})
+
+
+def check_published(world):
+    assert sorted(published_files(world)) == sorted(state().files)
 
 
 class Sources:
@@ -148,6 +154,7 @@ class Schedule:
         if self.dice.random() < 0.15:
             self.sources.add_profile()
             self.kinds = KINDS + ["refresh"] * 6
+        self.watch = Watch(self.world, lambda: None if self.is_damaged else state())
         commit_loop.prepare(Lake(lake(), must_exist=False))
         self.world.fault_rate = self.dice.choice([0, 0.01, 0.04])
 
@@ -159,6 +166,7 @@ class Schedule:
             self.run_jobs(self.dice.choices(self.kinds, k=self.dice.randint(3, 7)))
         self.finish_removals()
         assert export()["ok"]
+        self.check_tables()
         if any(path.endswith(".claim") for path in self.world.files):  # of a run whose sources have all gone
             commit.Attempt(Lake(lake()).storage, state()).commit(Entry(""))
         final = committed(self.world)
@@ -168,7 +176,15 @@ class Schedule:
         assert exporter.compact(lake())["ok"]
         assert committed(self.world) == by_glob(self.world) == final
         check_labels(self.world, self.dropping)
+        self.check_tables()
         return final
+
+    def check_tables(self):
+        """Where files tear, a stalled job may die while it writes a version once more. That takes a repair."""
+        if self.world.store == "tearing" and not exporter.verify(lake())["ok"]:
+            assert exporter.repair(lake())["republished"]
+        check_published(self.world)
+        assert not self.watch.faults
 
     def run_jobs(self, waiting):
         world, dice, sources = self.world, self.dice, self.sources
@@ -177,7 +193,7 @@ class Schedule:
         running = []
         while waiting or running:
             if waiting and (not running or dice.random() < 0.3):
-                running.append(world.start(JOBS[waiting.pop()], dice.choice([dice.randrange(120), 10**6])))
+                running.append(world.start(JOBS[waiting.pop()], dice.choice([dice.randrange(200), 10**6])))
             if waiting and dice.random() < 0.3:
                 dice.choice([sources.grow] * 4 + [sources.duplicate, sources.rewrite, sources.vanish])()
             if self.will_lose_a_log_file and not self.is_damaged and dice.random() < 0.2:
@@ -209,6 +225,7 @@ class Schedule:
     def check(self, may_have_lost):
         now = committed(self.world)
         assert len(now) == len(set(now)), "a step is doubled"
+        assert not self.watch.faults
         assert may_have_lost or self.seen <= set(now), "a committed step is lost"
         check_labels(self.world, self.dropping)
         self.seen = set(now)

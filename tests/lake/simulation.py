@@ -37,16 +37,22 @@ class World:
         self.turn = threading.Semaphore(0)
         self.fault_rate, self.store = 0, store
         self.confirmed_labels, self.judged_old = set(), set()
+        self.on_put, self._is_watching = lambda path: None, False
         World.current = self
 
     def put(self, path, content):
         self.clock += 1
         self.files[path] = content, self.clock
+        self._is_watching = True  # so that it may read the store without taking turns
+        try:
+            self.on_put(path)
+        finally:
+            self._is_watching = False
 
     def operation(self, act):
         """Wait for this job's turn. A fault comes before the store acts, or after: a lost reply."""
         job = threading.current_thread()
-        if not isinstance(job, Job):
+        if self._is_watching or not isinstance(job, Job):
             return act()
         self.turn.release()
         job.turn.acquire()

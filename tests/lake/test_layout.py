@@ -15,7 +15,7 @@ from exporter.lake.data_file import write_tables
 from exporter.lake.layout import path_key
 from exporter.tables.declarations import table_names
 from tests.support import data
-from tests.support.lakes import cli, globbed, rows, steps_in
+from tests.support.lakes import cli, data_files, globbed, rows, steps_in
 
 AWKWARD = [
     "001",
@@ -36,7 +36,7 @@ AWKWARD = [
 
 def partitions(lake):
     folders = (lake / "node_execs").glob("*/step_from=*")
-    return {int(f.name.partition("=")[2]): sorted({row["step"] for row in globbed(f, "")}) for f in folders}
+    return {int(f.name.partition("=")[2]): sorted(set(pq.read_table(f)["step"].to_pylist())) for f in folders}
 
 
 def test_three_readers_agree_on_awkward_names(lake):
@@ -54,11 +54,11 @@ def test_three_readers_agree_on_awkward_names(lake):
         needs_type = duckdb.__version__.startswith("1.") and any(folder.glob("*/step_from=*"))
         key_type = ", hive_types = {'step_from': BIGINT}" if needs_type else ""
         found = [
-            duckdb.sql(f"FROM read_parquet('{folder}/**/*.parquet', hive_partitioning = true{key_type})")
+            duckdb.sql(f"FROM read_parquet('{folder}/run_key=*/**/*.parquet', hive_partitioning = true{key_type})")
             .to_arrow_table()
             .to_pylist(),
             pyarrow.dataset.dataset(folder, partitioning="hive").to_table().to_pylist(),
-            polars.read_parquet(folder, hive_partitioning=True).to_dicts(),
+            polars.read_parquet(f"{folder}/run_key=*/**/*.parquet", hive_partitioning=True).to_dicts(),
         ]
         by_duckdb, by_arrow, by_polars = (sorted(repr(sorted(row.items())) for row in some) for some in found)
         assert by_duckdb == by_arrow == by_polars, table
@@ -83,7 +83,7 @@ def test_steps_per_partition(per_partition, batch_bytes, wanted, logs, lake, mon
 
 def test_a_file_holds_one_device_in_step_order(lake):
     exporter.export([data.EXAMPLES / "cnn", data.DATA / "xplane_tf"], lake, steps_per_partition=2)
-    for path in [*lake.glob("node_*/**/*.parquet"), *lake.glob("xplane_events/**/*.parquet")]:
+    for path in [*data_files(lake, "node_*"), *data_files(lake, "xplane_events")]:
         table = pq.ParquetFile(path).read()
         (device,) = table["device"].unique().to_pylist()
         assert path.parent.name == f"device_key={path_key(device)}"

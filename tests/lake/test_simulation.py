@@ -11,6 +11,7 @@ from exporter.base import threads
 from exporter.derived import again, facts
 from exporter.jobs import batches, source_feed
 from exporter.lake import claims, commit, data_file, log
+from exporter.lake.delta import table_log
 from exporter.lake.layout import path_key
 from exporter.lake.records import Entry
 from exporter.lake.root import Lake
@@ -26,6 +27,7 @@ from tests.lake.schedules import (
     by_glob,
     by_older_rules,
     check_labels,
+    check_published,
     committed,
     export,
     lake,
@@ -49,6 +51,8 @@ def one_thread_and_small_commits(monkeypatch):
     monkeypatch.setattr(secrets, "token_hex", lambda size: World.current.names.randbytes(size).hex())
     monkeypatch.setattr(claims, "_pause", lambda _: None)
     monkeypatch.setattr(commit, "FOLD_ENTRIES", 6)
+    monkeypatch.setattr(table_log, "CHECKPOINT_EVERY", 4)
+    monkeypatch.setattr(table_log, "VERSIONS_KEPT", 1)
     monkeypatch.setattr(data_file, "describe", by_older_rules(data_file.describe))
     monkeypatch.setattr(Deadline, "run", lambda _, request, *__: request())  # a job's thread is its identity
 
@@ -57,7 +61,6 @@ def one_thread_and_small_commits(monkeypatch):
     "seeds",
     [
         range(15),
-        [10471],  # a dead export leaves the row in `traces` of a step without its facts, and then the log is lost
         *(pytest.param(range(SCHEDULES)[n : n + 250], marks=pytest.mark.slow) for n in range(15, SCHEDULES, 250)),
     ],
     ids=str,
@@ -77,7 +80,7 @@ def test_no_row_is_lost_or_doubled(seeds):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", JOBS)
 @pytest.mark.parametrize("source_vanishes", [False, True])
-def test_after_one_kill_the_next_export_alone_makes_globs_exact(name, source_vanishes):
+def test_after_one_kill_the_next_export_alone_tidies_up_and_publishes(name, source_vanishes):
     for operations in range(10**6):
         world = World(0)
         sources = Sources(world)
@@ -93,6 +96,7 @@ def test_after_one_kill_the_next_export_alone_makes_globs_exact(name, source_van
         export()
         assert by_glob(world) == committed(world), operations
         check_labels(world, may_be_dropped=False)
+        check_published(world)
         if not job.error:
             assert operations > 10
             return

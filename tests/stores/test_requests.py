@@ -2,12 +2,15 @@
 
 import queue
 import threading
+from unittest import mock
 
 import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import exporter
+from exporter.lake.root import Lake
+from tests.benchmarks import publishing
 from tests.support import data, stores
 from tests.support.lakes import cli
 
@@ -19,13 +22,14 @@ def test_nothing_new_costs_the_same_after_10_commits_and_1000(moto_port, tmp_pat
     for commits in (10, 1000):
         # The history is made in memory, where commits are quick, and then copied to S3.
         history, root = f"memory://history{commits}", f"{stores.BUCKET}/history{commits}"
-        with exporter.Writer(history, "logs") as writer:
+        with mock.patch.object(Lake, "publish", return_value=[]), exporter.Writer(history, "logs") as writer:
             for step in range(commits):
                 writer.add(data.small_step(step), step)
                 writer.flush()
-        cli("compact", history)
+        cli("compact", history, "--grace=0s")
         memory = fsspec.filesystem("memory")
         direct.pipe({f"{root}/lake/{path.split('/', 2)[2]}": memory.cat_file(path) for path in memory.find(history)})
+        memory.rm(history, recursive=True)
         direct.pipe_file(f"{root}/logs/{data.EVENTS}", data.small_events([5000]))
         with stores.Proxy(moto_port) as proxy:
             for new in (1, 0):
@@ -81,4 +85,10 @@ def test_compact_with_nothing_to_do_costs_one_request_a_run(moto_port, logs):
             exporter.compact(lake, storage_options=options)
             proxy.requests.clear()
             assert exporter.compact(lake, storage_options=options)["runs"] == runs
-            assert len(proxy.requests) <= 5 + runs, proxy.requests
+            assert len(proxy.requests) <= 7 + runs, proxy.requests
+
+
+@pytest.mark.slow
+def test_publishing_a_run_costs_the_same_in_a_larger_lake(moto_port):
+    (few, idle), (many, _) = (publishing.requests_to_publish(moto_port, runs) for runs in (2, 40))
+    assert few == many and idle <= 3

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import exporter
 from exporter.cli.main import steplake
+from exporter.lake.data_file import as_declared
 from exporter.lake.root import Lake
 from exporter.sql.query import run_query
 from exporter.sql.snapshot import Snapshot
@@ -27,10 +28,19 @@ def steps_in(lake, options=None):
     return [step for (step,) in rows(lake, "SELECT step FROM node_execs ORDER BY step", options)]
 
 
+def data_files(lake, table="*"):
+    """The files in a table's folder, other than those that the log keeps for queries under way."""
+    if not (found := set(Path(lake).glob(f"{table}/run_key=*/**/*.parquet"))):
+        return []
+    states = Lake(lake, must_exist=False, for_repair=True).states(on_damage=lambda _: None).values()
+    kept = {Path(lake) / path for state in states for path, until in state.kept.items() if until}
+    return sorted(found - kept)
+
+
 def globbed(lake, table):
-    """A table as a plain glob sees it, without the log."""
-    files = sorted((Path(lake) / table).rglob("*.parquet"))
-    return pa.concat_tables(pq.ParquetFile(file).read() for file in files).to_pylist() if files else []
+    """A table's rows, going by the files that are there and not by what is committed."""
+    tables = [as_declared(table, pq.ParquetFile(file).read()) for file in data_files(lake, table)]
+    return pa.concat_tables(tables).to_pylist() if tables else []
 
 
 def content(source, leave_out=ORIGIN, **options):
@@ -71,10 +81,10 @@ def log_copies(lake, run="logs"):
 
 
 def every_row(lake):
-    """Each table as a glob sees it. op_kinds may repeat an op, or keep one of a trace that has gone."""
+    """Each table as a glob sees it. op_kinds may keep an op of a trace that has gone."""
     tables = {name: globbed(lake, name) for name in declarations.table_names()}
     ran = {row["op_id"] for row in tables["op_runs"]}
-    tables["op_kinds"] = {row["op_id"]: row for row in tables["op_kinds"] if row["op_id"] in ran}.values()
+    tables["op_kinds"] = [row for row in tables["op_kinds"] if row["op_id"] in ran]
     return {name: sorted(map(repr, found)) for name, found in tables.items()}
 
 

@@ -9,7 +9,7 @@ import exporter
 from exporter.lake import merges
 from exporter.tables import declarations
 from tests.support import data
-from tests.support.lakes import cli, globbed, log_copies, rows, steps_in
+from tests.support.lakes import cli, data_files, globbed, log_copies, steps_in
 
 
 @pytest.fixture
@@ -38,8 +38,10 @@ def test_compact_merges_partitions_and_folds_the_log(grown, logs):
 
 def test_compact_keeps_partitions_within_their_size(grown, monkeypatch):
     monkeypatch.setattr(merges, "PARTITION_ROWS", 9)
-    cli("compact", grown)
-    assert sorted(path.name for path in grown.glob("node_execs/*/*")) == [f"step_from={step}" for step in (1, 3, 5)]
+    cli("compact", grown, "--grace=0s")
+    assert sorted(path.name for path in grown.glob("node_execs/run_key=*/*")) == [
+        f"step_from={step}" for step in (1, 3, 5)
+    ]
 
 
 def test_compact_keeps_every_table_as_it_was(lake):
@@ -107,12 +109,13 @@ def test_a_snapshot_gives_its_answer_or_an_error(grown, logs):
     exporter.export(data.write(logs / "step_7.pb", data.small_step(7)), grown)
     assert db.cursor().sql("SELECT count(*) FROM ops").fetchall() == [(6,)]
     cli("compact", grown)
+    assert db.cursor().sql("SELECT count(duration_ns) FROM ops").fetchall() == [(6,)]
+    cli("drop", grown, "--run=logs")
     with pytest.raises(duckdb.IOException, match="connect again"):
         db.sql("SELECT sum(duration_ns) FROM ops").fetchall()
-    assert rows(grown, "SELECT count(*) FROM ops") == [(7,)]
 
 
 def test_status(grown):
     (run,) = report("status", grown)["runs"]
     assert (run["traces"], run["first_step"], run["last_step"], run["rows"]["node_execs"]) == (6, 1, 6, 6)
-    assert run["bytes"] == sum(path.stat().st_size for path in grown.glob("*/**/*.parquet"))
+    assert run["bytes"] == sum(path.stat().st_size for path in data_files(grown))

@@ -12,8 +12,10 @@ from exporter.jobs.repair.files import Restoring
 from exporter.jobs.repair.sources import SourceFinder
 from exporter.lake import log
 from exporter.lake.commit import clean_up, rewrite
+from exporter.lake.delta.check import check
+from exporter.lake.delta.publish import forget_published
 from exporter.lake.inventory import damaged_log_copies, data_among, faulty_files
-from exporter.lake.layout import path_key
+from exporter.lake.layout import PUBLISHED, path_key
 from exporter.lake.rebuild import mended
 from exporter.lake.root import Lake, is_glob
 from exporter.sources.discover import discover
@@ -38,6 +40,7 @@ class Repair(TypedDict):
     dry_run: bool
     checked: int  # runs
     runs: list[RepairedRun]  # those that had something wrong
+    republished: list[str]  # the tables whose Delta logs were wrong
     errors: list[str]
     warnings: list[str]
 
@@ -73,7 +76,26 @@ def repair(
                 runs.append(done)
         except SteplakeError as error:
             errors.append(str(error))
-    return Repair(ok=not errors, dry_run=dry_run, checked=len(keys), runs=runs, errors=errors, warnings=opened.warnings)
+    tables = [] if opened.needs_migration else _repair_published(opened, dry_run, errors)
+    return Repair(
+        ok=not errors,
+        dry_run=dry_run,
+        checked=len(keys),
+        runs=runs,
+        republished=tables,
+        errors=errors,
+        warnings=opened.warnings,
+    )
+
+
+def _repair_published(lake: Lake, dry_run: bool, errors: list[str]) -> list[str]:
+    """Publish what has been mended, and write the Delta logs afresh that are wrong."""
+    damaged = sorted(check(lake.storage, lake.states(on_damage=lambda _: None).values()).damaged)
+    if not dry_run:
+        if PUBLISHED in damaged:
+            forget_published(lake.storage)
+        errors += lake.publish(restart=[table for table in damaged if table != PUBLISHED])
+    return damaged
 
 
 def _keys(lake: Lake, run: str | None) -> list[str]:
@@ -109,7 +131,8 @@ def _repair_run(
         if not restoring.unrestored:
             state = derive_again(storage, state, always=bool(remade))
         if needs_copy or state.head > rebuilt.state.head:
-            log.fold_log(storage, clean_up(storage, state)[0])
+            has_leftovers = bool(rebuilt.lost_entries) and not restoring.unrestored  # files that the lost log had kept
+            log.fold_log(storage, clean_up(storage, state, always=has_leftovers)[0])
     if unchecked := restoring.doubtful - restoring.exported:
         traces = units.counted(len(unchecked), "trace")
         lake.warnings.append(f"{name}: without the sources of {traces}, nothing can tell if files went with the log")

@@ -10,6 +10,7 @@ from exporter.jobs.swap import Swap
 from exporter.lake.commit import Attempt
 from exporter.lake.data_file import TraceRows, trace_rows
 from exporter.lake.migrate import traces_of_damaged
+from exporter.lake.new_ops import NewOps
 from exporter.lake.records import Entry
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
@@ -55,9 +56,11 @@ class Restoring:
             return None
         swap, left = Swap(attempt, removed=sorted(self.restored)), set(self.exported)
         swap.remove(self.exported | self.discarded, healthy)
+        ops = NewOps()
         for ids, tables in self.finder.find(state, sources, self.exported):
             left.difference_update(ids)
-            swap.add(tables)
+            swap.add(ops.take_from(tables))
+        swap.add(ops.missing_from(self.storage, healthy))
         if left:
             raise SteplakeError(f"{state.run}: nothing was restored, since a source went away meanwhile; try again")
         entry = replace(swap.entry(), folders=folders)

@@ -1,7 +1,8 @@
 from collections.abc import Callable
 
-# Encoding, bits of a value or an index, is_nullable, is_list, which statistics, and fields 1 to 3 of ColumnMetaData.
-Layout = tuple[int, int, bool, bool, int, bytes]
+# Encoding, bits of a value or an index, is_unsigned, is_nullable, is_list, which statistics, and fields 1 to 3 of
+# ColumnMetaData. Unsigned numbers of 32 bits are stored in 64, and those of 64 as decimals.
+Layout = tuple[int, int, bool, bool, bool, int, bytes]
 
 def encode(
     batch: object,

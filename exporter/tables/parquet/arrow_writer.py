@@ -4,12 +4,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from exporter.tables.arrays import used_text
-from exporter.tables.parquet.row_groups import PRUNING_COLUMNS, ZSTD_LEVEL, row_groups
+from exporter.tables.parquet.row_groups import PRUNING_COLUMNS, ZSTD_LEVEL, row_groups, signed
 from exporter.tables.picked import Part, as_batch
 
 
 def encode(table: Part) -> bytes:
-    schema, sink = table.schema, pa.BufferOutputStream()
+    schema, sink = pa.schema(map(signed, table.schema)), pa.BufferOutputStream()
     integers = [field.name for field in schema if pa.types.is_integer(field.type)]
     others = [f.name + ".list.element" * pa.types.is_list(f.type) for f in schema if f.name not in integers]
     with pq.ParquetWriter(
@@ -25,5 +25,7 @@ def encode(table: Part) -> bytes:
     ) as writer:
         for group in map(as_batch, row_groups(table)):
             # Arrow would copy a whole dictionary into each row group, with other devices' and steps' strings.
-            writer.write_table(pa.table([used_text(column) for column in group.columns], schema=schema))
+            writer.write_table(
+                pa.table([used_text(column) for column in group.columns], schema=table.schema).cast(schema)
+            )
     return bytes(sink.getvalue().to_pybytes())

@@ -10,7 +10,7 @@ from exporter.base.zstd import zstd
 from exporter.tables.arrays import values_of
 from exporter.tables.parquet import _pages
 from exporter.tables.parquet.row_groups import PRUNING_COLUMNS, ZSTD_LEVEL, row_groups
-from exporter.tables.parquet.thrift import FALSE, Value, binary, i8, i32, i64, sequence, some_fields, struct, structs
+from exporter.tables.parquet.thrift import Value, binary, i32, i64, sequence, some_fields, struct, structs
 from exporter.tables.picked import Part, Picked, as_batch
 
 _MAGIC = b"PAR1"
@@ -51,8 +51,9 @@ class _Annotation(NamedTuple):
 
 _STRING = _Annotation(i32(0), struct({1: struct({})}))
 _LIST = _Annotation(i32(3), struct({3: struct({})}))
-_UINT32 = _Annotation(i32(13), struct({10: struct({1: i8(32), 2: FALSE})}))
-_UINT64 = _Annotation(i32(14), struct({10: struct({1: i8(64), 2: FALSE})}))
+_MAP = _Annotation(i32(1), struct({2: struct({})}))
+_DECIMAL = _Annotation(i32(5), struct({5: struct({1: i32(0), 2: i32(20)})}))
+_DECIMAL_SIZES = {2: i32(9), 7: i32(0), 8: i32(20)}  # bytes, scale and precision
 
 
 class _Type(NamedTuple):
@@ -62,13 +63,13 @@ class _Type(NamedTuple):
 
 
 _TEXT = {pa.string(): _Type(6, _DICTIONARY, _STRING), pa.binary(): _Type(6, _DICTIONARY)}
-# All that pages.c can write, alone or as the items of a list. Any other type goes to Arrow's writer.
+# All that pages.c can write, alone or in a list or a map. Any other type goes to Arrow's writer.
 _TYPES = {
     pa.bool_(): _Type(0, _PLAIN),
     pa.int32(): _Type(1, _DELTA),
-    pa.uint32(): _Type(1, _DELTA, _UINT32),
+    pa.uint32(): _Type(2, _DELTA),
     pa.int64(): _Type(2, _DELTA),
-    pa.uint64(): _Type(2, _DELTA, _UINT64),
+    pa.uint64(): _Type(7, _PLAIN, _DECIMAL),
     pa.float32(): _Type(4, _PLAIN),
     pa.float64(): _Type(5, _PLAIN),
     pa.dictionary(pa.int32(), pa.int64()): _Type(2, _DICTIONARY),
@@ -79,7 +80,7 @@ _TYPES = {
 
 class _Column(NamedTuple):
     schema: list[Value]
-    layout: "_pages.Layout"
+    layouts: "list[_pages.Layout]"  # a map has two, and is written like two lists
 
 
 class _Plan(NamedTuple):
@@ -91,27 +92,38 @@ class _Plan(NamedTuple):
 
 @cache
 def _column(field: pa.Field) -> _Column | None:
-    is_list = pa.types.is_list(field.type)
-    item = field.type.value_field if is_list else field
-    kind = _TYPES.get(item.type)
-    if kind is None or (is_list and item.nullable):
-        return None
-    path = [binary(name.encode()) for name in (field.name, "list", "element")[: 3 if is_list else 1]]
     repetition = i32(_OPTIONAL if field.nullable else _REQUIRED)
-    leaf = {1: i32(kind.physical), 3: i32(_REQUIRED) if is_list else repetition, 4: path[-1]}
-    schema = [struct({**leaf, 6: kind.annotation.converted, 10: kind.annotation.logical})]
-    if is_list:
-        schema[:0] = [
-            struct({3: repetition, 4: path[0], 5: i32(1), 6: _LIST.converted, 10: _LIST.logical}),
-            struct({3: i32(_REPEATED), 4: path[1], 5: i32(1)}),
-        ]
+    if pa.types.is_map(field.type):
+        group, annotation, items = "key_value", _MAP, [field.type.key_field, field.type.item_field]
+    elif pa.types.is_list(field.type):
+        group, annotation, items = "list", _LIST, [field.type.value_field.with_name("element")]
+    else:
+        return _leaf(field, field, []) if field.type in _TYPES else None
+    if any(item.nullable or item.type not in _TYPES for item in items):
+        return None
+    path = [binary(field.name.encode()), binary(group.encode())]
+    leaves = [_leaf(field, item, path) for item in items]
+    schema = [
+        struct({3: repetition, 4: path[0], 5: i32(1), 6: annotation.converted, 10: annotation.logical}),
+        struct({3: i32(_REPEATED), 4: path[1], 5: i32(len(items))}),
+    ]
+    return _Column([*schema, *(leaf.schema[0] for leaf in leaves)], [leaf.layouts[0] for leaf in leaves])
+
+
+def _leaf(field: pa.Field, item: pa.Field, parents: list[Value]) -> _Column:
+    """Describe a plain column, or the items of a list or a map."""
+    kind, name = _TYPES[item.type], binary(item.name.encode())
+    node = {1: i32(kind.physical), 3: i32(_OPTIONAL if item.nullable else _REQUIRED), 4: name}
+    node |= _DECIMAL_SIZES if kind.annotation is _DECIMAL else {}
+    schema = struct(dict(sorted({**node, 6: kind.annotation.converted, 10: kind.annotation.logical}.items())))
     encodings = {_RLE, kind.encoding} | ({_PLAIN} if kind.encoding == _DICTIONARY else set())
-    description = {1: i32(kind.physical), 2: sequence([*map(i32, sorted(encodings))]), 3: sequence(path)}
+    description = {1: i32(kind.physical), 2: sequence([*map(i32, sorted(encodings))]), 3: sequence([*parents, name])}
     statistics = _NO_STATISTICS
     if field.name in PRUNING_COLUMNS:
         statistics = _EXTREMES if field.type == pa.int64() else _NULL_COUNT
-    bits = 32 if item.type in _TEXT else item.type.bit_width
-    return _Column(schema, (kind.encoding, bits, field.nullable, is_list, statistics, some_fields(description)))
+    bits, is_unsigned = 32 if item.type in _TEXT else item.type.bit_width, pa.types.is_unsigned_integer(item.type)
+    layout = kind.encoding, bits, is_unsigned, field.nullable, bool(parents), statistics, some_fields(description)
+    return _Column([schema], [layout])
 
 
 @lru_cache(maxsize=256)
@@ -122,9 +134,10 @@ def _plan(serialized_schema: bytes) -> _Plan | None:
     if len(columns) < len(fields):
         return None
     schema = [struct({4: binary(b"schema"), 5: i32(len(columns))}), *(node for c in columns for node in c.schema)]
-    text = [index for index, column in enumerate(columns) if column.layout[0] == _DICTIONARY]
-    orders = sequence([struct({1: struct({})})] * len(columns))  # statistics follow each type's own order
-    return _Plan(tuple(column.layout for column in columns), text, sequence(schema), orders)
+    layouts = tuple(layout for column in columns for layout in column.layouts)
+    text = [index for index, layout in enumerate(layouts) if layout[0] == _DICTIONARY]
+    orders = sequence([struct({1: struct({})})] * len(layouts))  # statistics follow each type's own order
+    return _Plan(layouts, text, sequence(schema), orders)
 
 
 def encode(table: Part) -> bytes | None:
@@ -133,8 +146,9 @@ def encode(table: Part) -> bytes | None:
     if plan is None:
         return None
     parts, offset, groups = [_MAGIC], len(_MAGIC), []
+    has_maps = len(plan.layouts) > len(table.schema)
     for group in row_groups(table):
-        batch, picks = _for_pages(group, plan.text)
+        batch, picks = _for_pages(_maps_as_lists(as_batch(group)) if has_maps else group, plan.text)
         _, capsule = batch.__arrow_c_array__()
         chunks, size, offset = _pages.encode(capsule, picks, plan.layouts, _compress, parts, offset)
         groups.append(struct({1: structs(chunks), 2: i64(size), 3: i64(group.num_rows)}))
@@ -143,6 +157,16 @@ def encode(table: Part) -> bytes | None:
         {1: i32(2), 2: plan.schema, 3: i64(table.num_rows), 4: sequence(groups), 6: writer, 7: plan.orders}
     )
     return b"".join([*parts, footer, len(footer).to_bytes(4, "little"), _MAGIC])
+
+
+def _maps_as_lists(batch: pa.RecordBatch) -> pa.Table:
+    def lists(maps: pa.Array) -> list[pa.Array]:
+        return [pa.ListArray.from_arrays(maps.offsets, part, mask=maps.is_null()) for part in (maps.keys, maps.items)]
+
+    columns = [
+        part for column in batch.columns for part in (lists(column) if pa.types.is_map(column.type) else [column])
+    ]
+    return pa.table(columns, names=[str(index) for index in range(len(columns))])
 
 
 def _for_pages(group: Part, text: list[int]) -> tuple[pa.RecordBatch, pa.Buffer | None]:

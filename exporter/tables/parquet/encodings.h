@@ -73,7 +73,17 @@ static uint8_t *put_one_level(uint8_t *out, bool level, size_t count) {
     return put_size(out, put_varint(put_varint(out + 4, count << 1), level));
 }
 
-/* Differences wrap at the column's width, which keeps unsigned and extreme values exact. */
+/* An unsigned number as a DECIMAL(20, 0): nine bytes, with the highest first. */
+static uint8_t *put_decimals(uint8_t *out, const uint64_t *values, size_t count) {
+    for (size_t i = 0; i < count; i++, out += 9) {
+        const uint64_t swapped = __builtin_bswap64(values[i]);
+        out[0] = 0;
+        memcpy(out + 1, &swapped, 8);
+    }
+    return out;
+}
+
+/* Differences wrap at the column's width, which keeps extreme values exact. */
 static uint8_t *put_deltas(uint8_t *out, const uint64_t *values, size_t count, int bits) {
     out = put_varint(put_varint(put_varint(out, BLOCK), BLOCK / MINIBLOCK), count);
     out = put_zigzag(out, count ? (int64_t)values[0] : 0);

@@ -32,7 +32,7 @@ typedef struct {
 } Rows;
 
 typedef struct {
-    int encoding, bits, is_nullable, is_list, statistics;
+    int encoding, bits, is_unsigned, is_nullable, is_list, statistics;
     const char *metadata; /* fields 1 to 3 of ColumnMetaData */
     Py_ssize_t metadata_size;
     Rows rows;
@@ -201,19 +201,22 @@ static const char *encode_array(Array *array, const Exported *column, Pages *pag
     if (error) return error;
     const size_t most = array->most_values;
     uint64_t *values = malloc((most + 1) * 3 * 8);
-    /* A value takes at most 8 bytes, and its levels and its share of the headers less than 4. */
-    if ((pages->data = pages->data_end = malloc(most * 12 + 2048)) && values) {
+    /* A value takes at most 9 bytes, and its levels and its share of the headers less than 4. */
+    if ((pages->data = pages->data_end = malloc(most * 13 + 2048)) && values) {
         const size_t count = array->is_list ? gather_lists(array, values, values + most, values + 2 * most, pages)
                                             : gather(array, values, values + most, pages);
         if (array->statistics == EXTREMES) find_extremes((const int64_t *)values, count, pages);
+        if (array->bits == 32 && (array->is_unsigned || array->encoding == PLAIN))
+            for (size_t i = 0; i < count; i++) values[i] &= UINT32_MAX;
         if (pages->nulls && !array->is_nullable)
             error = "a column that is not nullable holds a NULL";
         else if (array->encoding == RLE_DICTIONARY)
             error = put_dictionary(array, values, count, pages);
         else if (array->encoding == DELTA_BINARY_PACKED)
-            pages->data_end = put_deltas(pages->data_end, values, count, array->bits);
+            pages->data_end = put_deltas(pages->data_end, values, count, array->is_unsigned ? 64 : array->bits);
+        else if (array->is_unsigned)
+            pages->data_end = put_decimals(pages->data_end, values, count);
         else {
-            for (size_t i = 0; array->bits == 32 && i < count; i++) values[i] &= UINT32_MAX;
             put_packed(pages->data_end, values, count, array->bits);
             pages->data_end += (count * (size_t)array->bits + 7) / 8;
         }
@@ -326,8 +329,9 @@ static bool write_columns(Output *o, const Exported *batch, Rows rows, PyObject 
     for (size_t i = 0; i < count; i++) {
         Array *a = &arrays[i];
         a->rows = rows;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(columns, (Py_ssize_t)i), "iippiy#", &a->encoding, &a->bits,
-                              &a->is_nullable, &a->is_list, &a->statistics, &a->metadata, &a->metadata_size))
+        if (!PyArg_ParseTuple(PyTuple_GetItem(columns, (Py_ssize_t)i), "iipppiy#", &a->encoding, &a->bits,
+                              &a->is_unsigned, &a->is_nullable, &a->is_list, &a->statistics, &a->metadata,
+                              &a->metadata_size))
             return false;
     }
     const char *error = NULL;

@@ -7,13 +7,7 @@ from exporter.protobuf.wire import varint
 
 Value = tuple[int, bytes]  # its type's number, and its encoding
 
-_I8, _I32, _I64, _BINARY, _LIST, _STRUCT = 3, 5, 6, 8, 9, 12
-
-FALSE: Value = 2, b""  # a field's type is its value
-
-
-def i8(number: int) -> Value:
-    return _I8, bytes([number])
+_I32, _I64, _BINARY, _LIST, _STRUCT = 5, 6, 8, 9, 12
 
 
 @lru_cache(maxsize=4096)

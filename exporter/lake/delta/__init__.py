@@ -1,0 +1,1 @@
+"""Publish each table's folder as a Delta table, for other engines. docs/format.md has the protocol."""

@@ -1,0 +1,47 @@
+"""Store each op once in its run, so that a join with op_kinds cannot repeat rows."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from exporter.base.threads import map_all
+from exporter.lake.data_file import read_file
+from exporter.lake.records import DataFile
+from exporter.storage.filesystem import Storage
+
+TABLE = "op_kinds"
+
+
+class NewOps:
+    """Collects the rows of op_kinds that one commit's batches give. Any thread may add to it."""
+
+    def __init__(self) -> None:
+        self.tables: list[pa.Table] = []
+        self._ids: set[int] = set()
+        self._lock = threading.Lock()
+
+    def add(self, rows: pa.Table) -> None:
+        with self._lock:
+            places = {op_id: place for place, op_id in enumerate(rows["op_id"].to_pylist()) if op_id not in self._ids}
+            if places:
+                self._ids.update(places)
+                self.tables.append(rows if len(places) == len(rows) else rows.take(sorted(places.values())))
+
+    def take_from(self, tables: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
+        """Keep the ops among these tables, and return the other tables."""
+        if TABLE in tables:
+            self.add(tables[TABLE])
+        return {name: rows for name, rows in tables.items() if name != TABLE}
+
+    def missing_from(self, storage: Storage, stored: Iterable[DataFile]) -> dict[str, pa.Table]:
+        """Return the table to write, unless the run's files have all these ops."""
+        if not self.tables:
+            return {}
+        rows = pa.concat_tables(self.tables, promote_options="permissive")
+        files = [file for file in stored if file.place.table == TABLE]
+        for known in map_all(partial(read_file, storage, columns=["op_id"]), files, storage.threads):
+            rows = rows.filter(pc.invert(pc.is_in(rows["op_id"], known["op_id"])))
+        return {TABLE: rows} if rows.num_rows else {}
