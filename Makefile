@@ -21,7 +21,7 @@ test: $(VENV)/test.stamp
 test-slow: $(VENV)/test.stamp
 	$(PYTEST) -m slow $(ARGS)
 
-# Ten times the schedules that `make test-slow` runs.
+# Twenty times the schedules that `make test-slow` runs.
 simulate: $(VENV)/test.stamp
 	STEPLAKE_SCHEDULES=20000 $(PYTEST) tests/lake/test_simulation.py $(ARGS)
 

@@ -53,6 +53,16 @@ def constants_of(module: ast.Module) -> dict[str, int]:
     return {name: value for name, value in found.items() if type(value) is int}
 
 
+def imported_constants(module: ast.Module) -> dict[str, int]:
+    found = {}
+    for statement in module.body:
+        is_own = isinstance(statement, ast.ImportFrom) and statement.module.startswith("exporter.")
+        if is_own and (path := Path(*statement.module.split(".")).with_suffix(".py")).exists():
+            constants = constants_of(ast.parse(path.read_text(encoding="utf-8")))
+            found |= {alias.name: constants[alias.name] for alias in statement.names if alias.name in constants}
+    return found
+
+
 def in_cython(function: ast.FunctionDef, constants: dict[str, int]) -> str:
     types = {argument.arg: C_TYPES[argument.annotation.id] for argument in function.args.args}
     names = [node for statement in function.body for node in ast.walk(statement) if isinstance(node, ast.Name)]
@@ -75,10 +85,10 @@ def loops() -> Extension:
     """Make one module of the functions that exporter/base/loops.py describes."""
     texts = [path.read_text(encoding="utf-8") for path in sorted(Path("exporter").rglob("*.py"))]
     modules = [ast.parse(text) for text in texts if "\n@compiled\n" in text]
-    constants = {name: value for module in modules for name, value in constants_of(module).items()}
     source = "".join(
-        in_cython(node, constants | constants_of(module))
+        in_cython(node, constants)
         for module in modules
+        for constants in [imported_constants(module) | constants_of(module)]
         for node in module.body
         if isinstance(node, ast.FunctionDef) and "compiled" in map(ast.unparse, node.decorator_list)
     )

@@ -1,4 +1,4 @@
-"""steplake: TensorFlow step statistics and profiles as a Parquet lake, with DuckDB views."""
+"""steplake: TensorFlow, JAX and PyTorch profiles as a Parquet lake, with DuckDB views."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -94,7 +94,7 @@ def test_the_descriptors_are_compiled_from_the_protos(tmp_path, monkeypatch):
     assert (tmp_path / "set").read_bytes() == (ROOT / "protos/descriptors.binpb").read_bytes(), "run `make protos`"
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name, family in FAMILIES.items() if family.is_protobuf])
 def test_every_proto_field_has_a_column(family):
     exported = {
         join(path if column.of == "." else column.of, column.field)

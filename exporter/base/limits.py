@@ -20,6 +20,8 @@ BYTES_PER_JSON_OBJECT = 12  # Python spends far more on an object than the decod
 RECORDS_FREE = 100_000  # untraced steps leave empty records
 COUNT_ROWS_FIRST_FROM_BYTES = 4 * 2**20
 
+TRACE_EVENT_BYTES = 16 * 2**20
+TRACE_JSON_BYTES = 64 * 2**30  # decompressed
 TIMELINE_EVENT_BYTES = 4 * 2**20
 TIMELINE_STEP_OPS = 5_000_000
 TIMELINE_DEVICES = 100_000

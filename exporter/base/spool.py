@@ -4,11 +4,13 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-from exporter.base import scratch
+from exporter.base import limits, scratch
+from exporter.base.errors import DamagedInputError
+from exporter.base.text import decode_blocks
 
 _IN_MEMORY_BYTES = 8 * 2**20
 
@@ -49,6 +51,15 @@ class Spool:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Spool, (self.read(0, self.size),)
+
+
+def spooled_text(blocks: Iterable[bytes]) -> bytes | memoryview:
+    """Return a whole text as UTF-8. A large one takes no memory."""
+    spool = Spool()
+    for text in decode_blocks(blocks):
+        if spool.append(text.encode()) > limits.TRACE_JSON_BYTES:
+            raise DamagedInputError(f"it is larger than the limit of {limits.TRACE_JSON_BYTES >> 30} GiB")
+    return spool.whole()
 
 
 def _close(file: IO[bytes]) -> None:

@@ -22,7 +22,7 @@ _CHANGING = [export_command, label, refresh, compact, repair, drop]
 )
 @click.version_option(package_name="steplake")
 def steplake() -> None:
-    """Query TensorFlow step statistics and profiles as a Parquet lake.
+    """Query TensorFlow, JAX and PyTorch profiles as a Parquet lake.
 
     \b
     Example:

@@ -22,8 +22,9 @@ class Copies:
         """The tables may be any part of those traces."""
         if family.rendering_table in tables:
             for row in tables[family.rendering_table or ""].to_pylist():
-                self.renderings[row["trace_id"]] = row["problem"] is not None, not row["is_numbered"]
-        if family.marked_by and (rows := tables.get(family.marked_by[0])):
+                self.renderings[row["trace_id"]] = row.get("problem") is not None, not row.get("is_numbered")
+        rows = tables.get(family.marked_by[0]) if family.marked_by else None
+        if family.marked_by and rows and set(family.marked_by[1]) <= set(rows.column_names):  # older files may lack one
             for trace_id, marks in family.marks(rows.select(family.marked_by[1])).items():
                 self.marks[trace_id] = self.marks.get(trace_id, Marks()).plus(marks)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypedDict
 
+from exporter.base.errors import UsageError
 from exporter.families.message import Message
 from exporter.protobuf import wire
 from exporter.protobuf.dialect import Dialect
@@ -132,6 +133,15 @@ class Kind:
     rendering: Rendering | None = None  # in place of shapes
     joining: Callable[[], Joining] | None = None  # for the records of a Riegeli file
 
+    @classmethod
+    def rendered(cls, name: str, title: str, *functions: Any) -> "Kind":
+        """Return a kind that comes only as a file of text. The functions are those of `Rendering`."""
+
+        def refuse(_: memoryview) -> Payload:
+            raise UsageError(f"a {title} is read only from a file")
+
+        return cls(name, title, (), refuse, rendering=Rendering(*functions))
+
     @cached_property
     def dialect(self) -> Dialect:
         return Dialect(tuple(shape.proto for shape in self.shapes), self.renamed, self.ignored)
@@ -155,6 +165,9 @@ class TraceFacts(NamedTuple):
     start_ns: int | None = None
     end_ns: int | None = None
     records_memory: bool | None = None
+    fingerprint: int | None = None
+    framework: str | None = None
+    options_off: str | None = None
 
 
 class Interpreted(NamedTuple):
@@ -178,6 +191,21 @@ class Gathering(Protocol):
         """Take some rows of some of those tables. Pieces come in any order, and from any thread."""
 
 
+class Loaded(Protocol):
+    """One trace that is not protobuf, parsed. Its length is the number of its pieces."""
+
+    digest: int  # of its content, for its trace id
+    elements: int  # of its bulk
+
+    def __len__(self) -> int: ...
+
+    def outline(self, run: str, trace_id: int) -> dict[str, "pa.Table"]:
+        """Return its facts other than the bulk."""
+
+    def piece(self, run: str, trace_id: int, index: int) -> dict[str, "pa.Table"]:
+        """Return some of the bulk."""
+
+
 class Family:
     """Messages that share one root type and one set of tables.
 
@@ -187,6 +215,7 @@ class Family:
     name: ClassVar[str]  # in traces.kind, and in `family` of its tables
     root: ClassVar[str]  # the protobuf type that each of its kinds is brought into
     kinds: ClassVar[tuple[Kind, ...]]
+    is_protobuf: ClassVar[bool] = True  # if not, `load` reads its messages, and it needs a `bulk`
     hashed: ClassVar["HashedFields"]  # what trace ids are made from. Once released, it must never change
     first_view: ClassVar[str | None] = None  # suggested after an export, in place of `explain`
     has_step: ClassVar[bool] = False  # each message is of one step
@@ -197,7 +226,7 @@ class Family:
     mends_text: ClassVar[bool] = False  # invalid UTF-8 does not lose the message, and `interpret` reports it
     bulk: ClassVar[str | None] = None  # the repeated field by which a large message is cut; see `gathering`
     interprets: ClassVar[tuple[str, ...]] = ()  # the tables that `interpret` reads; with a `bulk`, it reads all
-    rendering_table: ClassVar[str | None] = None  # each rendering's trace_id, problem and is_numbered
+    rendering_table: ClassVar[str | None] = None  # each rendering's trace_id, and any problem and is_numbered
     marked_by: ClassVar[tuple[str, tuple[str, ...]] | None] = None  # the table and columns that `marks` reads
     rendered_beside: ClassVar[str | None] = None  # a regular expression: files that come with renderings of their own
     subfolder: ClassVar[str | None] = None  # a regular expression: the end of a folder that is no part of a run's name
@@ -217,6 +246,10 @@ class Family:
             return not payload or not wire.reaches(memoryview(payload), self.path_to_timings)
         except wire.WireError:
             return False
+
+    def load(self, payload: Payload) -> Loaded:
+        """Raise DamagedInputError if the message is corrupt."""
+        raise NotImplementedError
 
     def identities(self, decoded: "Decoded", messages: Sequence[Message]) -> list[list[str]]:
         """Return what tells each message from another of the same run, step and content."""

@@ -45,6 +45,11 @@ class Flattened:
         self.copies.learn(family, tables)
         self.trace_ids += by_id
 
+    def add_traces(self, traces: pa.Table) -> None:
+        self.tables["traces"] = traces
+        for family in FAMILIES.values():
+            self.copies.learn(family, {"traces": traces})
+
 
 def flatten(run: str, messages: list[Message], known: Container[int]) -> Flattened:
     """Turn messages into tables, leaving out corrupt ones and traces that are known or repeated."""
@@ -54,7 +59,7 @@ def flatten(run: str, messages: list[Message], known: Container[int]) -> Flatten
         if batch := sorted((m for m in messages if m.family == family.name), key=lambda m: m.step or 0):
             kept += _add_family(result, run, family, batch, known, facts)
     if kept:
-        result.tables["traces"] = traces_table(run, kept, result.trace_ids, facts, fact_rows(result.tables))
+        result.add_traces(traces_table(run, kept, result.trace_ids, facts, fact_rows(result.tables)))
     return result
 
 
@@ -100,10 +105,13 @@ def trace_ids_of(run: str, family: Family, messages: list[Message], decoded: Dec
     """Each message's own id comes last, after those that it would have had if its file had been cut short."""
     ids = []
     for message, digest, more in zip(messages, decoded.digests, family.identities(decoded, messages), strict=True):
-        identities = (json.dumps([run, message.step, family.name, one, *more]) for one in message.stages or [digest])
-        hashes = (hashlib.blake2b(identity.encode(), digest_size=8).digest() for identity in identities)
-        ids.append([int.from_bytes(one, "little", signed=True) for one in hashes])
+        ids.append([trace_id_of(run, message, one, more) for one in message.stages or [digest]])
     return ids
+
+
+def trace_id_of(run: str, message: Message, digest: int, more: Iterable[str] = ()) -> int:
+    identity = json.dumps([run, message.step, message.family, digest, *more])
+    return int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest(), "little", signed=True)
 
 
 def fact_rows(tables: dict[str, pa.Table]) -> Counter[int]:

@@ -11,6 +11,7 @@ from exporter.base.threads import map_all
 from exporter.families.definition import Family
 from exporter.families.derived import blank_tables, joined, small_tables
 from exporter.families.flatten import Flattened, fact_rows, flatten, trace_ids_of, traces_table
+from exporter.families.flatten_loaded import add_loaded
 from exporter.families.message import Message
 from exporter.families.registry import FAMILIES
 from exporter.protobuf.decode import decoder_name
@@ -27,12 +28,19 @@ PIECE_BYTES = 3 * 2**20  # a piece takes about 20 times this while it is worked 
 
 def is_large(message: Message) -> bool:
     """The decoder's twin reads a message only whole."""
-    return len(message.payload) > LARGE_BYTES and FAMILIES[message.family].bulk is not None and decoder_name() == "c"
+    family = FAMILIES[message.family]
+    return len(message.payload) > LARGE_BYTES and family.is_protobuf and bool(family.bulk) and decoder_name() == "c"
 
 
 def flatten_batch(run: str, messages: list[Message], known: Container[int], threads: int) -> Flattened:
     """A large message must be a batch by itself."""
-    return flatten_large(run, messages[0], known, threads) if is_large(messages[0]) else flatten(run, messages, known)
+    if is_large(messages[0]):
+        return flatten_large(run, messages[0], known, threads)
+    result = flatten(run, [message for message in messages if FAMILIES[message.family].is_protobuf], known)
+    for message in messages:
+        if not FAMILIES[message.family].is_protobuf:
+            add_loaded(result, run, message, known)
+    return result
 
 
 def flatten_large(run: str, message: Message, known: Container[int], threads: int) -> Flattened:
@@ -63,6 +71,8 @@ def _in_pieces(run: str, family: Family, message: Message, known: Container[int]
     if trace_id in known:
         return Flattened(duplicates=1)
     facts = source.builder(trace_id).build(declarations.tables_of(family.name))
+    if message.is_rendering:
+        facts[family.rendering_table or ""] = family.rendering_rows(run, {trace_id: message})
     found = family.interpret(blank_tables(family) | facts, gathering, threads)
 
     def piece(index: int) -> Iterator[dict[str, pa.Table]]:
@@ -72,7 +82,7 @@ def _in_pieces(run: str, family: Family, message: Message, known: Container[int]
     result.copies.outgrown.update(earlier)
     result.add(family, facts | small_tables(run, found), {trace_id: message})
     (rows := fact_rows(facts)).update({trace_id: rows_of_pieces})
-    result.tables["traces"] = traces_table(run, [message], [trace_id], found.traces, rows)
+    result.add_traces(traces_table(run, [message], [trace_id], found.traces, rows))
     result.pieces = [(joined([tables]) for tables in found.tables), *map(piece, range(len(cut)))]
     result.steps_of_pieces = found.steps
     return result

@@ -1,12 +1,13 @@
 """Work out a message's trace id without building its tables."""
 
 from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from exporter.base import limits
 from exporter.base.errors import DamagedInputError
 from exporter.families import flatten_large
-from exporter.families.flatten import trace_ids_of
+from exporter.families.flatten import trace_id_of, trace_ids_of
 from exporter.families.message import Message
 from exporter.families.registry import FAMILIES
 from exporter.protobuf.decode import decode
@@ -15,7 +16,13 @@ from exporter.protobuf.decode.result import Decoded
 
 def identify(message: Message) -> Callable[[str], list[int]]:
     """Return a function from a run to the message's ids there, as `trace_ids_of` gives them. A corrupt one has none."""
-    decoded, family = _decoded(message), FAMILIES[message.family]
+    family = FAMILIES[message.family]
+    if not family.is_protobuf:
+        digests = []
+        with suppress(DamagedInputError):
+            digests.append(family.load(message.whole).digest)
+        return lambda run: [trace_id_of(run, message, digest) for digest in digests]
+    decoded = _decoded(message)
     return lambda run: trace_ids_of(run, family, [message], decoded)[0] if decoded else []
 
 

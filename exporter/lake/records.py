@@ -13,7 +13,7 @@ Trouble = Literal["failed", "incomplete", "no_timings"]
 SourceStatus = Literal["partial", "ok", "skipped"] | Trouble
 Record = TypeVar("Record", "DataFile", "SourceRecord")
 
-READER_VERSION = 2  # raise it whenever a file that was skipped or refused may now be read
+READER_VERSION = 3  # raise it whenever a file that was skipped or refused may now be read
 _CHECKSUM = b',"entry_crc32":'  # the last key, about all before it
 _OPTIONAL_KEYS = ("labels", "keep_until", "kept", "published", "delta_commits")
 

@@ -89,9 +89,13 @@ def _in_folders(top: Folder, files: Iterable[tuple[str, SourceFile]]) -> list[Fo
             folders[url] = Folder(run, url, prefix=f"{run}/")
         folders[url].files.append(file)
     for folder in folders.values():
-        originals = {posixpath.dirname(file.url) for file in folder.files if _RENDERED_BESIDE.search(file.name)}
+        originals = [file for file in folder.files if _RENDERED_BESIDE.search(file.name)]
+        places = {posixpath.dirname(file.url) for file in originals}
+        # A profile that was too large to save is empty, and then its JSON is all that there is.
+        stems = {_RENDERED_BESIDE.split(file.url)[0] for file in originals if file.info.size}
         for file in folder.files if originals else ():
-            file.is_beside_original = posixpath.dirname(file.url) in originals
+            file.is_beside_original = posixpath.dirname(file.url) in places
+            file.has_original = file.url.rpartition(".trace.json")[0] in stems
     return list(folders.values())
 
 

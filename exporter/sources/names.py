@@ -37,7 +37,9 @@ def is_streamed(name: str) -> bool:
 
 def may_be_trace(path: str) -> bool:
     """A loose test, for noticing that a folder of sources was given as the lake."""
-    return path.endswith((".pb", ".pbtxt", ".tfrecord")) or any(e.file_mark in path for e in _ENVELOPES)
+    return path.endswith((".pb", ".pbtxt", ".tfrecord", ".trace.json", ".trace.json.gz")) or any(
+        e.file_mark in path for e in _ENVELOPES
+    )
 
 
 def step_in(text: str) -> int | None:

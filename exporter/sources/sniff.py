@@ -28,6 +28,8 @@ _UNPACK = (
 
 def sniff(file: SourceFile, wanted: Kind | None) -> Content:
     """Return the content, or raise NotAnInputError or DamagedInputError to say why it is none."""
+    if file.has_original and not file.named:
+        raise NotAnInputError("it was made from the profile beside it")
     head = file.head()
     is_whole = len(head) < HEAD_BYTES
     by_name = next((content for envelope, content in _ENVELOPED.items() if envelope.file_mark in file.name), None)

@@ -5,7 +5,7 @@ Where a column points at rows, steps or ops, those count from 1, and 0 stands fo
 
 import secrets
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import pyarrow as pa
@@ -179,6 +179,18 @@ def _extend(rows: Ints, keys: Ints, starts: Longs, lengths: Longs, firsts: Longs
             lasts[keys[row]] = max(lasts[keys[row]], starts[row] + lengths[row])
 
 
+def sums_by(rows: Ints, keys: Ints, count: int, lengths: Longs) -> Longs:
+    """Return the sum of the known lengths of each key's rows."""
+    _sum_by_key(rows, keys, lengths, sums := scratch.longs(count))
+    return sums
+
+
+@compiled
+def _sum_by_key(rows: Ints, keys: Ints, lengths: Longs, sums: LongsOut) -> None:
+    for at in range(len(rows)):
+        sums[keys[rows[at]]] = capped_sum(sums[keys[rows[at]]], max(0, lengths[rows[at]]))
+
+
 class Numbering:
     """Numbers pairs of integers from 1, as `number_of` meets them. There must be room for each."""
 
@@ -236,6 +248,17 @@ def numbered(numbering: Numbering, firsts: Ints, seconds: Ints, numbers: IntsOut
     return numbers
 
 
+def numbered_rows(columns: Sequence[Ints]) -> tuple[IntsOut, list[tuple[int, ...]]]:
+    """Number the distinct rows of two or more columns, from 1. Return each row's number, and the values by number."""
+    numbers = scratch.ints(len(columns[0]))
+    numbered(numbering := Numbering(), columns[0], columns[1], numbers)
+    found: list[tuple[int, ...]] = [(), *numbering]
+    for column in columns[2:]:
+        numbered(numbering := Numbering(), numbers, column, numbers)
+        found = [(), *((*found[earlier], value) for earlier, value in numbering)]
+    return numbers, found
+
+
 @compiled
 def _number_rows(firsts: Ints, seconds: Ints, numbers: IntsOut, slots: IntsOut, pairs: LongsOut) -> None:
     first, second, number = UNKNOWN, 0, 0
@@ -254,6 +277,18 @@ def take(column: Ints, rows: Ints) -> IntsOut:
 
 @compiled
 def _take_ints(column: Ints, rows: Ints, found: IntsOut) -> None:
+    for at in range(len(rows)):
+        found[at] = column[rows[at]]
+
+
+def take_longs(column: Longs, rows: Ints) -> LongsOut:
+    found = scratch.longs(len(rows))
+    _take_longs(column, rows, found)
+    return found
+
+
+@compiled
+def _take_longs(column: Longs, rows: Ints, found: LongsOut) -> None:
     for at in range(len(rows)):
         found[at] = column[rows[at]]
 

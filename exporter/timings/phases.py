@@ -27,7 +27,7 @@ _TIME, _UNCOUNTED, _FLOPS, _PRECISION, _AMOUNT, _ONCE, _OF_OP = range(7)
 def sum_phases(work: Work, cells: Ints, count: int) -> Longs:
     """Return COLUMNS for each cell, which is a device in a step. `cells` has that of each row."""
     facts, sums = longs_of(_facts(work.ops)), filled(_WIDTH * count, UNKNOWN)
-    for number in _lesser_kernels(work):
+    for number in () if work.has_all_executions else _lesser_kernels(work):
         facts[_OF_OP * number + _FLOPS] = facts[_OF_OP * number + _PRECISION] = -1
     executions = work.further["execution_id"][0] if "execution_id" in work.further else scratch.ints(0)
     _add_phases(cells, work.of_ops, executions, work.lengths, facts, scratch.ints(len(work.ops)), sums)

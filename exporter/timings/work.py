@@ -90,6 +90,7 @@ class Work:
     lengths: Longs
     source_rows: Ints
     further: dict[str, tuple[Ints, int]] = field(default_factory=dict)  # columns of op_runs, and what stands for NULL
+    has_all_executions: bool = False  # every kernel has an execution_id, and those of one execution lie together
 
     @cached_property
     def order(self) -> Ints:

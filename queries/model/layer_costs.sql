@@ -13,7 +13,7 @@
 -- Uses: _folded_layers, _hosts, _model_ops, _side_steps, _steps, op_costs
 CREATE OR REPLACE VIEW layer_costs AS
 WITH ops AS MATERIALIZED (
-    SELECT * REPLACE (total_ns + side_ns AS total_ns), hash(op_name, module, program_id) AS name_key FROM _model_ops
+    SELECT * REPLACE (total_ns + side_ns AS total_ns), hash(op_name, module, program_id, flops) AS name_key FROM _model_ops
 ),
 
 -- op_costs knows how many kernels make one execution.
@@ -23,7 +23,7 @@ products AS (
         any_value(flops) * any_value(executions)::HUGEINT * sum(main_calls) / sum(calls) AS flops
     FROM ops
     JOIN (
-        SELECT run, hash(op_name, module, program_id) AS name_key, sum(executions) AS executions
+        SELECT run, hash(op_name, module, program_id, flops) AS name_key, sum(executions) AS executions
         FROM op_costs WHERE flops > 0 GROUP BY ALL
     ) USING (run, name_key)
     WHERE flops > 0 AND NOT is_own_time

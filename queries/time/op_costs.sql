@@ -1,6 +1,6 @@
 -- Question: Which line of the model costs most, and how near the hardware's peak does it run?
 -- Row: One op of one program, over all devices, costliest first.
--- Note: Source lines, FLOPs and bytes are known for XLA's ops in profiles, and are otherwise NULL.
+-- Note: Source lines, FLOPs and bytes are known for XLA's ops in profiles and for PyTorch's, and are otherwise NULL.
 -- Columns:
 --   run: The run.
 --   op_name: The op.
@@ -44,12 +44,13 @@ of_kernels AS (
         SELECT op_key, in_entry, execution_id, min(calls) AS calls
         FROM (
             SELECT
-                op_key, in_entry, trace_id, step, kernel_key, CASE WHEN is_xla THEN execution_id END AS execution_id,
+                op_key, in_entry, trace_id, step, kernel_key, CASE WHEN has_executions THEN execution_id END AS execution_id,
                 sum(each_calls) AS calls
             FROM op_runs
             JOIN _places USING (trace_id)
             JOIN (
-                SELECT place, op_id, op_key, in_entry, each_calls, hash(kernel_name) AS kernel_key, opcode IS NOT NULL AS is_xla
+                SELECT place, op_id, op_key, in_entry, each_calls, hash(kernel_name) AS kernel_key,
+                    opcode IS NOT NULL AS has_executions
                 FROM totals
                 WHERE is_ranked AND kernel_name IS NOT NULL
             ) USING (place, op_id)
@@ -64,7 +65,7 @@ of_kernels AS (
 launches AS (
     SELECT run, device, op_name, sum(calls) AS launches
     FROM totals
-    WHERE role = 'launch' AND module IS NULL AND op_type IS NOT NULL
+    WHERE role = 'launch' AND module IS NULL AND op_type IS NOT NULL AND opcode IS NULL
     GROUP BY ALL
 ),
 

@@ -5,7 +5,7 @@
 --   trace_id: The trace.
 --   problem: profiler_error, profiler_warning, no_kernels, lost_time, impossible_time, no_steps,
 --     unclaimed_ops, unfinished_steps, eager_ops, unreadable_program, invalid_text, uncertain_merge,
---     cut_short, dropped_ops, unread_device, missing_ops or unsure_calls.
+--     cut_short, dropped_ops, unread_device, missing_ops, unsure_calls or unknown_flops.
 --   message: What is wrong, for people.
 --   device: For lost_time and unread_device, the device.
 --   start_ns: When that time began, if that is known.

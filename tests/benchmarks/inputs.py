@@ -31,6 +31,9 @@ class Inputs:
     def __init__(self, folder, tensorflow_python):
         self._folder, self._python = folder, tensorflow_python
 
+    def once(self, name, make):
+        return _once(self._folder / name, make)
+
     def _recorded(self, what):
         command = [self._python, data.ROOT / "tests/record/deep_model.py", what]
         return _once(self._folder / what, lambda out: subprocess.run([*command, out], check=True))

@@ -12,7 +12,7 @@ import fsspec
 import exporter
 from exporter.sql import catalog
 from exporter.tables import declarations
-from tests.benchmarks import baselines, large_profiles, publishing, queries, small_profiles
+from tests.benchmarks import baselines, large_profiles, publishing, pytorch, queries, small_profiles
 from tests.benchmarks.inputs import RELEASE, Inputs
 from tests.benchmarks.measure import race, row
 from tests.support import clusters, data, stores
@@ -255,7 +255,8 @@ def main():
     parser.add_argument("folder", type=Path, help="where the inputs are kept between runs; needs 40 GB")
     parser.add_argument("--tensorflow-python", required=True, help="a Python with TensorFlow, xprof and steplake")
     parser.add_argument("--rounds", type=int, default=7)
-    parts = ["steps", "profiles", "large", "largest", "continuous", "timeline", "history", "stores", "dask", "delta"]
+    parts = ["steps", "profiles", "large", "largest", "continuous", "timeline", "history", "stores", "dask"]
+    parts += ["delta", "pytorch"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     stores.forbid_lookups()
@@ -288,6 +289,8 @@ def main():
             latency(inputs, scratch)
         if "dask" in arguments.only:
             on_dask(inputs, scratch)
+        if "pytorch" in arguments.only:
+            pytorch.measure(inputs, scratch, max(1, rounds // 2), python)
         if "delta" in arguments.only:
             publishing.measure(inputs, scratch, rounds)
 

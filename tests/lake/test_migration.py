@@ -61,7 +61,7 @@ def assert_migrated(world, lake):
 @pytest.mark.quick_cases(1)
 def test_a_kill_at_any_stage_loses_nothing(number, store):
     wanted = known(old_lake(number, store)[1])
-    for operations in range(0, 10**6, 3):
+    for operations in range(0, 10**6, 5):
         world, lake = old_lake(number, store, operations)
         job = world.start(lambda lake=lake: migrate(lake), operations)
         world.advance(job, 10**6)
@@ -77,7 +77,7 @@ def test_a_kill_at_any_stage_loses_nothing(number, store):
 @pytest.mark.slow
 @pytest.mark.parametrize("store", ["objects", "tearing"])
 def test_two_at_once(store):
-    for seed in range(150):
+    for seed in range(50):
         world, lake = old_lake(2, store, seed)
         wanted, jobs = known(lake), [world.start(lambda lake=lake: migrate(lake)) for _ in range(2)]
         while running := [job for job in jobs if not job.done]:

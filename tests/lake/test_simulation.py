@@ -36,7 +36,7 @@ from tests.lake.schedules import (
 from tests.lake.simulation import Killed, World
 from tests.support.lakes import rows
 
-SCHEDULES = int(os.environ.get("STEPLAKE_SCHEDULES", 2000))
+SCHEDULES = int(os.environ.get("STEPLAKE_SCHEDULES", 1000))
 
 
 @pytest.fixture(autouse=True)

@@ -202,18 +202,14 @@ def test_the_limit_on_a_steps_ops(logs, lake, monkeypatch):
     assert "more than the limit of 5 ops" in problem["message"]
 
 
-JAX = {"displayTimeUnit": "ns", "metadata": {"highres-ticks": True}, "traceEvents": [{"ph": "M", "pid": 1}]}
-
-
 @pytest.mark.parametrize(
     ("saved", "what"),
     [
-        (gzip.compress(json.dumps(JAX).encode()), "JAX .* export the .xplane.pb"),
         ((RECORDED / "tfprof/graph.json_1").read_text(), "tfprof.* export the RunMetadata"),
-        (json.dumps({"schemaVersion": 1, "deviceProperties": [], "traceEvents": []}), "PyTorch.* Perfetto"),
+        (json.dumps({"traceEvents": [{"ph": "X", "name": "paint"}]}), "not one that PyTorch"),
         (json.dumps([{"name": "mm", "ph": "X", "ts": 1, "pid": "CPU functions"}]), "PyTorch"),
     ],
-    ids=["JAX", "tfprof", "PyTorch", "old PyTorch"],
+    ids=["tfprof", "a browser's", "old PyTorch"],
 )
 def test_other_chrome_traces_are_named_unless_beside_their_profile(saved, what, logs, lake):
     for folder in ("alone", "beside"):

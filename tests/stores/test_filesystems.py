@@ -88,7 +88,7 @@ def test_a_commit_to_gcs_carries_a_precondition(gcs_port, monkeypatch):
             data.DATA / "cases", f"gs://{stores.BUCKET}/conditional", lake_options=stores.gcs_options(proxy.port)
         )
     conditional = [path for method, path, *_ in proxy.requests if "ifGenerationMatch=0" in path]
-    assert len(conditional) == 2  # the lake's version, then the commit
+    assert len(conditional) == 3  # the lake's version, the commit and its publication
     assert b"00000001.json" in proxy.bodies[conditional[1]]
 
 

@@ -61,7 +61,7 @@ def test_fifty_kills_lose_and_double_nothing(store, logs, lake, request):
         overlapping = [start("export", logs, lake), start("export", logs, lake)]
         assert [(job.communicate(), job.returncode)[1] for job in overlapping] == [0, 0]
         assert b"VIEW top_ops" in Lake(lake, direct).storage.read("views.sql")
-        with start("compact", lake) as job:
+        with start("compact", lake, "--grace=0s") as job:
             job.communicate()
         assert job.returncode == 0
         assert store == "local" or any(status == 503 for _, _, status, _ in proxy.requests)
@@ -73,4 +73,5 @@ def test_fifty_kills_lose_and_double_nothing(store, logs, lake, request):
     found = exporter.verify(lake, storage_options=direct)
     fs, path = fsspec.url_to_fs(str(lake), **direct)
     assert found["ok"]
-    assert len([name for name in fs.find(path) if "/run_key=" in name]) == found["files"]
+    (state,) = Lake(lake, direct).states().values()
+    assert len([name for name in fs.find(path) if "/run_key=" in name]) == found["files"] + len(state.kept)

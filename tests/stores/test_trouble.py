@@ -147,7 +147,9 @@ def test_on_sftp_a_failed_listing_is_an_error(two_runs, lake):
     [
         (r"02-\w+-1\.claim", [1]),
         (r"02\.\w+\.json", [1]),
-        ("checkpoint.json", [1, 2]),
+        ("_log/.*checkpoint.json", [1, 2]),
+        ("_published/.*checkpoint.json", [1]),
+        ("_delta_log/0*1.json", [1, 2]),
         ("views.sql", []),
         ("_lake.json", []),
     ],

@@ -9,7 +9,15 @@ from exporter.lake.delta.published import all_table_names
 from tests.support import data
 from tests.support.lakes import rows
 
-SOURCES = ("cases/rare_fields.pbtxt", "cluster/events", "tfdata", "xplane_tf", "devices", "timelines/hook")
+SOURCES = (
+    "cases/rare_fields.pbtxt",
+    "cluster/events",
+    "tfdata",
+    "xplane_tf",
+    "devices",
+    "timelines/hook",
+    "pytorch/clean",
+)
 _OF_VIEWS = [
     "SELECT run, step, wall_ns FROM step_summary",
     "SELECT run, cause, sum(duration_ns) FROM step_causes GROUP BY ALL",

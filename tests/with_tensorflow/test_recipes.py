@@ -22,11 +22,13 @@ RECIPES = {
 }
 # The same TensorFlow without its GPU code, and this tree.
 REQUIREMENTS = {"tensorflow": f"tensorflow-cpu=={version('tensorflow-cpu')}", "jax": f"jax=={version('jax')}"}
+REQUIREMENTS["torch"] = f"torch=={version('torch').partition('+')[0]}"
 STEPS_WITH_OPS = "SELECT count(*) FROM step_summary WHERE op_count > 0"
 ANSWERS = {
     "Keras": (STEPS_WITH_OPS, 10),
     "tf.profiler": (STEPS_WITH_OPS, 10),
     "JAX": (STEPS_WITH_OPS, 10),
+    "PyTorch": ("SELECT count(*) FROM step_summary WHERE flops > 0 AND peak_bytes > 0", 10),
     "A Session, into an event file": (STEPS_WITH_OPS, 10),
     "A Session, straight into the lake": (
         f"SELECT ({STEPS_WITH_OPS}) + count(*) FROM devices WHERE device = 'CPU:0'",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from exporter.analysis.compare import Comparison
-from exporter.analysis.findings import computing, doubts, model, waiting
+from exporter.analysis.findings import computing, doubts, model, pytorch, waiting
 from exporter.analysis.findings.finding import Finding, Level
 from exporter.analysis.one_run import RunViews
 from exporter.base.units import duration, size
@@ -33,6 +33,7 @@ _SENTENCES: dict[str, Callable[[Row], Finding]] = {
     "slow_step": computing.slow_step,
     "side_steps": doubts.side_steps,
     "problems": doubts.problem,
+    "options_off": doubts.options_off,
 }
 
 
@@ -54,9 +55,12 @@ def findings(views: RunViews, comparison: Comparison | None = None) -> list[Find
         "op_costs",
     )
     found = list(_changes(comparison)) if comparison else []
+    advice = pytorch.ADVICE if views.rows("SELECT 1 FROM traces WHERE framework = 'pytorch' LIMIT 1") else {}
     for query, describe in _SENTENCES.items():
         rule = _shown(query, run=views.whole_run)
-        found += (replace(describe(row), rule=rule) for row in views.rows(finding_query(query)))
+        for row in views.rows(finding_query(query)):
+            finding = describe(row)
+            found.append(replace(finding, rule=rule, advice=advice[query](row) if query in advice else finding.advice))
     return sorted(found, key=lambda finding: (finding.level, -(finding.share or 0)))
 
 

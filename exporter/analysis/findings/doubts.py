@@ -24,3 +24,16 @@ def side_steps(row: Row) -> Finding:
     sentence = f"These figures are of the steps named {{0}}, and leave out {counted(row['steps'], 'step')} named {{1}}."
     evidence = "SELECT step_kind, count(*) AS steps, median(wall_ns) AS median_ns FROM step_summary GROUP BY ALL"
     return Finding(Level.NOTE, "Other kinds of step", sentence, (row["main_kind"], listed(row["kinds"])), "", evidence)
+
+
+_NEEDED_FOR = {
+    "record_shapes": "FLOPs and MFU",
+    "with_stack": "layers and source lines",
+    "profile_memory": "memory",
+}
+
+
+def options_off(row: Row) -> Finding:
+    sentence = f"The trace tells nothing of {', nor of '.join(_NEEDED_FOR[option] for option in row['options'])}."
+    advice = f"For those, record with {listed([f'{option}=True' for option in row['options']])}."
+    return Finding(Level.NOTE, "Not recorded", sentence, (), advice, "SELECT source, options_off FROM traces")

@@ -6,7 +6,13 @@ from exporter.analysis.gate.loop import Loop
 from exporter.sql.query import fetch
 from exporter.sql.snapshot import Snapshot
 
-MINOR_PROBLEMS = ("no_steps", "unclaimed_ops", "unreadable_program", "invalid_text")  # which spoil no time
+MINOR_PROBLEMS = (
+    "no_steps",
+    "unclaimed_ops",
+    "unreadable_program",
+    "invalid_text",
+    "unknown_flops",
+)  # which spoil no time
 # The gate leaves unfinished steps out, and a step that has another's number still has its length.
 _HARMLESS = (*MINOR_PROBLEMS, "unfinished_steps", "unsure_calls")
 _SPOILED_STEPS = 0.25  # fewer than this share move neither the median nor the quartiles

@@ -1,9 +1,10 @@
 """Profiles: what TensorFlow 2 and JAX record about one host over many steps."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from exporter.families.definition import Family, Gathering, Interpreted, Joining, Kind, LookAlike, Shape
+from exporter.families.definition import Family, Gathering, Interpreted, Item, Joining, Kind, LookAlike, Marks, Shape
 from exporter.families.message import Message
 from exporter.protobuf.survey import Survey
 
@@ -28,10 +29,20 @@ def _joiner() -> Joining:
     return Joiner()
 
 
+def _read_json(blocks: Iterable[bytes]) -> tuple[int, Iterator[Item]]:
+    from exporter.families.xspace.from_json import read_profile
+
+    return read_profile(blocks)
+
+
+_JSON_START = re.compile(r'(?s)\s*\{\s*"displayTimeUnit".*"highres-ticks".*"traceEvents"')
+_AS_JSON = Kind.rendered("trace_json", "Trace JSON", lambda text: bool(_JSON_START.match(text)), _read_json)
+
+
 class XSpaceFamily(Family):
     name = "xspace"
     root = "profiler.XSpace"
-    kinds = (Kind("xspace", "XSpace", (Shape(root, _is_xspace),), telling_keys=("planes",), joining=_joiner),)
+    kinds = (Kind("xspace", "XSpace", (Shape(root, _is_xspace),), telling_keys=("planes",), joining=_joiner), _AS_JSON)
     hashed = {
         "XSpace": range(1, 5),
         "XPlane": range(1, 7),
@@ -49,6 +60,8 @@ class XSpaceFamily(Family):
         "record fewer steps, turn the Python tracer off with python_tracer_level=0, or use JAX's continuous profiling"
     )
     mends_text = True
+    rendering_table = "xplane_renderings"
+    marked_by = "traces", ("trace_id", "fingerprint")
     bulk = "planes.lines.events"
     subfolder = r"/plugins/profile(/[^/]+)?$"
     look_alikes = (
@@ -70,6 +83,16 @@ class XSpaceFamily(Family):
         from exporter.families.xspace import columns
 
         columns.provide(builder, [message.source for message in messages])
+
+    def rendering_rows(self, run: str, messages: Mapping[int, Message]) -> "pa.Table":
+        from exporter.families.xspace import renderings
+
+        return renderings.rows(run, messages)
+
+    def marks(self, rows: "pa.Table") -> dict[int, Marks]:
+        from exporter.families.xspace import renderings
+
+        return renderings.marks(rows)
 
     def gathering(self, count: int) -> Gathering:
         from exporter.families.xspace.gather import Gathered

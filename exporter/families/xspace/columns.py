@@ -25,7 +25,11 @@ def named_hosts(levels: dict[str, Rows]) -> dict[int, str]:
 
 
 def host_from_file(source: str) -> str:
-    return re.sub(r"(\.xplane)?(\.(pb|pbtxt|binpb|txt|json|riegeli))?(\.(gz|zst))?$", "", source.rpartition("/")[2])
+    return re.sub(
+        r"(\.xplane|\.trace(?=\.json))?(\.(pb|pbtxt|binpb|txt|json|riegeli))?(\.(gz|zst))?$",
+        "",
+        source.rpartition("/")[2],
+    )
 
 
 def provide(builder: Builder, sources: list[str]) -> None:

@@ -21,6 +21,7 @@ from exporter.families.xspace.op_names import describe_ops
 from exporter.families.xspace.outline import Outline
 from exporter.families.xspace.pairing import is_in_doubt
 from exporter.families.xspace.programs import program_runs
+from exporter.families.xspace.renderings import fingerprint
 from exporter.families.xspace.steps import assign_steps
 from exporter.families.xspace.vocabulary import Name
 from exporter.families.xspace.waits import awaited_ns
@@ -33,6 +34,7 @@ from exporter.timings.tables import Tables, timing_tables
 def interpret(tables: Mapping[str, pa.Table], gathered: Gathered, threads: int) -> Interpreted:
     outline = Outline(tables)
     events = Events(gathered, outline, threads)
+    first_events = fingerprint(events)
     kinds, executions = events.kinds, find_executions(events)
     links = trace_back(events, executions)
     steps = assign_steps(events, links)
@@ -83,7 +85,7 @@ def interpret(tables: Mapping[str, pa.Table], gathered: Gathered, threads: int) 
     return Interpreted(
         {
             outline.trace_id: TraceFacts(
-                outline.host, outline.start_ns, outline.end_ns, bool(kinds.named(Name.ALLOCATION))
+                outline.host, outline.start_ns, outline.end_ns, bool(kinds.named(Name.ALLOCATION)), first_events
             )
         },
         [problem._asdict() | {"trace_id": outline.trace_id} for problem in found],

@@ -1,8 +1,6 @@
 """When each step began and how long it took. The rules are in docs/profiles.md."""
 
-from bisect import bisect_left
 from collections import defaultdict
-from itertools import accumulate, pairwise
 
 from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
@@ -22,9 +20,8 @@ from exporter.tables.columns import (
     lacking,
     longs_of,
 )
+from exporter.timings.windows import Extent, periods_of, with_queued_work
 from exporter.timings.work import Marker, Step, Window
-
-Extent = tuple[int, int]  # start and end
 
 
 def find_windows(events: Events, steps: Steps, for_input: Ints, executions: Ints) -> list[Step]:
@@ -43,7 +40,7 @@ def find_windows(events: Events, steps: Steps, for_input: Ints, executions: Ints
         return {step: span for step, span in enumerate(zip(*both, strict=True)) if step and span[1] != UNKNOWN}
 
     marked, busy = by_step(having(events.rows(kinds.is_host_marker), steps.of_events)), by_step(queued_rows)
-    spans = _with_queued_work(marked, busy, _unclaimed(events, lacking(queued_rows, steps.of_events), executions, busy))
+    spans = with_queued_work(marked, busy, _unclaimed(events, lacking(queued_rows, steps.of_events), executions, busy))
     markers = _markers(events, steps)
     for step, of_devices in markers.items():
         lengths = [(m.span_ns, m.start_ns) for m in of_devices.values() if m.on_device and m.span_ns is not None]
@@ -53,7 +50,7 @@ def find_windows(events: Events, steps: Steps, for_input: Ints, executions: Ints
     if len(spans) < len(steps.names):
         spans = by_step(events.rows(kinds.is_op)) | spans
 
-    periods = _periods(spans)
+    periods = periods_of(spans)
     unknown = _cut_off(
         marked, busy, distinct(steps.of_events, events.rows(kinds.is_launch | kinds.named(Name.DISPATCH)))
     )
@@ -122,38 +119,6 @@ def _last_ends(
                 ends[place] = max(ends[place], starts[row] + lengths[row])
             elif not firsts[execution] or starts[row] < starts[firsts[execution]]:
                 firsts[execution] = row
-
-
-def _in_order(spans: dict[int, Extent]) -> list[tuple[int, Extent]]:
-    return sorted(spans.items(), key=lambda pair: (pair[1][0], -pair[1][1]))
-
-
-def _with_queued_work(marked: dict[int, Extent], work: dict[int, Extent], unclaimed: list[Extent]) -> dict[int, Extent]:
-    """Stretch each marker to the end of its work, and leave out the time spent behind earlier work."""
-    ordered = _in_order(marked)
-    outer = {step for (step, (_, end)), (_, inner) in pairwise(ordered) if inner[1] <= end}
-    queue = sorted([*unclaimed, *(span for step, span in work.items() if step not in outer)])
-    busy_until = list(accumulate((end for _, end in queue), max))
-    spans = dict(marked)
-    for step, (start, end) in marked.items():
-        if step in work:
-            first, last = work[step]
-            if earlier := bisect_left(queue, (first,)):
-                start = max(start, min(first, busy_until[earlier - 1]))
-            spans[step] = start, max(end, last)
-    return spans
-
-
-def _periods(spans: dict[int, Extent]) -> dict[int, int | None]:
-    """The next step is the next to begin, other than one that lies inside this one."""
-    ordered = _in_order(spans)
-    starts = [start for _, (start, _) in ordered]
-    periods = {}
-    for place, (step, (start, end)) in enumerate(ordered, 1):
-        if place < len(ordered) and ordered[place][1][1] <= end:
-            place = bisect_left(starts, end, place)
-        periods[step] = starts[place] - start if place < len(ordered) else None
-    return periods
 
 
 def _cut_off(marked: dict[int, Extent], work: dict[int, Extent], dispatching: set[int]) -> set[int]:

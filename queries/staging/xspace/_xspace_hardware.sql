@@ -1,5 +1,5 @@
 -- Feeds: _hardware
--- Uses: _new_names, xplane_plane_stats
+-- Uses: _flops_per_cycle, _new_names, xplane_plane_stats
 CREATE OR REPLACE VIEW _xspace_hardware AS
 WITH plane_facts AS (
     SELECT
@@ -27,19 +27,6 @@ described AS (
         max(number) FILTER (name = 'peak_hbm_bw_gigabytes_per_second') * 1e9 AS stated_bandwidth
     FROM plane_facts
     GROUP BY ALL
-),
-
--- The FLOPs of one core in one cycle, by the makers' data sheets, for dense products.
-per_cycle(is_amd, compute_capability, of_8_bit, of_16_bit, of_tf32, of_fp32) AS (
-    VALUES
-        (false, '5.0', NULL, 256, 256, 256), (false, '5.2', NULL, 256, 256, 256),
-        (false, '6.0', NULL, 256, 128, 128), (false, '6.1', 1024, 256, 256, 256),
-        (false, '7.0', 512, 1024, 128, 128), (false, '7.5', 2048, 1024, 128, 128),
-        (false, '8.0', 4096, 2048, 1024, 128), (false, '8.6', 2048, 1024, 512, 256), (false, '8.9', 2048, 1024, 512, 256),
-        (false, '9.0', 8192, 4096, 2048, 256),
-        (false, '10.0', 16384, 8192, 4096, 256), (false, '10.3', 16384, 8192, 4096, 256),
-        (false, '12.0', 2048, 1024, 512, 256),
-        (true, '9.0', 1024, 1024, 256, 256), (true, '9.4', 4096, 2048, 1024, 256), (true, '9.5', 8192, 4096, 256, 256)
 )
 
 SELECT
@@ -61,6 +48,6 @@ SELECT
     ) AS peak_bytes_per_second
 FROM described AS d
 -- AMD's cards of up to 64 cores share their number with the MI100 and MI250, and have no matrix cores.
-LEFT JOIN per_cycle AS p
+LEFT JOIN _flops_per_cycle AS p
     ON (p.is_amd, p.compute_capability) = (d.is_amd, d.compute_capability)
         AND NOT (d.is_amd AND d.compute_capability = '9.0' AND cores <= 64);

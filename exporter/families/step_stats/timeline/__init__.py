@@ -4,9 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from exporter.base.errors import UsageError
-from exporter.families.definition import Item, Kind, LookAlike, Rendering
-from exporter.protobuf.wire import Payload
+from exporter.families.definition import Item, Kind, LookAlike
 
 _EVENTS = re.compile(r'(?:^\s*|"traceEvents"\s*:\s*)\[\s*')
 _CUT_IN_FIRST_EVENT = re.compile(r'\{\s+"traceEvents": \[[^}]{0,200}\}?\s*')
@@ -30,11 +28,7 @@ def _read(blocks: Iterable[bytes]) -> tuple[int, Iterator[Item]]:
     return read_steps(blocks)
 
 
-def _no_message(_: memoryview) -> Payload:
-    raise UsageError("a timeline is read only from a file; give the RunMetadata that it was made from")
-
-
-TIMELINE = Kind("timeline", "Timeline", (), _no_message, rendering=Rendering(_is_timeline, _read))
+TIMELINE = Kind.rendered("timeline", "Timeline", _is_timeline, _read)
 
 OTHER_TRACES = (
     LookAlike(
@@ -42,15 +36,7 @@ OTHER_TRACES = (
         text=r'"(Op (scheduling|execution) threads: |Scope:\d)',
     ),
     LookAlike(
-        "a trace of PyTorch's profiler, which steplake does not read; open it in Perfetto or Holistic Trace Analysis",
-        text=r'(?s)^\s*\{(?=.*"schemaVersion").*"(deviceProperties|traceEvents)"|"pid"\s*:\s*"CPU functions"',
-    ),
-    LookAlike(
-        "a Chrome trace as TensorFlow 2 and JAX render from a profile; export the .xplane.pb that was saved beside it",
-        text=r'(?s)^\s*\{\s*"displayTimeUnit".*"(metadata|highres-ticks)"',
-    ),
-    LookAlike(
-        "a Chrome trace, but not one that TensorFlow's Timeline wrote; export the RunMetadata or .xplane.pb behind it",
+        "a Chrome trace, but not one that PyTorch, JAX or TensorFlow wrote; export any profile behind it",
         text=r'"traceEvents"\s*:|^\s*\[\s*\{[^\]]*"ph"\s*:',
     ),
 )

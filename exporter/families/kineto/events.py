@@ -1,0 +1,182 @@
+"""A trace's events as columns, with how they nest and which launch each kernel belongs to."""
+
+from collections.abc import Callable
+
+from exporter.base import scratch
+from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
+from exporter.families.kineto.gather import Gathered
+from exporter.families.kineto.kinds import (
+    ANNOTATION,
+    FRAME,
+    GRAPH_LAUNCH,
+    HOST_EXCHANGE,
+    KERNEL,
+    LAUNCH,
+    MARKER,
+    MEMORY,
+    MODULE,
+    Kind,
+)
+from exporter.tables.columns import (
+    UNKNOWN,
+    Numbering,
+    counting,
+    having,
+    ints_of,
+    joined,
+    longs_of,
+    number_of,
+    slot_of,
+    sort,
+    take,
+    take_longs,
+)
+
+_DAY_NS = 86_400 * 10**9
+
+
+class Events:
+    """Columns have a row for each event, from 1. One that points at events has 0 for none."""
+
+    def __init__(self, gathered: Gathered, host: str) -> None:
+        self.size, self.host, self.kinds, self.details = gathered.size, host, gathered.kinds, gathered.details
+        self.of_kinds, self.of_details, self.links = gathered.of_kinds, gathered.of_details, gathered.links
+        self.starts, self.lengths = gathered.starts, gathered.lengths
+        self.changes, self.levels = gathered.changes, gathered.levels
+        self.all, self.sorts = counting(1, self.size), self.column_of(lambda kind: kind.sort)
+        self.faulty = self._drop_faulty_times()
+        self.kernels = self.rows(KERNEL)
+        self.order = self._host_order()
+        self.parents, self.frames, self.depths = (scratch.ints(self.size) for _ in range(3))
+        self.nested = scratch.longs(self.size)
+        threads = take_longs(self._thread_numbers(), self.of_kinds)
+        sort(self.order, threads)
+        for first, last, found in ((ANNOTATION, HOST_EXCHANGE, self.parents), (FRAME, MODULE, self.frames)):
+            stack = scratch.ints(len(self.order) + 1)
+            _find_holders(self.order, threads, self.sorts, first, last, self.starts, self.lengths, stack, found)
+        _measure_nesting(
+            self.order, self.sorts, self.parents, self.frames, self.starts, self.lengths, self.depths, self.nested
+        )
+        self.launches, self.has_kernels = scratch.ints(self.size), scratch.ints(self.size)
+        ids = Numbering(len(calls := self.rows(LAUNCH, GRAPH_LAUNCH)))
+        by_id = ids.slots, ids.pairs, scratch.ints(len(calls) + 1)
+        _match_launches(calls, self.kernels, self.links, *by_id, self.launches, self.has_kernels)
+
+    def column_of(self, value: Callable[[Kind], int]) -> IntsOut:
+        return take(ints_of(map(value, self.kinds)), self.of_kinds)
+
+    def rows(self, first: int, last: int | None = None, among: Ints | None = None) -> Ints:
+        """Return the events of one sort, or of a range of sorts."""
+        rows = self.all if among is None else among
+        is_wanted = ints_of(first <= sort <= (last or first) for sort in range(HOST_EXCHANGE + 1))
+        return having(rows, take(is_wanted, self.sorts))
+
+    def name(self, row: int) -> str:
+        return self.kinds[self.of_kinds[row]].name or ""
+
+    def device(self, kind: Kind) -> str:
+        """Kineto numbers a GPU's events with its own number in place of a process id."""
+        return f"{self.host}/GPU:{kind.pid}" if kind.sort == KERNEL else f"{self.host}/CPU:0"
+
+    def _drop_faulty_times(self) -> int:
+        """CUPTI gives some events a start of 0, or an end before their start. Return how many those are."""
+        timed = self.rows(KERNEL, HOST_EXCHANGE)
+        some = sorted(self.starts[row] for row in timed[:: len(timed) // 101 + 1] if self.starts[row] != UNKNOWN)
+        middle = some[len(some) // 2] if some else 0
+        return _drop_faults(timed, middle - _DAY_NS, middle + _DAY_NS, _DAY_NS, self.starts, self.lengths, self.sorts)
+
+    def _host_order(self) -> IntsOut:
+        """Of two with the same times, the one that may hold the other comes first."""
+        sorts = ((MARKER, MARKER), (FRAME, HOST_EXCHANGE), (LAUNCH, GRAPH_LAUNCH), (MEMORY, MEMORY))
+        return sort(joined(*(self.rows(*some) for some in sorts)), self.starts, self.lengths, minor_falls=True)
+
+    def _thread_numbers(self) -> Longs:
+        numbers: dict[tuple[str | None, str | None], int] = {}
+        return longs_of(numbers.setdefault((kind.pid, kind.tid), len(numbers)) for kind in self.kinds)
+
+
+@compiled
+def _drop_faults(
+    rows: Ints, earliest: int, latest: int, longest: int, starts: LongsOut, lengths: LongsOut, sorts: IntsOut
+) -> int:
+    """A kernel with a wrong start keeps its length. Any other event with a wrong time is of no sort."""
+    count = 0
+    for at in range(len(rows)):
+        row = rows[at]
+        if sorts[row] == MEMORY:
+            lengths[row] = 0
+        has_length = 0 <= lengths[row] <= longest
+        if not (has_length and earliest <= starts[row] <= latest):
+            count += 1
+            starts[row] = UNKNOWN
+            if sorts[row] != KERNEL or not has_length:
+                sorts[row] = 0
+    return count
+
+
+@compiled
+def _find_holders(
+    order: Ints,
+    threads: Longs,
+    sorts: Ints,
+    first: int,
+    last: int,
+    starts: Longs,
+    lengths: Longs,
+    stack: IntsOut,
+    holders: IntsOut,
+) -> None:
+    """Point from each event to the innermost one of these sorts that is open on its thread when it begins."""
+    held = 0
+    for at in range(len(order)):
+        row = order[at]
+        while held:
+            top = stack[held]
+            end = starts[top] + lengths[top]
+            # Times of whole microseconds can put a short event at the very end of its holder.
+            is_at_end = starts[row] == end and not lengths[row] and not first <= sorts[row] <= last
+            if threads[top] == threads[row] and (starts[row] < end or is_at_end):
+                break
+            held -= 1
+        holders[row] = stack[held]
+        if first <= sorts[row] <= last:
+            held += 1
+            stack[held] = row
+
+
+@compiled
+def _measure_nesting(
+    order: Ints,
+    sorts: Ints,
+    parents: Ints,
+    frames: Ints,
+    starts: Longs,
+    lengths: Longs,
+    depths: IntsOut,
+    nested: LongsOut,
+) -> None:
+    for at in range(len(order)):
+        row = order[at]
+        holder = frames[row] if FRAME <= sorts[row] <= MODULE else parents[row]
+        if holder and sorts[row] != MARKER:
+            depths[row] = depths[holder] + 1
+            nested[holder] += min(lengths[row], starts[holder] + lengths[holder] - starts[row])
+
+
+@compiled
+def _match_launches(
+    calls: Ints,
+    kernels: Ints,
+    links: Longs,
+    slots: IntsOut,
+    pairs: LongsOut,
+    by_number: IntsOut,
+    launches: IntsOut,
+    has_kernels: IntsOut,
+) -> None:
+    for at in range(len(calls)):
+        if links[calls[at]] != UNKNOWN:
+            by_number[number_of(links[calls[at]], 0, slots, pairs)] = calls[at]
+    for at in range(len(kernels)):
+        launches[kernels[at]] = by_number[slots[slot_of(links[kernels[at]], 0, slots, pairs)]]
+        has_kernels[launches[kernels[at]]] = 1

@@ -1,0 +1,126 @@
+"""What an event is, going by its category and its name. docs/pytorch.md has the rules."""
+
+import re
+import sys
+from functools import lru_cache
+from typing import NamedTuple
+
+from exporter.families.kineto.flops import PRODUCTS
+
+# The sorts of event. Compiled loops test ranges of them, so their order matters.
+(
+    NOTHING,
+    KERNEL,  # or a copy
+    MEMORY,
+    MARKER,
+    LAUNCH,  # any call of the GPU's runtime
+    GRAPH_LAUNCH,
+    # Python's frames.
+    FRAME,
+    MODEL_FRAME,  # of PyTorch's own, which runs the backward pass or the optimizer
+    USER_FRAME,
+    MODULE,
+    # Spans that say something about the ops in them.
+    ANNOTATION,
+    OPTIMIZER,
+    LOADER,
+    COMPILER,
+    # Ops that only run others,
+    ENGINE,  # autograd's, around a node
+    NODE,
+    WRAPPER,
+    # those that work,
+    HELPER,  # it allocates for the op around it
+    OP,
+    EXCHANGE_SIZES,
+    # and those that count as one with all inside them.
+    PRODUCT,
+    EXCHANGE,  # it enqueues a GPU's collective
+    HOST_EXCHANGE,
+) = range(23)
+
+_DEVICE_WORK = re.compile(r"kernel|(gpu_)?mem(cpy|set)")
+_RUNTIME = re.compile(r"(\w+_)?(runtime|driver)")
+_BY_NAME = {
+    MARKER: r"ProfilerStep#\d{1,18}$",
+    OPTIMIZER: r"Optimizer\.(step|zero_grad)#",
+    LOADER: r"enumerate\(Data(Loader|Pipe)\)#",
+    COMPILER: r".*\(dynamo_timed\)$|_compile\.|entire_frame_compile$|backend_compile$",
+    ENGINE: "autograd::engine::evaluate_function: ",
+    NODE: r"[\w:<>]*(Backward(\d*|s)|AccumulateGrad|CopySlices)$",
+    WRAPPER: r"CompiledFunction|Torch-Compiled Region|TorchDynamo |Pregraph bytecode|## Call CompiledFxGraph",
+    HELPER: r"aten::(empty(_like|_strided)?|resize_|as_strided|resolve_(conj|neg)|result_type)$",
+    EXCHANGE_SIZES: "record_param_comms$",
+    EXCHANGE: r"[nrx]ccl:\w+",
+    HOST_EXCHANGE: r"(gloo|mpi|ucc):\w+",
+}
+_SORTS = [(sort, re.compile(pattern)) for sort, pattern in _BY_NAME.items()]
+_WRAPPER_MODULES = re.compile(
+    r"((Distributed|FullySharded)?DataParallel|OptimizedModule|(Checkpoint|Offload|FlattenParams)Wrapper)_\d+"
+)
+_FRAME = re.compile(r"(?s)(.+)\((\d+)\): (.*)")
+
+
+class Kind(NamedTuple):
+    """What events of one kind share."""
+
+    ph: str | None
+    category: str | None
+    name: str | None
+    pid: str | None
+    tid: str | None
+
+    @property
+    def sort(self) -> int:
+        return _sort_of(self.ph, (self.category or "").lower(), self.name or "")
+
+    @property
+    def lane(self) -> str:
+        return f"{'stream' if self.sort == KERNEL else 'thread'} {(self.tid or '').removeprefix('stream ')}"
+
+
+@lru_cache(maxsize=2**15)
+def _sort_of(ph: str | None, category: str, name: str) -> int:
+    if ph != "X":
+        return MEMORY if name == "[memory]" else NOTHING
+    if _DEVICE_WORK.fullmatch(category):
+        return KERNEL
+    if _RUNTIME.fullmatch(category):
+        return GRAPH_LAUNCH if "GraphLaunch" in name else LAUNCH
+    if category == "python_function":
+        return _sort_of_frame(name)
+    if category not in ("cpu_op", "user_annotation", "operator"):
+        return NOTHING
+    if sort := next((sort for sort, pattern in _SORTS if pattern.match(name)), None):
+        return ANNOTATION if sort == NODE and category == "user_annotation" else sort
+    if category == "user_annotation" or (category == "operator" and "::" not in name):  # in 2021 both had one category
+        return ANNOTATION
+    return PRODUCT if name in PRODUCTS else OP
+
+
+def _sort_of_frame(name: str) -> int:
+    if name.startswith("nn.Module: "):
+        return MODEL_FRAME if _WRAPPER_MODULES.fullmatch(module_name(name)) else MODULE
+    if re.search(r"torch/(autograd/|optim/|_dynamo/).*: (backward|grad|step|wrapper|_fn|compile_wrapper)$", name):
+        return MODEL_FRAME
+    return USER_FRAME if source_line(name) else FRAME
+
+
+def module_name(frame: str) -> str:
+    return frame.removeprefix("nn.Module: ")
+
+
+@lru_cache(maxsize=2**14)
+def source_line(frame: str) -> str | None:
+    """Return FILE:LINE, unless the frame is PyTorch's or Python's own."""
+    if not (match := _FRAME.fullmatch(frame)):
+        return None
+    path = re.sub(r".*/((site|dist)-packages|lib/python[\d.]+)/", "", match[1])
+    package = re.split(r"[/.]", path, maxsplit=1)[0]
+    is_own = package in ("torch", "triton") or package in sys.stdlib_module_names or path.startswith("<")
+    return None if is_own else f"{path}:{match[2]}"
+
+
+def function_name(frame: str) -> str:
+    """As a profile of JAX names it."""
+    return f"{frame.rpartition('): ')[2]} ({source_line(frame)})"
