@@ -59,6 +59,6 @@ def measure(inputs, scratch, rounds, python):
     row(
         "One trace of 2 GB: `export`, and `explain`",
         "Under 600 MB",
-        f"{export.seconds:.0f} s in {export.megabytes:.0f} MB, and {explain.seconds:.0f} s in {explain.megabytes:.0f} MB",
+        ", and ".join(f"{one.seconds:.0f} s in {one.megabytes:.0f} MB" for one in (export, explain)),
         max(export.megabytes, explain.megabytes) < 600,
     )

@@ -191,14 +191,28 @@ def flip_a_bit(path):
     path.write_bytes(path.read_bytes().replace(b"m=3", b"m=7", 1))
 
 
+def compact_at_once(lake):
+    cli("compact", lake, "--grace", "0s")
+
+
+def test_files_that_a_merge_replaced_do_not_count_again_when_the_log_is_lost(grown, logs):
+    wanted = every_row(grown)
+    exporter.compact(grown)
+    lose(log_copies(grown)[0])
+    for path in logs.glob("*.pb"):
+        path.unlink()
+    assert exporter.repair(grown)["ok"]
+    assert every_row(grown) == wanted
+
+
 LOSSES = {  # each of both copies
     "the newest entry": lambda lake: lose(log_copies(lake)[-1]),
     "a middle entry": lambda lake: lose(log_copies(lake)[2]),
     "a garbled entry": lambda lake: list(map(garble, log_copies(lake)[2])),
     "a flipped bit": lambda lake: list(map(flip_a_bit, log_copies(lake)[2])),
     "an empty last entry": lambda lake: [path.write_bytes(b"") for path in log_copies(lake)[-1]],
-    "the only checkpoint": lambda lake: (exporter.compact(lake), lose(log_copies(lake)[0])),
-    "a garbled checkpoint": lambda lake: (exporter.compact(lake), list(map(garble, log_copies(lake)[0]))),
+    "the only checkpoint": lambda lake: (compact_at_once(lake), lose(log_copies(lake)[0])),
+    "a garbled checkpoint": lambda lake: (compact_at_once(lake), list(map(garble, log_copies(lake)[0]))),
     "the whole log": lambda lake: lose(lake.glob("_log/logs-*/*")),
 }
 

@@ -18,7 +18,7 @@ def test_the_c_decoder_is_compiled():
     assert decoder_name() == "c"
 
 
-@pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+@pytest.mark.parametrize("family", [one for one in FAMILIES.values() if one.is_protobuf], ids=lambda one: one.name)
 @settings(max_examples=60)
 @given(st.data())
 def test_decoders_agree_on_random_messages(family, draw):

@@ -46,16 +46,17 @@ _HAS_LAUNCH = """(trace_id, source_row) IN (
 
 @pytest.mark.parametrize("name", ["v100_dlrm_8_ranks", "a100_ddp_nccl_sizes", "a100_cuda_graphs_compile"])
 def test_compute_communication_and_idle_time_agree_with_hta(name, public_traces, lake):
-    """It differs in two ways. It drops kernels without a launch, and trims each kernel to whole microseconds."""
+    """It trims each kernel to whole microseconds. If there are several steps, it drops kernels without a launch."""
     from hta.trace_analysis import TraceAnalysis
 
     folder = public_traces / "pytorch" / name
     exporter.export(folder, lake)
     analysis = TraceAnalysis(trace_dir=str(folder), include_last_profiler_step=True)
     has_fractions = rows(lake, "SELECT bool_or(duration_ns % 1000 > 0) FROM ops") == [(True,)]
+    kept = _HAS_LAUNCH if rows(lake, "SELECT count(DISTINCT step) FROM step_summary") > [(1,)] else "true"
     for theirs in analysis.get_temporal_breakdown(visualize=False).to_dict("records"):
         ((compute, _, _),), ((busy, whole, kernels),) = (
-            rows(lake, _UNIONS.format(rank=theirs["rank"], condition=f"{_HAS_LAUNCH} AND {condition}"))
+            rows(lake, _UNIONS.format(rank=theirs["rank"], condition=f"{kept} AND {condition}"))
             for condition in ("role = 'compute'", "true")
         )
         trimmed = 2 * kernels if has_fractions else 0
