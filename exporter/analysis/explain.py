@@ -81,7 +81,7 @@ def _explain(views: RunViews) -> RunExplanation:
         median_step_ns=run.median_ns,
         mean_step_ns=run.mean_ns,
         causes=run.causes,
-        phases=_phases(views),
+        phases=phase_shares(views),
         flops_per_step=figures["flops_per_step"],
         mfu=figures["mfu"],
         layers=[cast(LayerShare, row) for row in views.rows(_LAYERS)],
@@ -89,7 +89,7 @@ def _explain(views: RunViews) -> RunExplanation:
     )
 
 
-def _phases(views: RunViews) -> dict[str, float]:
+def phase_shares(views: RunViews) -> dict[str, float]:
     shares = {row["phase"]: row["share"] for row in views.rows(_PHASES)}
     return {phase: shares[phase] for phase in PHASES if phase in shares} if shares.keys() - {"other"} else {}
 

@@ -63,9 +63,17 @@ class CompiledChange(TypedDict):
     memory: list[MemoryChange]
 
 
+class RecentSlowdown(TypedDict):
+    """The newest runs, if they are slower but too few to be a lasting change."""
+
+    runs: list[str]
+    ratio: float  # the least of theirs
+
+
 class History(TypedDict):
     runs: list[HistoryRun]
     changes: list[Change]
+    recent_slowdown: RecentSlowdown | None
     compiled_changes: list[CompiledChange]
     warnings: list[str]
 
@@ -104,13 +112,15 @@ def history_of(lake: Lake, chosen: list[Chosen]) -> History:
     labels_of = {one["run"]: one["labels"] for one in runs}
     found, warnings = lasting_changes(series), snapshot.warnings()
     changes = [_change(lake, labels_of, series, *change, warnings) for change in found]
-    warnings += _too_recent(series[found[-1][1][0] if found else 0 :])
+    if recent := _recent_slowdown(series[found[-1][1][0] if found else 0 :]):
+        first, ratio = recent["runs"][0], units.times(recent["ratio"])
+        warnings.append(f"from {first} on a step takes {ratio}, too recently to call it lasting")
     if undated := [loop.name for loop in series if started[loop.name] is None]:
         warnings.append(f"put last, by name, since nothing says when they were recorded: {units.listed(undated)}")
     if len(series) < 2 * LASTING:
         warnings.append(f"a change shows only among {2 * LASTING} or more runs with steps, not {len(series)}")
     compiled = [*_compiled_changes(snapshot, [loop.name for loop in series])]
-    return History(runs=runs, changes=changes, compiled_changes=compiled, warnings=warnings)
+    return History(runs=runs, changes=changes, recent_slowdown=recent, compiled_changes=compiled, warnings=warnings)
 
 
 def _compiled_changes(snapshot: Snapshot, names: list[str]) -> Iterator[CompiledChange]:
@@ -167,15 +177,14 @@ def lasting_changes(series: list[Loop]) -> list[tuple[list[int], list[int], bool
     return sorted(of_medians + of_stalls, key=lambda change: change[1][0])
 
 
-def _too_recent(level: list[Loop]) -> list[str]:
-    """Point out the newest runs, if they are slower but too few to be a lasting change."""
+def _recent_slowdown(level: list[Loop]) -> RecentSlowdown | None:
     for count in reversed(range(1, LASTING)):
         bases, newest = level[:-count][-_RUNS_BEFORE:], level[-count:]
         if len(bases) >= noise.MANY_RUNS:
             ratio = min(clear_ratio(bases, loop, attrgetter("periods"), thresholds_for(len(bases))) for loop in newest)
             if ratio > 1:
-                return [f"from {newest[0].name} on a step takes {units.times(ratio)}, too recently to call it lasting"]
-    return []
+                return RecentSlowdown(runs=[loop.name for loop in newest], ratio=ratio)
+    return None
 
 
 def _change(

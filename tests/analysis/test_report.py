@@ -1,8 +1,6 @@
 """What a report says, read from its HTML."""
 
 import re
-from html.parser import HTMLParser
-from xml.etree.ElementTree import HTML_EMPTY, TreeBuilder
 
 import pytest
 
@@ -11,47 +9,7 @@ from exporter.base.units import size, whole_percent
 from exporter.protobuf.pool import message_class
 from tests.support import data
 from tests.support.lakes import cli, rows
-
-
-def parse(html):
-    tree, parser = TreeBuilder(), HTMLParser()
-
-    def start(name, attributes):
-        tree.start(name, dict(attributes))
-        if name in HTML_EMPTY:
-            tree.end(name)
-
-    parser.handle_starttag, parser.handle_endtag, parser.handle_data = start, tree.end, tree.data
-    parser.feed(html.strip())
-    return tree.close()
-
-
-class Page:
-    def __init__(self, lake, run=None, **options):
-        self.body = parse(exporter.report(lake, run=run, **options)["content"]).find("body")
-        self.cards = {card.get("id"): card for card in self.body.iter("section") if card.get("id")}
-        self.headline = words(self.body.find(".//p[@class='headline']"))
-        self.figures = {words(name): words(value) for name, value in self.body.iterfind(".//dl/div")}
-        self.findings = [words(item) for item in self.body.iterfind("ol/li")]
-
-    def names(self, card):
-        return [
-            words(item[0]).removesuffix(words(item[0].find("small"))).strip() for item in self.cards[card].iter("li")
-        ]
-
-    def tips(self, card):
-        found = self.cards[card]
-        return [item.get("title") for item in found.iter("li")] or [title.text for title in found.iter("title")]
-
-    def exact(self, card, pattern=r"([\d,]+) (?:ns|bytes)"):
-        return [int(re.search(pattern, tip)[1].replace(",", "")) for tip in self.tips(card)]
-
-    def table(self, card):
-        return [[words(cell) for cell in row] for row in self.cards[card].iterfind(".//tbody/tr")]
-
-
-def words(element):
-    return "" if element is None else "".join(element.itertext())
+from tests.support.report import Page, words
 
 
 @pytest.mark.parametrize("run", ["cluster", "cnn", "xplane_tf"])
@@ -68,8 +26,8 @@ def test_figures_equal_the_views(run, recorded_lake, recorded):
     assert {row[0] for row in page.table("all-ops")} == set(column("SELECT op_name FROM top_ops $"))
     busy = column("SELECT avg(busy_ns) FROM device_utilization $ GROUP BY device ORDER BY device")
     assert page.exact("devices") == pytest.approx(busy, abs=1)
-    scopes = dict(rows(recorded, f"SELECT scope, sum(share) FROM scopes WHERE run = '{run}' GROUP BY 1"))
-    assert words(page.cards["scopes"].find(".//li")).endswith(whole_percent(scopes[page.names("scopes")[0]]))
+    layers = dict(rows(recorded, f"SELECT layer, sum(share) FROM layer_costs WHERE run = '{run}' GROUP BY 1"))
+    assert words(page.cards["layers"].find(".//li")).endswith(whole_percent(layers[page.names("layers")[0]]))
     if run != "xplane_tf":
         (peak,) = column("SELECT max(peak_bytes) FROM step_summary $")
         assert page.figures["Peak allocated within a step"] == size(peak)

@@ -14,7 +14,7 @@ from exporter.timings.model_names import PHASES
 
 Part = Literal["temp", "argument", "output"]
 
-_PARTS: dict[Part, str] = {"temp": "temporaries", "argument": "arguments", "output": "new results"}
+PARTS: dict[Part, str] = {"temp": "temporaries", "argument": "arguments", "output": "new results"}
 
 
 class MemoryChange(TypedDict):
@@ -66,7 +66,7 @@ def compiled_changes(bases: Sequence[Compiled], candidate: Compiled, limits: Thr
     for sentences, sign, verb in ((found.faults, 1, "grow"), (found.gains, -1, "shrink")):
         for change in [change for change in found.memory if sign * change["change_bytes"] > 0][:1]:
             sizes = f"from {units.size(change['base_bytes'])} to {units.size(change['candidate_bytes'])}"
-            sentences.append(f"A program's {_PARTS[change['part']]} {verb} {sizes}.")
+            sentences.append(f"A program's {PARTS[change['part']]} {verb} {sizes}.")
     return found
 
 
@@ -91,8 +91,8 @@ def _memory_changes(
         alike = [some.get(shapes) or (len(some) == len(programs) == 1 and next(iter(some.values()))) for some in bases]
         if not (before := [one for one in alike if one]):
             continue
-        total = median_low(sum(one[part] for part in _PARTS) for one in before)
-        for part in _PARTS:
+        total = median_low(sum(one[part] for part in PARTS) for one in before)
+        for part in PARTS:
             base = median_low(one[part] for one in before)
             least = max(limits["min_bytes"], min(limits["min_change"] * base, limits["min_step_share"] * total))
             least = max(least, abs(largest[part]["change_bytes"]) if part in largest else 0)

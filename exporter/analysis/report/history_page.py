@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from exporter.analysis.gate.change_points import LASTING
-from exporter.analysis.history import Change, History, HistoryRun, change_sentence, label_sentences
+from exporter.analysis.history import Change, History, HistoryRun, RecentSlowdown, change_sentence, label_sentences
 from exporter.analysis.report.cards.changes import cause_pairs, op_pairs
 from exporter.analysis.report.parts.bars import exact
 from exporter.analysis.report.parts.colors import BLUE, GREEN, GREY, RED, legend
-from exporter.analysis.report.parts.markup import Content, card, figures, tag, with_names
+from exporter.analysis.report.parts.markup import Content, card, figures, laid_out, tag, with_names
 from exporter.analysis.report.parts.plot import Plot, from_zero, slots
 from exporter.analysis.report.parts.table import Column, table
 from exporter.base.units import counted, duration, pairs, times
@@ -20,8 +20,8 @@ def history_page(history: History) -> list[Content]:
     timed = [run for run in history["runs"] if run["median_step_ns"] is not None]
     numbered = dict(enumerate((change for change in history["changes"] if not change["shares_few_ops"]), 1))
     newest_first = [_change(number, numbered[number]) for number in reversed(numbered)][:_MOST_CHANGES]
-    cards = [*_trend(timed, numbered), *newest_first, _runs(history["runs"], numbered)]
-    return [_verdict(history, timed, list(numbered.values())), tag("div.cards", cards)]
+    cards = [*_trend(timed, numbered), *newest_first, *_compiled(history), _runs(history["runs"], numbered)]
+    return [_verdict(history, timed, list(numbered.values())), laid_out(cards)]
 
 
 def _when(run: HistoryRun) -> str | None:
@@ -42,9 +42,12 @@ def _verdict(history: History, timed: list[HistoryRun], changes: list[Change]) -
         headline = "These are too few runs to show a trend."
     newest = next((run["median_step_ns"] for run in reversed(timed) if run["started_at"]), None)
     last = None if is_mixed or not changes else changes[-1]
+    lasting = with_names(headline, last and last["run"])
+    recent = None if is_mixed else history["recent_slowdown"]
     return tag(
-        "section.verdict" + ".bad" * bool(last and _ratio(last) > 1),
-        tag("p.headline", with_names(headline, last and last["run"])),
+        "section.verdict.bad" if recent or (last and _ratio(last) > 1) else "section.verdict",
+        tag("p.headline", _unconfirmed(recent) if recent else lasting),
+        tag("p", "Before that: ", lasting) if recent else None,
         tag("p", _blame(last), " ".join(label_sentences(last))) if last else None,
         figures(
             {
@@ -54,6 +57,23 @@ def _verdict(history: History, timed: list[HistoryRun], changes: list[Change]) -
             }
         ),
     )
+
+
+def _unconfirmed(recent: RecentSlowdown) -> list[Content]:
+    which = f"the last {len(recent['runs'])} runs, from {{0}} on" if len(recent["runs"]) > 1 else "the last run, {0}"
+    sentence = (
+        f"In {which}, a step takes {times(recent['ratio'])}. That is not yet confirmed, which takes {LASTING} runs."
+    )
+    return with_names(sentence, recent["runs"][0])
+
+
+def _compiled(history: History) -> Iterator[Element]:
+    if changes := history["compiled_changes"]:
+        caption = "Changes from one run to the next that are exact, and so need no confirming."
+        if len(changes) > _MOST_CHANGES:
+            caption += f" These are the newest {_MOST_CHANGES} of {len(changes):,}."
+        lines = (tag("p", with_names("{0}: ", one["run"]), one["message"]) for one in changes[::-1][:_MOST_CHANGES])
+        yield card("compiled", "FLOPs and compiled memory", caption, lines, wide=True)
 
 
 def _blame(change: Change) -> Content:
@@ -113,8 +133,8 @@ def _runs(runs: list[HistoryRun], changes: dict[int, Change]) -> Element:
     rows = [{**run, "when": _when(run), "labels": pairs(run["labels"]), "began": began.get(run["run"])} for run in runs]
     columns = [
         Column("Run", "run"),
-        Column("Median step", "median_step_ns", duration),
-        Column("Mean step", "mean_step_ns", duration, is_minor=True),
+        Column("Median step", "median_step_ns", duration, "ns"),
+        Column("Mean step", "mean_step_ns", duration, "ns", is_minor=True),
         Column("Steps", "steps", "{:,}".format, is_minor=True),
         Column("Started (UTC)", "when", is_minor=True),
         Column("Executions of", "program", is_minor=True),

@@ -10,7 +10,7 @@ from exporter.analysis.history import history_of
 from exporter.analysis.one_run import only_run
 from exporter.analysis.report.history_page import history_page
 from exporter.analysis.report.parts.colors import hatching
-from exporter.analysis.report.parts.markup import Content, tag
+from exporter.analysis.report.parts.markup import Content, tag, with_code
 from exporter.analysis.report.run_page import run_page
 from exporter.base.units import listed, pairs
 from exporter.lake.labels import Labels, checked
@@ -18,6 +18,7 @@ from exporter.lake.root import Chosen, Lake
 from exporter.sql.retry import on_fresh_snapshots
 from exporter.storage.filesystem import Location, Options
 
+_FILES = ("report.css", "tips.js", "tables.js", "timeline.js")  # the page is whole without the scripts
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
 
 
@@ -47,7 +48,7 @@ def _page(lake: Lake, names: list[str], against: str | None, labels: dict[str, s
     chosen = {one.name: one for one in with_labels(named, labels)}
     if len(chosen) > 1 and not against:
         history = history_of(lake, list(chosen.values()))
-        title = f"History of {listed(names, 3) or 'all runs'}" + f" with {pairs(labels)}" * bool(labels)
+        title = f"History of {listed(names, 3) or 'all runs'}" + (f" with {pairs(labels)}" if labels else "")
         return _html(title, history_page(history), history["warnings"]), history["warnings"]
     run = only_run(sorted(chosen))
     body, warnings = run_page(lake, run, against)
@@ -55,7 +56,7 @@ def _page(lake: Lake, names: list[str], against: str | None, labels: dict[str, s
 
 
 def _html(title: str, body: list[Content], warnings: list[str]) -> str:
-    style, script = ((Path(__file__).parent / f"report.{kind}").read_text(encoding="utf-8") for kind in ("css", "js"))
+    style, *scripts = ((Path(__file__).parent / name).read_text(encoding="utf-8") for name in _FILES)
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -64,8 +65,8 @@ def _html(title: str, body: list[Content], warnings: list[str]) -> str:
         tag("link", rel="icon", href="data:,"),
         tag("title", f"{title} - steplake report"),
         tag("style", style),
-        tag("script", script),
+        tag("script", '"use strict";document.documentElement.classList.add("js");\n', scripts),
     )
-    notes = (tag("p.warning", f"Note: {warning}.") for warning in warnings)
+    notes = (tag("p.warning", with_code(f"Note: {warning}.")) for warning in warnings)
     page = tag("body", hatching(), tag("p.caption", "steplake report"), tag("h1", title), notes, body)
     return f"<!DOCTYPE html>\n{tostring(tag('html', head, page, lang='en'), 'unicode', method='html')}\n"

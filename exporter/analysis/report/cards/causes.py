@@ -1,6 +1,6 @@
-"""How the report names and colours the causes of time."""
+"""How the report names and colours the causes of time, and the model's phases."""
 
-from exporter.analysis.report.parts.colors import BLUE, BROWN, GREEN, ORANGE, PURPLE, RED, UNKNOWN
+from exporter.analysis.report.parts.colors import BLUE, BROWN, GREEN, GREY, ORANGE, PURPLE, RED, UNKNOWN
 
 COLORS = {
     "compute": BLUE,
@@ -20,3 +20,4 @@ WORDS = {
     "host": "waiting for the host",
     "unknown": "not recorded",
 }
+PHASE_COLORS = {"forward": BLUE, "backward": GREEN, "recomputed": RED, "optimizer": ORANGE, "other": GREY}

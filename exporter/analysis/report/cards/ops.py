@@ -1,14 +1,13 @@
-"""The costliest ops, their types, source lines and scopes, and a table of all."""
+"""The costliest ops, their types and source lines, and a table of all."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from xml.etree.ElementTree import Element
 
-from exporter.analysis.one_run import RunViews
 from exporter.analysis.report.cards.causes import COLORS
 from exporter.analysis.report.cards.sides import Side, op_tip
 from exporter.analysis.report.parts.bars import Bar, bars, exact
-from exporter.analysis.report.parts.colors import BLUE, GREEN, GREY
+from exporter.analysis.report.parts.colors import GREY
 from exporter.analysis.report.parts.markup import card
 from exporter.analysis.report.parts.table import Column, table
 from exporter.base.units import counted, duration, percent, whole_percent
@@ -16,8 +15,6 @@ from exporter.sql.query import Row
 
 _MOST_BARS = 10
 _ROLE_COLORS = COLORS | {"wait": GREY}
-_PASSES_ON = 0.95  # a scope with this part of its parent's time says all that the parent would
-_TELLING = 0.005, 0.99  # the shares of the time between which a scope is worth a bar
 
 
 def _figure(total_ns: int, whole_ns: int) -> str:
@@ -73,41 +70,12 @@ def source_lines(side: Side) -> Iterator[Element]:
     return _grouped(side, "lines", "Source lines", "line", lambda op: op["source_line"])
 
 
-def scopes(views: RunViews, side: Side) -> Iterator[Element]:
-    rows = views.rows(
-        """SELECT
-            scope, sum(total_ns) AS total_ns, sum(backward_ns) AS backward_ns,
-            (
-                SELECT sum(total_ns) FROM top_ops WHERE role = 'compute' AND _is_accelerator(device) = $on_accelerator
-            ) AS whole_ns
-        FROM scopes
-        WHERE _is_accelerator(device) = $on_accelerator AND total_ns > 0
-        GROUP BY scope ORDER BY 2 DESC, scope LIMIT 1000""",
-        on_accelerator=side.ops[0]["on_accelerator"],
-    )
-    total_ns = {row["scope"]: row["total_ns"] for row in rows}
-    for row in rows:
-        if row["total_ns"] >= _PASSES_ON * total_ns.get(parent := row["scope"].rpartition("/")[0], 0):
-            total_ns.pop(parent, None)
-    kept = [row for row in rows if row["scope"] in total_ns and row["whole_ns"]]
-    kept = [row for row in kept if _TELLING[0] <= row["total_ns"] / row["whole_ns"] <= _TELLING[1]][:_MOST_BARS]
-    if len(kept) > 1:
-        caption = f"Compute time in the whole recording, summed over {side.where}. A scope includes those below it."
-        colors = {"forward and other": BLUE, "backward": GREEN}
-        yield card("scopes", "Scopes", caption, bars(list(map(_scope_bar, kept)), colors))
-
-
-def _scope_bar(row: Row) -> Bar:
-    parts = {"forward and other": row["total_ns"] - row["backward_ns"], "backward": row["backward_ns"]}
-    tip = [f"{name}: {exact(value)}" for name, value in parts.items() if value]
-    return Bar(row["scope"], _figure(row["total_ns"], row["whole_ns"]), parts, tip)
-
-
 def all_ops(found: list[Side]) -> Iterator[Element]:
     has_sides, has_modules = len(found) > 1, len({op["program"] for side in found for op in side.ops}) > 1
     rows = [
         op
         | {
+            "share": op["share"] if side is found[0] else None,
             "side": op["side"] if has_sides else None,
             "program": op["program"] if has_modules else None,
             "model_op": op["framework_name"] if op["framework_name"] != op["op_name"] else None,
@@ -117,11 +85,11 @@ def all_ops(found: list[Side]) -> Iterator[Element]:
     ]
     columns = [
         Column("Op", "op_name"),
-        Column("Total", "total_ns", duration),
-        Column("Share", "share", percent),
-        Column("In a step", "median_ns", duration, is_minor=True),
+        Column("Total", "total_ns", duration, "ns"),
+        Column("Share", "share", percent, "%"),
+        Column("In a step", "median_ns", duration, "ns", is_minor=True),
         Column("Executions", "executions", "{:,}".format, is_minor=True),
-        Column("Of peak", "peak_share", whole_percent, is_minor=True),
+        Column("Of peak", "peak_share", whole_percent, "%", is_minor=True),
         Column("Bound by", "bound", is_minor=True),
         Column("Side", "side", is_minor=True),
         Column("Type", "op_type", is_minor=True),
@@ -133,5 +101,6 @@ def all_ops(found: list[Side]) -> Iterator[Element]:
         caption = f"{counted(len(rows), 'op')}, each summed over alike devices."
         if any(row["median_ns"] is not None for row in rows):
             caption += " The time in a step is for one device, and the median of the steps that ran it."
-        caption += f" A share is of one side's time: {' or '.join(side.name for side in found)}." * has_sides
+        if has_sides:
+            caption += f" Only the {found[0].name}'s ops have a share, which is of their time."
         yield card("all-ops", "All ops", caption, table(columns, rows, "ops"), wide=True)

@@ -1,4 +1,4 @@
-"""Time by step and by device, and the critical path."""
+"""Time by step, and the critical path."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -7,21 +7,14 @@ from xml.etree.ElementTree import Element
 from exporter.analysis.one_run import RunViews
 from exporter.analysis.report.cards.causes import COLORS, WORDS
 from exporter.analysis.report.parts.bars import Bar, bars, exact
-from exporter.analysis.report.parts.colors import BLUE, GREEN, GREY, INK, PALE, PURPLE, UNKNOWN, legend
+from exporter.analysis.report.parts.colors import BLUE, GREY, INK, legend
 from exporter.analysis.report.parts.markup import card
 from exporter.analysis.report.parts.plot import Plot, from_zero, slots
-from exporter.base.units import counted, duration, in_natural_order, whole_percent
+from exporter.base.units import counted, duration
 from exporter.sql.query import Row
 
-_MOST_COLUMNS, _MOST_DEVICES, _MOST_LINKS = 100, 16, 10
+_MOST_COLUMNS, _MOST_LINKS = 100, 10
 _BETWEEN_OPACITY = 0.45
-_DEVICE_COLORS = {
-    "compute": BLUE,
-    "copies": GREEN,
-    "transfers and collectives": PURPLE,
-    "not recorded": UNKNOWN,
-    "idle": PALE,
-}
 _STEP_CAUSES = f"""
     WITH steps AS (
         SELECT
@@ -51,42 +44,6 @@ _STEP_CAUSES = f"""
     FROM shown
     JOIN _causes USING (trace_id, step, occurrence)
     ORDER BY place, is_between, list_position({[*WORDS]}, cause)"""
-
-# A device has no row for a step in which none of its work was recorded.
-_DEVICES = """
-    WITH doubted AS (
-        SELECT trace_id, step, occurrence, device, duration_ns AS unknown_ns FROM step_causes WHERE cause = 'unknown'
-    ),
-    every_step AS (
-        SELECT
-            devices.device, s.wall_ns, b.wall_ns IS NOT NULL AND b.compute_ns IS NULL AS lacks_kernels,
-            b.compute_ns, copy_ns, transfer_ns, coalesce(idle_ns, s.wall_ns) AS rest_ns,
-            CASE
-                WHEN lacks_kernels THEN rest_ns
-                WHEN d.device = devices.device OR b.wall_ns IS NULL
-                    THEN least(rest_ns, greatest(0, lost_ns, unknown_ns))
-                ELSE coalesce(lost_ns, 0)
-            END AS unseen_ns
-        FROM (SELECT DISTINCT trace_id, device FROM step_breakdown) AS devices
-        JOIN _main_steps AS s USING (trace_id)
-        LEFT JOIN step_breakdown AS b ON (b.trace_id, b.step, b.occurrence, b.device)
-            IS NOT DISTINCT FROM (s.trace_id, s.step, s.occurrence, devices.device)
-        LEFT JOIN doubted AS d
-            ON (d.trace_id, d.step, d.occurrence) IS NOT DISTINCT FROM (s.trace_id, s.step, s.occurrence)
-        WHERE s.wall_ns > 0 AND (s.step IS NOT NULL) = $has_steps
-    )
-    SELECT
-        device, avg(wall_ns) AS wall_ns, count(compute_ns) > 0 OR NOT bool_or(lacks_kernels) AS is_known,
-        {
-            'compute': avg(coalesce(compute_ns, 0)),
-            'copies': avg(coalesce(copy_ns, 0)),
-            'transfers and collectives': avg(coalesce(transfer_ns, 0)),
-            'not recorded': avg(unseen_ns),
-            'idle': avg(rest_ns - unseen_ns)
-        } AS parts,
-        _is_accelerator(device) AS is_accelerator
-    FROM every_step
-    GROUP BY device"""
 
 
 def step_causes(views: RunViews) -> Iterator[Element]:
@@ -125,27 +82,6 @@ def _step_tip(causes: list[Row]) -> list[str]:
         line = f"{'then ' * row['is_between']}{duration(row['duration_ns'])} {WORDS[row['cause']]}"
         lines.append(f"{line}, above all {row['detail']}" if row["detail"] else line)
     return lines
-
-
-def devices(views: RunViews, has_steps: bool) -> Iterator[Element]:
-    rows = views.rows(_DEVICES, has_steps=has_steps)
-    if not rows:
-        return
-    caption = "The mean step on each device." if has_steps else "The whole profile on each device."
-    caption += " Whatever compute hides counts as compute."
-    if len(rows) > _MOST_DEVICES:
-        caption += f" Of {len(rows):,} devices, these are the busiest and the least busy."
-        rows = [row for row in rows if row["is_accelerator"]] or rows
-        rows.sort(key=lambda row: row["parts"]["compute"])
-        del rows[_MOST_DEVICES // 2 : max(_MOST_DEVICES // 2, len(rows) - _MOST_DEVICES // 2)]
-    rows.sort(key=lambda row: (not row["is_accelerator"], in_natural_order(row["device"])))
-    yield card("devices", "Devices", caption, bars(list(map(_device_bar, rows)), _DEVICE_COLORS))
-
-
-def _device_bar(row: Row) -> Bar:
-    parts = row["parts"]
-    busy = f"computes {whole_percent(parts['compute'] / row['wall_ns'])}" if row["is_known"] else "kernels unknown"
-    return Bar(row["device"], busy, parts, [row["device"], *(f"{k}: {exact(v)}" for k, v in parts.items() if v)])
 
 
 def critical_path(views: RunViews, step: Row, extent: str) -> Iterator[Element]:

@@ -10,7 +10,7 @@ from exporter.analysis.one_run import RunViews
 from exporter.analysis.report.cards.causes import COLORS, WORDS
 from exporter.analysis.report.parts.bars import strip
 from exporter.analysis.report.parts.colors import legend
-from exporter.analysis.report.parts.markup import Content, figures, tag, with_names
+from exporter.analysis.report.parts.markup import Content, figures, tag, with_code, with_names
 from exporter.base.units import counted, duration, times, whole_percent
 
 _JUDGED = {
@@ -22,7 +22,7 @@ _JUDGED = {
 }
 
 
-def verdict(views: RunViews, comparison: Comparison | None, peak: dict[str, str | None]) -> Element | None:
+def verdict(views: RunViews, comparison: Comparison | None, more: dict[str, str | None]) -> Element | None:
     run = overview(views)
     if not run.causes:
         return None
@@ -55,7 +55,7 @@ def verdict(views: RunViews, comparison: Comparison | None, peak: dict[str, str 
                 "Traced steps": f"{run.steps:,}" if run.steps else None,
                 "Slowest step": duration(extent["longest_ns"]) if run.steps > 1 else None,
                 "Hosts": f"{extent['hosts']:,}" if extent["hosts"] > 1 else None,
-                **peak,
+                **more,
             }
         ),
     )
@@ -101,7 +101,9 @@ def _against(comparison: Comparison) -> tuple[Content, Content]:
     how += " one of {2}" * (base["program"] not in (None, candidate["program"]))
     headline = f"{what} takes {duration(candidate['median_ns'])}, {how} in {{0}} ({duration(base['median_ns'])})."
     headline += f" {as_text(with_stalls(comparison))}"
-    return with_names(headline.strip(), base["run"], candidate["program"], base["program"]), comparison["message"]
+    return with_names(headline.strip(), base["run"], candidate["program"], base["program"]), with_code(
+        comparison["message"]
+    )
 
 
 def findings_list(found: Sequence[Finding]) -> list[Content]:
@@ -114,6 +116,6 @@ def _finding(finding: Finding) -> Element:
         tag("strong", f"{finding.title}."),
         " ",
         with_names(finding.sentence, *finding.names),
-        tag("p.advice", f"Try: {finding.advice}") if finding.advice else None,
+        tag("p.advice", with_code(f"Try: {finding.advice}")) if finding.advice else None,
         tag("details", tag("summary", "Query"), tag("pre", finding.rule)),
     )

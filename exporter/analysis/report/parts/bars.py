@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from exporter.analysis.report.parts.colors import legend
@@ -22,6 +23,15 @@ class Bar:
 
 def exact(value: float | None, unit: str = "ns") -> str:
     return "unknown" if value is None else f"{round(value):,} {unit}"
+
+
+def some_of(rows: Sequence[Mapping[str, Any]], plural: str) -> str:
+    """Return a sentence if a LIMIT has cut the rows, whose column `listed` says how many there were."""
+    return (
+        f" These are the largest {len(rows)} of {rows[0]['listed']:,} {plural}."
+        if rows[0]["listed"] > len(rows)
+        else ""
+    )
 
 
 def tooltip(lines: Iterable[str | None]) -> str | None:

@@ -5,14 +5,14 @@ from xml.etree.ElementTree import Element
 
 from exporter.analysis.report.parts.markup import tag
 
-BLUE, ORANGE, GREEN, PURPLE, RED, BROWN = "#2f6fb3", "#eba131", "#2f9577", "#8e6bc4", "#c8402f", "#8a6a4d"
-INK, GREY, PALE = "#1d2530", "#aeb6c2", "#e4e8ee"
+BLUE, ORANGE, GREEN, PURPLE, RED, BROWN = "#3a7cc4", "#eba131", "#2f9577", "#8e6bc4", "#c8402f", "#8a6a4d"
+INK, GREY, PALE = "var(--ink)", "var(--grey)", "var(--pale)"  # report.css has them, for light and dark
 UNKNOWN = "url(#unknown)"
 
 
 def hatching() -> Element:
     """The pattern behind UNKNOWN, which a page holds once."""
-    stripes = tag("rect", width=6, height=6, fill="#fff"), tag("rect", width=2, height=6, fill="#6b7583")
+    stripes = tag("rect", width=6, height=6, fill="var(--card)"), tag("rect", width=2, height=6, fill="#6b7583")
     pattern = tag(
         "pattern",
         stripes,

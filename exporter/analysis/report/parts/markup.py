@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import groupby
 from string import Formatter
 from typing import TypeAlias
 from xml.etree.ElementTree import Element
@@ -11,6 +12,7 @@ from exporter.base.text import printable
 Content: TypeAlias = "Element | str | Iterable[Content] | None"
 
 SHORT_NAME = 28
+_PIECE = re.compile(rf"(?s).{{1,{SHORT_NAME}}}(?:\Z|(?<=[_.,;:(<= -]))|.{{{SHORT_NAME}}}")
 
 
 def tag(name: str, /, *content: Content, **attributes: object) -> Element:
@@ -43,19 +45,33 @@ def _append(parent: Element, content: Content) -> None:
 
 
 def breakable(name: str) -> list[Content]:
-    """Let a long name wrap after its separators. What is copied stays the same."""
-    first, *rest = re.split(r"(?:(?<=/)|(?<=::))(?=.)", name) if len(name) > SHORT_NAME else [name]
-    return [first, *([tag("wbr"), part] for part in rest)]
+    """Let a long name wrap at its slashes, and a long part between those at its punctuation. A copy stays the same."""
+    parts = re.split(r"(?:(?<=/)|(?<=::))(?=.)", name) if len(name) > SHORT_NAME else [name]
+    first, *rest = (piece for part in parts for piece in (_PIECE.findall(part) if len(part) > SHORT_NAME else [part]))
+    return [first, *([tag("wbr"), piece] for piece in rest)]
+
+
+def with_code(text: str) -> list[Content]:
+    """Format what stands in backticks."""
+    return [tag("code", part) if at % 2 else part for at, part in enumerate(re.split(r"`([^`]+)`", text))]
 
 
 def with_names(sentence: str, *names: object) -> list[Content]:
     """Set the names apart that stand in a sentence as {0}, {1} and so on."""
     parts = Formatter().parse(sentence)
-    return [[text, field and tag("code", breakable(str(names[int(field)])))] for text, field, *_ in parts]
+    return [[with_code(text), field and tag("code", breakable(str(names[int(field)])))] for text, field, *_ in parts]
+
+
+def laid_out(cards: Iterable[Element]) -> Element:
+    """Narrow cards that follow one another flow down two columns, so that none is stretched beside a longer one."""
+    groups = ((is_wide, [*some]) for is_wide, some in groupby(cards, lambda one: "wide" in one.get("class", "")))
+    return tag("main", (some if is_wide or len(some) == 1 else tag("div.columns", some) for is_wide, some in groups))
 
 
 def card(key: str, title: str, caption: Content, *content: Content, wide: bool = False) -> Element:
-    return tag("section.card" + ".wide" * wide, tag("h2", title), tag("p.caption", caption), content, id=key)
+    return tag(
+        "section.card.wide" if wide else "section.card", tag("h2", title), tag("p.caption", caption), content, id=key
+    )
 
 
 def figures(values: dict[str, str | None]) -> Element:

@@ -1,11 +1,15 @@
-"""Tables. With scripts, a long one can be searched and sorted; without, it shows every row."""
+"""Tables. With scripts, a long one can be searched and sorted; without, it shows its first rows."""
 
+import zlib
+from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, tostring
 
-from exporter.analysis.report.parts.markup import SHORT_NAME, Content, breakable, tag
+from exporter.analysis.report.parts.markup import Content, breakable, tag
+
+_PLAIN_ROWS = 500  # the rest are compressed, to a tenth of their size
 
 
 @dataclass(frozen=True)
@@ -13,33 +17,36 @@ class Column:
     title: str
     key: str
     show: Callable[[Any], str] | None = None  # for a number
+    unit: str | None = None  # of the exact value that a tooltip gives
     is_minor: bool = False  # a phone shows it below the first column
 
 
 def _cell(column: Column, value: Any) -> Element:
     if value is None or value == "":
         return tag("td")
+    minor = ".minor" if column.is_minor else ""
     if column.show is None:
-        return tag("td" + ".minor" * column.is_minor + ".long" * (len(value) > SHORT_NAME), breakable(value))
-    label = column.title if column.is_minor else None
-    return tag("td.n" + ".minor" * column.is_minor, column.show(value), data_n=f"{value:.15g}", data_h=label)
+        return tag(f"td{minor}", breakable(value))
+    return tag(f"td.n{minor}", column.show(value), data_n=f"{value:.15g}", data_h=column.title if minor else None)
 
 
-def table(columns: Sequence[Column], rows: Sequence[Mapping[str, Any]], searches: str | None = None) -> list[Content]:
-    """Columns that are empty throughout are left out. `searches` names the rows, if they can be searched."""
+def table(columns: Sequence[Column], rows: Sequence[Mapping[str, Any]], searches: str) -> list[Content]:
+    """Columns that are empty throughout are left out. `searches` says what the rows are."""
     columns = [column for column in columns if any(row[column.key] not in (None, "") for row in rows)]
     heads = (
         tag(
-            "th" + ".n" * bool(column.show) + ".minor" * column.is_minor,
-            tag("button", column.title, type="button") if searches else column.title,
+            "th.n" if column.show else "th",
+            tag("button", column.title, type="button"),
             scope="col",
+            data_unit=column.unit,
         )
         for column in columns
     )
-    body = (tag("tr", (_cell(column, row[column.key]) for column in columns)) for row in rows)
-    drawn = tag("table", tag("thead", tag("tr", heads)), tag("tbody", body))
-    if searches is None:
-        return [drawn]
+    body = [tag("tr", (_cell(column, row[column.key]) for column in columns)) for row in rows]
+    rest = "".join(tostring(row, "unicode", method="html") for row in body[_PLAIN_ROWS:])
+    packed = b64encode(zlib.compress(rest.encode())).decode() if rest else None
+    drawn = tag("table", tag("thead", tag("tr", heads)), tag("tbody", body[:_PLAIN_ROWS], data_more=packed))
     search = tag("input.scripted", type="search", placeholder=f"Search {searches}", aria_label=f"Search {searches}")
     foot = tag("p.scripted", tag("span.count", role="status"), " ", tag("button.more", "Show more", type="button"))
-    return [tag("div.searchable", search, drawn, foot)]
+    note = tag("noscript", f"Without scripts, only the first {_PLAIN_ROWS} {searches} show.") if rest else None
+    return [tag("div.searchable", search, drawn, foot, note)]

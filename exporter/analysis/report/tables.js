@@ -1,13 +1,16 @@
-"use strict";
-// The page is whole without this script, which adds searching, sorting and tooltips that work by touch.
-document.documentElement.classList.add("js");
-
+// Searching and sorting long tables.
 const FIRST_ROWS = 25;
 const MORE_ROWS = 250;
 const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 
-function searchable(box) {
+function unpacked(base64) {
+  const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
+}
+
+async function searchable(box) {
   const [search, body, count, more] = ["input", "tbody", ".count", ".more"].map((part) => box.querySelector(part));
+  if (body.dataset.more) body.insertAdjacentHTML("beforeend", await unpacked(body.dataset.more));
   const heads = [...box.querySelectorAll("th")];
   const textOf = (row) => [...row.cells].filter((cell) => !cell.dataset.n).map((cell) => cell.textContent).join("\n");
   const rows = [...body.children].map((row) => ({ row, text: textOf(row).toLowerCase() }));
@@ -38,35 +41,9 @@ function searchable(box) {
   search.addEventListener("input", () => { limit = FIRST_ROWS; show(); });
   more.addEventListener("click", () => { limit += MORE_ROWS; show(); });
   heads.forEach((head, column) => head.addEventListener("click", () => sortBy(head, column)));
+  addEventListener("pageshow", () => setTimeout(show)); // after Back, the browser fills the box again without an event
   show();
   box.classList.add("ready");
 }
 
-function tooltips() {
-  // The browser's own would come late, and never by touch.
-  for (const row of document.querySelectorAll("li[title]")) {
-    row.dataset.tip = row.title;
-    row.removeAttribute("title");
-  }
-  for (const title of document.querySelectorAll("svg title")) {
-    title.parentNode.dataset.tip = title.textContent;
-    title.remove();
-  }
-  const tip = Object.assign(document.createElement("div"), { id: "tip", role: "tooltip", hidden: true });
-  document.body.append(tip);
-
-  function point({ target, pageX, pageY, clientY }) {
-    tip.textContent = target.closest("[data-tip]")?.dataset.tip ?? "";
-    tip.hidden = !tip.textContent;
-    const room = document.documentElement.clientWidth - tip.offsetWidth - 8;
-    tip.style.left = `${Math.max(8, Math.min(pageX + 12, room))}px`;
-    tip.style.top = `${clientY > tip.offsetHeight + 24 ? pageY - tip.offsetHeight - 16 : pageY + 20}px`;
-  }
-  document.addEventListener("pointermove", (event) => event.pointerType === "mouse" && point(event));
-  document.addEventListener("pointerup", point); // a swipe ends in pointercancel instead
-}
-
-document.addEventListener("DOMContentLoaded", () => {
-  document.querySelectorAll(".searchable").forEach(searchable);
-  tooltips();
-});
+document.addEventListener("DOMContentLoaded", () => document.querySelectorAll(".searchable").forEach(searchable));
