@@ -193,7 +193,7 @@ def test_the_keyboard_reaches_every_chart(show, models_lake):
             page.keyboard.press("Escape")
             assert page.locator("#tip").is_hidden()
     assert set(reached) == set(page.locator(".card").evaluate_all("all => all.map(card => card.id)"))
-    assert reached["model"].startswith("Transformer\n")
+    assert reached["the-model"].startswith("Transformer\n")
     assert reached["program-memory"].split("\n")[0].endswith(" bytes")
 
 
@@ -220,7 +220,7 @@ def test_a_run_without_steps_and_a_pytorch_run(show, models_lake, lake):
     exporter.export(data.DATA / "pytorch/slow_loader", lake)
     page = show(lake)
     assert "waiting for input" in page.locator("#timeline .by-cause").inner_text()
-    assert "backward" in page.locator("#model .legend").inner_text()
+    assert "backward" in page.locator("#the-model .legend").inner_text()
 
 
 def test_a_row_of_the_table_gives_exact_values(show, many_ops):

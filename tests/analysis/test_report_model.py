@@ -14,7 +14,7 @@ from tests.support.report import Page, words
 def test_the_flame_graph_adds_up_the_layers(models_lake):
     page = Page(models_lake, "remat")
     costs = dict(rows(models_lake, "SELECT layer, sum(total_ns) FROM layer_costs WHERE run = 'remat' GROUP BY 1"))
-    frames = {path: tip for path, tip in page.frames("model").items() if "other layer" not in path}
+    frames = {path: tip for path, tip in page.frames("the-model").items() if "other layer" not in path}
     assert {"Transformer", "Transformer/layers_*", "Transformer/layers_*/attn/qkv"} < set(frames)
     for path, tip in frames.items():
         assert tip.startswith(f"{sum(ns for layer, ns in costs.items() if f'{layer}/'.startswith(f'{path}/')):,} ns")

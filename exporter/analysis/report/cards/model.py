@@ -35,7 +35,7 @@ def model(views: RunViews) -> Iterator[Element]:
         content += _flame(layers)
     if content:
         caption = "The ops' time in the whole recording, outside the input pipeline."
-        yield card("model", "The model", caption, content, wide=True)
+        yield card("the-model", "The model", caption, content, wide=True)
     if len(layers) > 1:
         ranked = sorted(layers.values(), key=lambda rows: -sum(row["total_ns"] for row in rows))
         caption = "Each layer's own ops, without those of the layers in it."
