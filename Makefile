@@ -31,7 +31,7 @@ lint: $(VENV)/test.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# The sdist, and from it a manylinux wheel. auditwheel fails if the C code was not compiled.
+# The sdist, and from it one manylinux wheel for every Python that has the GIL. auditwheel fails if the C code was not compiled.
 wheel: $(VENV)/wheel.stamp
 	rm -rf dist
 	$(BIN)/python -m build --outdir dist
@@ -42,15 +42,16 @@ wheel: $(VENV)/wheel.stamp
 test-tensorflow: $(VENV)-tensorflow/stamp
 	$(VENV)-tensorflow/bin/python -m pytest tests/with_tensorflow $(ARGS)
 
-# Needs micromamba, and 2 GB of memory.
+# Reads a lake with Trino. Needs micromamba, and 2 GB of memory.
 test-trino: $(VENV)/test.stamp
 	test -d out/trino || micromamba create -y -q -p $(abspath out/trino) -c conda-forge trino-server
 	TRINO_PREFIX=$(abspath out/trino) $(BIN)/python -m pytest tests/engines/check_trino.py $(ARGS)
 
+# The figures in docs/performance.md.
 benchmark: $(VENV)/benchmark.stamp $(VENV)-tensorflow/stamp
 	$(BIN)/python -m tests.benchmarks.run out/benchmark --tensorflow-python $(VENV)-tensorflow/bin/python $(ARGS)
 
-# Needs gcc with its sanitizer libraries.
+# Runs the C code, the compiled loops and the fuzzers under AddressSanitizer and UBSan. Needs gcc with its sanitizer libraries.
 fuzz: $(VENV)/test.stamp
 	PYTHON=$(BIN)/python tests/fuzz/sanitized.sh $(or $(SECONDS),900)
 

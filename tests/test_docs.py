@@ -11,6 +11,7 @@ import pytest
 from grpc_tools import protoc
 
 import exporter
+from exporter.families.definition import ParsingFamily
 from exporter.families.registry import FAMILIES
 from exporter.protobuf.decode.plan import Wire, join
 from exporter.tables import declarations
@@ -94,7 +95,7 @@ def test_the_descriptors_are_compiled_from_the_protos(tmp_path, monkeypatch):
     assert (tmp_path / "set").read_bytes() == (ROOT / "protos/descriptors.binpb").read_bytes(), "run `make protos`"
 
 
-@pytest.mark.parametrize("family", [name for name, family in FAMILIES.items() if family.is_protobuf])
+@pytest.mark.parametrize("family", [name for name, family in FAMILIES.items() if not isinstance(family, ParsingFamily)])
 def test_every_proto_field_has_a_column(family):
     exported = {
         join(path if column.of == "." else column.of, column.field)

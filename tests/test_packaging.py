@@ -4,6 +4,7 @@ import json
 import re
 import sys
 import tarfile
+import tomllib
 import zipfile
 
 import pytest
@@ -52,6 +53,32 @@ def test_the_sdist_holds_what_the_readme_needs(dist, tmp_path):
 @pytest.mark.parametrize(("compiler", "decoder"), [({}, "c"), ({"CC": "false"}, "python")])
 def test_an_install_from_the_sdist(compiler, decoder, dist, tmp_path):
     check_main_job(Install(next(dist.glob("*.tar.gz")), tmp_path / "site", PIP_NO_CACHE_DIR="1", **compiler), decoder)
+
+
+def test_an_install_from_a_git_url(tmp_path):
+    tree = copy_tree(tmp_path / "tree")
+    for command in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "--message=All"]):
+        run("git", *command, cwd=tree)
+    check_main_job(Install(f"git+{tree.as_uri()}", tmp_path / "site"), "c")
+
+
+def test_the_main_job_runs_on_the_lowest_versions_allowed(dist, tmp_path):
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    lowest = [re.sub(r">=([\d.]+)", r"==\1", need, count=1) for need in needs]
+    assert all("==" in need for need in lowest)
+    run(sys.executable, "-m", "venv", tmp_path)
+    run(tmp_path / "bin/pip", "install", "--quiet", *lowest, next(dist.glob("*.whl")))
+    sources = [EXAMPLES, ROOT / "examples/profiles", ROOT / "tests/data/pytorch/slow_loader"]
+    assert json.loads(run(tmp_path / "bin/export-to-parquet", *sources, tmp_path / "lake", "--json"))["ok"]
+
+    def steplake(command, *flags):
+        return run(tmp_path / "bin/steplake", command, tmp_path / "lake", *flags)
+
+    assert "1. Compiling" in steplake("explain", "--run=jax_faults")
+    assert "1. Waiting for input" in steplake("explain", "--run=slow_loader")
+    assert "conv1/Conv2D" in steplake("query", "top_ops", "--run=cnn")
+    assert "The slowest step" in steplake("report", "--run=jax_faults", "--against=jax_clean", "-o-")
+    steplake("verify")
 
 
 def test_free_threaded_python_runs_the_c_code_without_the_gil(dist, tool, tmp_path):

@@ -23,7 +23,7 @@ from exporter.lake.labels import Labels, checked
 from exporter.lake.root import Chosen, Lake
 from exporter.sql.query import Row, fetch
 from exporter.sql.retry import on_fresh_snapshots
-from exporter.sql.snapshot import Member, Snapshot
+from exporter.sql.snapshot import RunOrCapture, Snapshot
 from exporter.storage.filesystem import Location, Options
 
 
@@ -148,7 +148,7 @@ def judge(
         comparison["warnings"].append(f"only the main kind of step is compared, and not {units.listed(kinds)}")
     captures = {row.capture for row in loops[name].rows}
     if comparison["ok"] and len(captures) > 1 and base_names != [name]:  # older ones may outvote a slow one
-        *_, newest = in_time_order(snapshot, [Member(name, capture).name for capture in captures])
+        *_, newest = in_time_order(snapshot, [RunOrCapture(name, capture).name for capture in captures])
         alone, ops = judge(lake, base, newest, given, fail_on_uniform, base_labels)
         # Short captures are meant to be taken together, so one fails only if it looks slower.
         is_slower = (alone["step_ratio"] or 0) > 1 + limits["min_step_change"]
@@ -199,10 +199,10 @@ def _sides(lake: Lake, base: str, candidate: str, base_labels: dict[str, str]) -
         raise UsageError(f"the candidate must be one run, but {candidate!r} matches {matches}")
     if [member.name for member in bases] == [base] == [chosen.name]:
         return snapshot, [base], base
-    if chosen.capture is not None and Member(chosen.run) in bases:
-        bases.remove(Member(chosen.run))
-        bases += (Member(chosen.run, capture) for capture in snapshot.captures(chosen.run))
-    names = [member.name for member in bases if chosen not in (member, Member(member.run))]
+    if chosen.capture is not None and RunOrCapture(chosen.run) in bases:
+        bases.remove(RunOrCapture(chosen.run))
+        bases += (RunOrCapture(chosen.run, capture) for capture in snapshot.captures(chosen.run))
+    names = [member.name for member in bases if chosen not in (member, RunOrCapture(member.run))]
     if not names:
         raise UsageError(f"{base!r} matches only the candidate, or a part of it")
     return snapshot, list(in_time_order(snapshot, names)) if len(names) > 1 else names, chosen.name

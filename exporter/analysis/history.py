@@ -19,7 +19,7 @@ from exporter.base import units
 from exporter.lake.labels import Labels, checked
 from exporter.lake.root import Chosen, Lake
 from exporter.sql.retry import on_fresh_snapshots
-from exporter.sql.snapshot import Member, Snapshot
+from exporter.sql.snapshot import RunOrCapture, Snapshot
 from exporter.storage.filesystem import Location, Options
 
 _RUNS_BEFORE, _RUNS_AFTER = 10, 5  # those nearest a change, which are compared to find its cause
@@ -103,7 +103,7 @@ def history_of(lake: Lake, chosen: list[Chosen]) -> History:
     snapshot.materialize(["traces", "_hosts", "_origins"])  # each query would open a file of each run for them
     members = snapshot.members
     if len(members) == 1 and members[0].capture is None and len(captures := snapshot.captures(members[0].run)) > 1:
-        members = [Member(members[0].run, capture) for capture in captures]
+        members = [RunOrCapture(members[0].run, capture) for capture in captures]
     run_of = {member.name: member.run for member in members}
     started = in_time_order(snapshot, list(run_of))
     loops = {name: loop for name, loop in read_loops(snapshot, list(run_of), len(run_of) // 2).items() if loop.steps}

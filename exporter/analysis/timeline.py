@@ -1,4 +1,9 @@
-"""One step in the Trace Event Format, which Perfetto and chrome://tracing open."""
+"""One step in the Trace Event Format, which Perfetto and chrome://tracing open.
+
+If a profile has several steps of that number, all are shown. Ops that overlap in one lane are spread over numbered
+tracks. A profile also gets a process for each host, with the step's span and what the host did until the next step:
+compiling, waiting for input, and the loop's calls. Those slices have the category `host`.
+"""
 
 import json
 from collections import defaultdict

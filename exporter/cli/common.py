@@ -123,7 +123,9 @@ def label_option(help: str, flag: str = "--label", name: str = "labels") -> Call
 def run_option(help: str, required: bool = False, takes_globs: bool = True) -> Callable[[Function], Function]:
     def only_one(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> str | None:
         if len(set(names)) > 1:
-            raise click.BadParameter("give it once" + "; a glob such as 'pr-*' names several runs" * takes_globs)
+            raise click.BadParameter(
+                "give it once" + ("; a glob such as 'pr-*' names several runs" if takes_globs else "")
+            )
         return names[0] if names else None
 
     return click.option("--run", metavar="NAME", multiple=True, required=required, callback=only_one, help=help)

@@ -90,7 +90,7 @@ def _headline(result: "Comparison", quote: Callable[[str], str]) -> str:
     base, candidate = result["base"], result["candidate"]
     line = (
         f"{quote(candidate['run'])} takes {units.duration(candidate['median_ns'])}"
-        f"{' a step' * bool(candidate['steps'])} and {quote(base['run'])} {units.duration(base['median_ns'])}"
+        f"{' a step' if candidate['steps'] else ''} and {quote(base['run'])} {units.duration(base['median_ns'])}"
     )
     if not (ratio := result["step_ratio"]):
         return f"{line}."
@@ -153,7 +153,7 @@ def _tables(result: "Comparison") -> Iterator[Table]:
 
 def _message(result: "Comparison") -> str:
     is_cut = max(len(result["regressions"]), len(result["improvements"])) > _MOST_OPS
-    return result["message"] + f" The largest {_MOST_OPS} are shown; --json has all." * is_cut
+    return result["message"] + (f" The largest {_MOST_OPS} are shown; --json has all." if is_cut else "")
 
 
 def _print_text(result: "Comparison") -> None:
@@ -170,7 +170,7 @@ def _print_text(result: "Comparison") -> None:
 def _print_markdown(result: "Comparison") -> None:
     code, is_strict = markdown.code, not result["ok"] and result["verdict"] == "uniform_slowdown"
     blocks = [
-        f"**{_TITLES[result['verdict']]}{', which fails this check' * is_strict}.** {_headline(result, code)}",
+        f"**{_TITLES[result['verdict']]}{', which fails this check' if is_strict else ''}.** {_headline(result, code)}",
         _message(result),
         markdown.table(
             ["side", "run", "steps", "median_step_ns", "mean_period_ns"],

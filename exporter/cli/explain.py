@@ -80,7 +80,7 @@ def _print_model(run: "RunExplanation") -> None:
 
 
 def _print_finding(number: int, finding: "Explained") -> None:
-    title = f"{number}. {'Note: ' * (finding['level'] == 'note')}{finding['title']}"
+    title = f"{number}. {'Note: ' if finding['level'] == 'note' else ''}{finding['title']}"
     if finding["lost_ns"]:
         title += f" ({units.duration(finding['lost_ns'])} in all)"
     click.secho(f"\n{title}", bold=True)

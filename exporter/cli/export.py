@@ -161,12 +161,12 @@ def _closing_lines(summary: "ExportResult") -> Iterator[str]:
         yield f"  removes  {units.counted(summary['traces_removed'], 'trace')} that the sources no longer hold"
     if summary["files_written"]:
         yield f"  wrote    {units.size(summary['bytes_written'])} in {units.counted(summary['files_written'], 'file')}"
-    yield f"  decoder  {'C' if summary['decoder'] == 'c' else 'Python twin (slow; install with a C compiler)'}"
+    yield f"  decoder  {'C' if summary['decoder'] == 'c' else 'Python fallback (slow; install with a C compiler)'}"
     if rows and not summary["dry_run"]:
         family = declarations.table(
             max(rows, key=lambda name: (bool(declarations.table(name).family), rows[name]))
         ).family
-        if view := FAMILIES[family].first_view if family else "traces":
+        if view := FAMILIES[family].hints.first_view if family else "traces":
             yield f"Try: steplake query {shlex.quote(lake)} {view}"
         else:
             longest = max(runs, key=lambda run: run["steps"])["run"]

@@ -80,7 +80,7 @@ def _print_runs(result: "History") -> None:
         "started": [time and time[when] for time in started],
         "median_ns": [run["median_step_ns"] for run in runs],
         "chart": [
-            block * round(_BAR * (run["median_step_ns"] or 0) / (longest or 1)) + " <" * (run["run"] in firsts)
+            block * round(_BAR * (run["median_step_ns"] or 0) / (longest or 1)) + (" <" if run["run"] in firsts else "")
             for run in runs
         ],
         "mean_ns": [run["mean_step_ns"] for run in runs],

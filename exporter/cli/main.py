@@ -7,9 +7,9 @@ from exporter.cli.compare import compare
 from exporter.cli.explain import explain
 from exporter.cli.export import export_command
 from exporter.cli.history import history
-from exporter.cli.pictures import report, timeline
-from exporter.cli.questions import query, views
+from exporter.cli.query import query, views
 from exporter.cli.register import register
+from exporter.cli.report import report, timeline
 from exporter.cli.upkeep import compact, drop, label, refresh, repair, status, verify
 
 _ASKING = [explain, query, views, status, compare, history, report, timeline, register, verify]

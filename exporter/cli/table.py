@@ -15,7 +15,7 @@ import click
 
 from exporter.base import units
 from exporter.base.text import printable
-from exporter.cli.exact import Rows, as_text
+from exporter.cli.csv_json import Rows, as_text
 
 _NARROWEST_NAME, _NARROWEST_TEXT = 30, 14
 IDS = ("trace_id", "program_id")
@@ -40,7 +40,7 @@ def readable(column: str, value: Any) -> str:
         return units.moment(int(value)) if is_moment else units.duration(float(value))
     if column.endswith("_ps"):
         return units.duration(float(value) / 1000)
-    rate = "/s" * column.endswith("_per_second")
+    rate = "/s" if column.endswith("_per_second") else ""
     if re.search(r"(^|_)bytes(_per_step|_per_second|_accessed)?$", column):
         return units.size(float(value)) + rate
     if re.search(r"(^|_)flops(_per_step|_per_second)?$", column):

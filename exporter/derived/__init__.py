@@ -1,4 +1,8 @@
-"""Make a run's derived data again from its facts, by the present rules."""
+"""Make a run's derived data again from its facts, by the present rules.
+
+`export`, `read()`, `refresh` and `repair` run the same rules. This package feeds them stored facts instead of decoded
+ones, and writes the result into the lake or, for a command that only reads an outdated run, into a temporary folder.
+"""
 
 from exporter.lake.layout import FORMAT_VERSION
 from exporter.lake.state import RunState

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.base.threads import CORES, look_ahead, map_all
-from exporter.families.definition import Family, TraceFacts
+from exporter.families.definition import StreamedFamily, TraceFacts
 from exporter.families.derived import blank_tables, derive_all, small_tables, with_trace_facts
 from exporter.families.registry import FAMILIES
 from exporter.lake.checksums import read_checked
@@ -18,7 +18,7 @@ from exporter.lake.records import DataFile
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
-from exporter.tables.arrays import from_columns, rows_by_trace, whole
+from exporter.tables.arrays import as_one_array, from_columns, rows_by_trace
 from exporter.timings.tables import Tables
 
 BATCH_ROWS = 500_000  # traces are taken together up to this, and a larger one in pieces
@@ -34,10 +34,13 @@ def derived_pieces(storage: Storage, state: RunState) -> Iterator[list[Iterable[
     for family in FAMILIES.values():
         names = [t.name for t in declarations.tables_of(family.name) if t.rows or not t.derived]
         files = [
-            file for name in names if name in (names if family.bulk else family.interprets) for file in by_table[name]
+            file
+            for name in names
+            if name in (names if isinstance(family, StreamedFamily) else family.interprets)
+            for file in by_table[name]
         ]
         for rows, holders in _batches(storage, files):
-            if family.bulk and rows.total() > BATCH_ROWS:
+            if isinstance(family, StreamedFamily) and rows.total() > BATCH_ROWS:
                 yield _in_pieces(storage, state.run, family, holders, *rows, found=found)
             else:
                 tables, facts = derive_all(family, state.run, _facts(storage, holders, rows))
@@ -75,7 +78,7 @@ def _declared(name: str, rows: pa.Table, trace_ids: Collection[int] = ()) -> pa.
     """Return these traces' rows with today's columns. Those that a file lacks are NULL."""
     if trace_ids and not pc.all(is_wanted := pc.is_in(rows["trace_id"], pa.array(trace_ids, pa.int64()))).as_py():
         rows = rows.filter(is_wanted)
-    return from_columns(name, rows.num_rows, **{name: whole(rows[name]) for name in rows.column_names})
+    return from_columns(name, rows.num_rows, **{name: as_one_array(rows[name]) for name in rows.column_names})
 
 
 def _facts(storage: Storage, files: list[DataFile], trace_ids: Collection[int]) -> Tables:
@@ -91,7 +94,13 @@ def _facts(storage: Storage, files: list[DataFile], trace_ids: Collection[int]) 
 
 
 def _in_pieces(
-    storage: Storage, run: str, family: Family, files: list[DataFile], trace_id: int, *, found: dict[int, TraceFacts]
+    storage: Storage,
+    run: str,
+    family: StreamedFamily,
+    files: list[DataFile],
+    trace_id: int,
+    *,
+    found: dict[int, TraceFacts],
 ) -> list[Iterable[Tables]]:
     cut_by = {file: column for file in files if (column := declarations.table(file.place.table).cut_by)}
     content = lru_cache(2 * CORES)(partial(read_checked, storage))

@@ -7,9 +7,9 @@ from functools import cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.families.definition import Family, Interpreted, TraceFacts
+from exporter.families.definition import Family, Interpreted, StreamedFamily, TraceFacts
 from exporter.tables import declarations
-from exporter.tables.arrays import from_rows, stored_type, used_text, whole, with_columns
+from exporter.tables.arrays import as_one_array, from_rows, stored_type, used_text, with_columns
 from exporter.timings.tables import Tables
 
 _FEW_TEXTS = 1000
@@ -22,7 +22,7 @@ def blank_tables(family: Family) -> Tables:
 
 def derive_all(family: Family, run: str, facts: Mapping[str, pa.Table]) -> tuple[Tables, dict[int, TraceFacts]]:
     """Return the derived tables of some traces, and what `traces` gains. The rows of each trace must lie together."""
-    if family.bulk is None:
+    if not isinstance(family, StreamedFamily):
         found = family.interpret(blank_tables(family) | dict(facts))
         return joined([small_tables(run, found), *found.tables]), found.traces
     parts, traces = list[Tables](), dict[int, TraceFacts]()
@@ -56,10 +56,11 @@ def joined(parts: Iterable[Tables]) -> Tables:
     found = defaultdict[str, list[pa.Table]](list)
     for part in parts:
         for name, table in part.items():
-            found[name] += [table] * (table.num_rows > 0)
-    tables = {name: pa.concat_tables(some, promote_options="permissive") for name, some in found.items() if some}
+            if table.num_rows:
+                found[name].append(table)
+    tables = {name: pa.concat_tables(some, promote_options="permissive") for name, some in found.items()}
     if len(found.get("op_kinds", ())) > 1:
-        ids = whole(tables["op_kinds"]["op_id"])
+        ids = as_one_array(tables["op_kinds"]["op_id"])
         tables["op_kinds"] = tables["op_kinds"].take(pc.index_in(pc.unique(ids), ids))
     return tables
 
@@ -67,12 +68,14 @@ def joined(parts: Iterable[Tables]) -> Tables:
 def _by_trace(facts: Mapping[str, pa.Table]) -> list[Tables]:
     by_trace: dict[int, Tables] = defaultdict(dict)
     for name, table in facts.items():
-        runs = pc.run_end_encode(whole(table["trace_id"]))
+        runs = pc.run_end_encode(as_one_array(table["trace_id"]))
         ends = runs.run_ends.to_pylist()
         # Otherwise each trace would search the dictionaries of all.
         texts = (field.name for field in table.schema if len(ends) > 1 and pa.types.is_dictionary(field.type))
-        wordy = [text for text in texts if len(whole(table[text]).dictionary) > _FEW_TEXTS]
+        wordy = [text for text in texts if len(as_one_array(table[text]).dictionary) > _FEW_TEXTS]
         for trace_id, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False):
             rows = table.slice(start, end - start)
-            by_trace[trace_id][name] = with_columns(rows, **{text: used_text(whole(rows[text])) for text in wordy})
+            by_trace[trace_id][name] = with_columns(
+                rows, **{text: used_text(as_one_array(rows[text])) for text in wordy}
+            )
     return list(by_trace.values())

@@ -1,4 +1,7 @@
-"""The many spellings of a device, folded into one short form such as `worker:1/GPU:0`."""
+"""The many spellings of a device, folded into one short form such as `worker:1/GPU:0`.
+
+Tracers leave the task out of a device's name; it is filled in if only one task of the trace has such a device.
+"""
 
 import re
 from functools import lru_cache

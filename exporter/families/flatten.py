@@ -1,4 +1,14 @@
-"""Messages of any family to the declared tables."""
+"""Messages of any family to the declared tables.
+
+`trace_id` is the 8-byte BLAKE2b, read as a little-endian signed integer, of the JSON list `[run, step, kind, digest]`,
+with the file's stem added for a profile that names no host. `digest` is the decoder's hash of the content, which
+`exporter/protobuf/decode/digest.py` defines. Only the fields that a family lists as `hashed` count in it, and that list
+never changes, so a release that declares more fields gives the same ids. Map order and zero values play no part.
+
+A continuous profile's `digest` comes from the SHA-256 of its records, each after its length as a varint: the second 8
+bytes as a little-endian integer, or the first 8 if a fault follows those records. The ids that it would have had after
+each earlier record are committed too, which is how a cut copy is known.
+"""
 
 import hashlib
 import json
@@ -10,7 +20,7 @@ import pyarrow as pa
 
 from exporter.base import limits
 from exporter.families.copies import Copies
-from exporter.families.definition import Family, TraceFacts
+from exporter.families.definition import ConvertingFamily, Family, TraceFacts
 from exporter.families.derived import derive_all, joined, with_trace_facts
 from exporter.families.message import Message
 from exporter.families.registry import FAMILIES
@@ -93,8 +103,9 @@ def _add_family(
         builder = Builder(decoded, run, [m.step for m in new], list(by_id))
         family.provide(builder, new)
         tables = builder.build(declarations.tables_of(family.name))
-        if renderings := {trace_id: message for trace_id, message in by_id.items() if message.is_rendering}:
-            tables[family.rendering_table or ""] = family.rendering_rows(run, renderings)
+        converted = {trace_id: message for trace_id, message in by_id.items() if message.is_converted}
+        if converted and isinstance(family, ConvertingFamily):
+            tables[family.converted_table] = family.converted_rows(run, converted)
         derived, found = derive_all(family, run, tables)
         facts |= found
         result.add(family, tables | derived, by_id)

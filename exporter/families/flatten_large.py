@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from exporter.base.errors import DamagedInputError
 from exporter.base.threads import map_all
-from exporter.families.definition import Family
+from exporter.families.definition import ConvertingFamily, Family, ParsingFamily, StreamedFamily
 from exporter.families.derived import blank_tables, joined, small_tables
 from exporter.families.flatten import Flattened, fact_rows, flatten, trace_ids_of, traces_table
 from exporter.families.flatten_loaded import add_loaded
@@ -27,25 +27,27 @@ PIECE_BYTES = 3 * 2**20  # a piece takes about 20 times this while it is worked 
 
 
 def is_large(message: Message) -> bool:
-    """The decoder's twin reads a message only whole."""
+    """The decoder's Python fallback reads a message only whole."""
     family = FAMILIES[message.family]
-    return len(message.payload) > LARGE_BYTES and family.is_protobuf and bool(family.bulk) and decoder_name() == "c"
+    can_be_cut = isinstance(family, StreamedFamily) and not isinstance(family, ParsingFamily)
+    return len(message.payload) > LARGE_BYTES and can_be_cut and decoder_name() == "c"
 
 
 def flatten_batch(run: str, messages: list[Message], known: Container[int], threads: int) -> Flattened:
     """A large message must be a batch by itself."""
     if is_large(messages[0]):
         return flatten_large(run, messages[0], known, threads)
-    result = flatten(run, [message for message in messages if FAMILIES[message.family].is_protobuf], known)
+    result = flatten(run, [one for one in messages if not isinstance(FAMILIES[one.family], ParsingFamily)], known)
     for message in messages:
-        if not FAMILIES[message.family].is_protobuf:
-            add_loaded(result, run, message, known)
+        if isinstance(family := FAMILIES[message.family], ParsingFamily):
+            add_loaded(result, run, family, message, known)
     return result
 
 
 def flatten_large(run: str, message: Message, known: Container[int], threads: int) -> Flattened:
     """Like `flatten`, but most rows are left to the result's `pieces`."""
     family = FAMILIES[message.family]
+    assert isinstance(family, StreamedFamily)
     try:
         return _in_pieces(run, family, message, known, threads)
     except DamagedInputError as error:
@@ -53,10 +55,10 @@ def flatten_large(run: str, message: Message, known: Container[int], threads: in
         return refused
 
 
-def _in_pieces(run: str, family: Family, message: Message, known: Container[int], threads: int) -> Flattened:
+def _in_pieces(run: str, family: StreamedFamily, message: Message, known: Container[int], threads: int) -> Flattened:
     from exporter.protobuf.decode.pieces import CutMessage  # late: it needs the C decoder
 
-    cut = CutMessage(family.plan, family.bulk or "", message.payload, PIECE_BYTES)
+    cut = CutMessage(family.plan, family.bulk, message.payload, PIECE_BYTES)
     if not len(cut):
         return flatten(run, [message], known)
     source = _Source(run, family, message, cut)
@@ -71,8 +73,8 @@ def _in_pieces(run: str, family: Family, message: Message, known: Container[int]
     if trace_id in known:
         return Flattened(duplicates=1)
     facts = source.builder(trace_id).build(declarations.tables_of(family.name))
-    if message.is_rendering:
-        facts[family.rendering_table or ""] = family.rendering_rows(run, {trace_id: message})
+    if message.is_converted and isinstance(family, ConvertingFamily):
+        facts[family.converted_table] = family.converted_rows(run, {trace_id: message})
     found = family.interpret(blank_tables(family) | facts, gathering, threads)
 
     def piece(index: int) -> Iterator[dict[str, pa.Table]]:

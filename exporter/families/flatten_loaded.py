@@ -4,16 +4,15 @@ from collections import Counter
 from collections.abc import Container, Iterator
 
 from exporter.base.errors import DamagedInputError
+from exporter.families.definition import ParsingFamily
 from exporter.families.derived import blank_tables, joined, small_tables
 from exporter.families.flatten import Flattened, fact_rows, trace_id_of, traces_table
 from exporter.families.message import Message
-from exporter.families.registry import FAMILIES
 from exporter.timings.tables import Tables
 
 
-def add_loaded(result: Flattened, run: str, message: Message, known: Container[int]) -> None:
+def add_loaded(result: Flattened, run: str, family: ParsingFamily, message: Message, known: Container[int]) -> None:
     """A small trace shares its files with the rest of the batch, and a large one is left to the result's `pieces`."""
-    family = FAMILIES[message.family]
     try:
         loaded = family.load(message.whole)
     except DamagedInputError as error:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from exporter.base import limits
 from exporter.base.errors import DamagedInputError
 from exporter.families import flatten_large
+from exporter.families.definition import ParsingFamily, StreamedFamily
 from exporter.families.flatten import trace_id_of, trace_ids_of
 from exporter.families.message import Message
 from exporter.families.registry import FAMILIES
@@ -17,7 +18,7 @@ from exporter.protobuf.decode.result import Decoded
 def identify(message: Message) -> Callable[[str], list[int]]:
     """Return a function from a run to the message's ids there, as `trace_ids_of` gives them. A corrupt one has none."""
     family = FAMILIES[message.family]
-    if not family.is_protobuf:
+    if isinstance(family, ParsingFamily):
         digests = []
         with suppress(DamagedInputError):
             digests.append(family.load(message.whole).digest)
@@ -38,13 +39,13 @@ def completed_traces(run: str, messages: Iterable[Message], known: Container[int
 
 def _decoded(message: Message) -> Decoded | None:
     family = FAMILIES[message.family]
-    if not flatten_large.is_large(message):
+    if not isinstance(family, StreamedFamily) or not flatten_large.is_large(message):
         decoded = decode(family.plan, [message.whole]) if len(message.payload) <= limits.MESSAGE_BYTES else None
         return None if decoded is None or decoded.refusals else decoded
     from exporter.protobuf.decode.pieces import CutMessage  # late: it needs the C decoder
 
     try:
-        cut = CutMessage(family.plan, family.bulk or "", message.payload, flatten_large.PIECE_BYTES)
+        cut = CutMessage(family.plan, family.bulk, message.payload, flatten_large.PIECE_BYTES)
         for index in range(len(cut)):
             cut.piece(index)
         return cut.outline()

@@ -17,8 +17,8 @@ class Message:
     step_origin: str | None = None
     tag: str | None = None
     wall_time: float | None = None
-    is_rendering: bool = False  # it gives way to any other copy of its step
-    doubt: str = ""  # about a rendering
+    is_converted: bool = False  # it gives way to any other copy of its step
+    doubt: str = ""  # about a converted trace
     stages: tuple[int, ...] = ()  # if it was joined from records: the digests of its shorter versions, then its own
     shorter: Payload | None = None  # its beginning, up to where its file ended at an earlier export
 

@@ -11,7 +11,7 @@ from exporter.sources.archives import Archive, Sizes
 from exporter.storage.filesystem import Storage
 
 
-class Listing(NamedTuple):
+class ArchiveListing(NamedTuple):
     sizes: Sizes
     error: str = ""
     is_new: bool = True
@@ -24,7 +24,7 @@ class ArchiveIndex:
         self._lake = lake
         self.unsaved: dict[str, bytes] = {}
 
-    def listing(self, archive: Archive) -> Listing:
+    def listing(self, archive: Archive) -> ArchiveListing:
         info, path = archive.file.info, f"{ARCHIVES}/{fingerprint(archive.file.url.encode())}.json"
 
         def checksum(sizes: Sizes, error: str) -> str:
@@ -34,13 +34,13 @@ class ArchiveIndex:
             with suppress(MissingFileError, ValueError, TypeError):
                 sizes, error, stored = json.loads(self._lake.read(path))
                 if stored == checksum(sizes, error):
-                    return Listing(sizes, error, is_new=False)
+                    return ArchiveListing(sizes, error, is_new=False)
         try:
             sizes, error = archive.sizes(), ""
         except DamagedInputError as fault:
             sizes, error = {}, str(fault)
         self.unsaved[path] = json.dumps([sizes, error, checksum(sizes, error)]).encode()
-        return Listing(sizes, error)
+        return ArchiveListing(sizes, error)
 
     def save(self, lake: Storage) -> None:
         for path, data in self.unsaved.items():

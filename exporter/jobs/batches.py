@@ -8,6 +8,7 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 
 from exporter.base.errors import SteplakeError
+from exporter.families.definition import StreamedFamily
 from exporter.families.flatten_large import is_large
 from exporter.families.message import Message
 from exporter.families.registry import FAMILIES
@@ -25,7 +26,10 @@ _MESSAGE_OVERHEAD = 512  # so that a batch of tiny messages is bounded too
 
 def weight(message: Message) -> int:
     """A byte of a bulk gives several times the rows that another does."""
-    return len(message.payload) * (_BULK_WEIGHT if FAMILIES[message.family].bulk else 1) + _MESSAGE_OVERHEAD
+    return (
+        len(message.payload) * (_BULK_WEIGHT if isinstance(FAMILIES[message.family], StreamedFamily) else 1)
+        + _MESSAGE_OVERHEAD
+    )
 
 
 def first_batch(messages: list[Message]) -> list[Message]:

@@ -100,15 +100,15 @@ def _write_ops(attempt: Attempt, results: "list[TaskResult]", ops: "NewOps", opt
 
 
 def _entry(attempt: Attempt, feed: Feed, results: "list[TaskResult]", options: WriteOptions) -> Entry | None:
-    from exporter.jobs.lesser_copies import LesserCopies  # late: it loads Arrow
+    from exporter.jobs.superseded import SupersededTraces  # late: it loads Arrow
 
     state = attempt.state
-    lesser = LesserCopies(attempt, results, [] if options.replace else list(state.files.values()))
+    superseded = SupersededTraces(attempt, results, [] if options.replace else list(state.files.values()))
     for result in results:
-        result.leave_out(lesser.new)
+        result.leave_out(superseded.new)
     if not (entry := feed.entry(results)) or options.dry_run:
         return None
-    return lesser.left_out_of(_with_files(entry, state, results))
+    return superseded.left_out_of(_with_files(entry, state, results))
 
 
 def _write_files(

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from exporter.base.units import listed
-from exporter.families.definition import Kind
+from exporter.families.inputs import InputKind
 from exporter.families.registry import find_kind
 from exporter.jobs.archive_index import ArchiveIndex
 from exporter.jobs.commit_loop import WriteOptions, prepare, prepare_store
 from exporter.jobs.delegation import delegate_reading
 from exporter.jobs.inputs import Sources, check_positive, find_folders
 from exporter.jobs.run_names import RunNames
-from exporter.jobs.runs import Exporting, Run
+from exporter.jobs.runs import Exporting, RunExport
 from exporter.jobs.source_feed import SourceFeed
 from exporter.jobs.summary import ExportResult, Progress, Summary
 from exporter.jobs.workers import start_workers
@@ -104,19 +104,19 @@ class _Job:
     lake: Lake
     summary: Summary
     options: WriteOptions
-    kind: Kind | None
+    kind: InputKind | None
     labels: dict[str, str]
     may_merge: bool
     workers: int | None
     scheduler: str | None
     heads: dict[str, int] = field(default_factory=dict)  # of all runs' logs, when the job began
 
-    def export_all(self, folders: list[Folder]) -> tuple[list[Run], list[RunState]]:
+    def export_all(self, folders: list[Folder]) -> tuple[list[RunExport], list[RunState]]:
         """Return the runs that the folders feed, and the other runs that were read on the way.
 
         Of several new folders with one name, the first goes ahead, and the others are named once it is done.
         """
-        done: dict[str, Run] = {}
+        done: dict[str, RunExport] = {}
         others: dict[str, RunState] = {}
         waiting = [folder for folder in folders if folder.files]
         while True:
@@ -134,15 +134,15 @@ class _Job:
             if not (waiting := [*(folder for one in runs for folder in one.feed.displaced), *names.deferred]):
                 return list(done.values()), [state for key, state in others.items() if key not in done]
 
-    def _run(self, name: str, state: RunState, folders: list[Folder]) -> Run:
+    def _run(self, name: str, state: RunState, folders: list[Folder]) -> RunExport:
         # A run that this job has just replaced must not lose those traces to a further folder.
         options = self.options._replace(replace=False) if name in self.summary.grown_runs else self.options
         feed = SourceFeed(
             self.lake, name, state, folders, self.summary, options, self.kind, self.may_merge, self.labels
         )
-        return Run(state, feed)
+        return RunExport(state, feed)
 
-    def _export(self, runs: list[Run]) -> None:
+    def _export(self, runs: list[RunExport]) -> None:
         if not (busy := [one for one in runs if one.feed.pending or one.state.markers or one.state.at_risk]):
             return
         storage = self.lake.storage
@@ -153,7 +153,7 @@ class _Job:
             Exporting(self.lake, pool, self.summary).run_all(busy, min(at_once, threads))
 
 
-def _label_unchanged_run(lake: Lake, runs: list[Run], labels: dict[str, str], summary: Summary) -> None:
+def _label_unchanged_run(lake: Lake, runs: list[RunExport], labels: dict[str, str], summary: Summary) -> None:
     """Labels go with new traces, or else last night's runs would get tonight's commit. One run alone is meant."""
     runs = [one for one in runs if one.state.files]
     if len(runs) == 1 and not summary.has_failed:

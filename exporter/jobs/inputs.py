@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from exporter.base import threads
 from exporter.base.errors import MissingExtraError, StorageError, UsageError
 from exporter.base.text import is_unicode
-from exporter.jobs.archive_index import ArchiveIndex, Listing
+from exporter.jobs.archive_index import ArchiveIndex, ArchiveListing
 from exporter.jobs.summary import Summary
 from exporter.sources.archives import Archive, is_archive
 from exporter.sources.discover import Folder, IsRun, discover, inside
@@ -94,7 +94,7 @@ def _open_archives(folders: list[Folder], index: ArchiveIndex, summary: Summary)
             try:
                 listing = index.listing(archive)
             except StorageError as error:
-                listing = Listing({}, error.reason)
+                listing = ArchiveListing({}, error.reason)
             if listing.error:
                 are_listed = False
                 summary.add_problem(archive.file.url, "failed", listing.error, listing.is_new)

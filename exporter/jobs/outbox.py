@@ -190,6 +190,7 @@ _SIGTERM = SigtermGuard(_flush_at_signal, lambda: any(outbox.has_work for outbox
 
 # Thread pools, which the stores need, refuse work by the time that `atexit` runs, and the children of
 # multiprocessing skip it. It still serves for what other threads add after the main one has ended.
+# No public hook of Python's runs before the pools close.
 with suppress(RuntimeError):  # the main thread has ended already
     threading._register_atexit(_when_the_main_thread_ends)  # type: ignore[attr-defined]
 atexit.register(_LAST_FLUSH.set)

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from exporter.base.errors import DamagedInputError, StorageError
-from exporter.families.definition import Kind
+from exporter.families.inputs import InputKind
 from exporter.families.registry import KINDS, family_of
 from exporter.jobs.summary import Summary
 from exporter.lake import log
@@ -26,7 +26,9 @@ from exporter.sources.reader import Reader
 class RunNames:
     """Names the folders by the lake's state at one moment. `taken` are names that a dry run has given data."""
 
-    def __init__(self, lake: Lake, summary: Summary, kind: Kind | None, rereads: bool, taken: Collection[str]) -> None:
+    def __init__(
+        self, lake: Lake, summary: Summary, kind: InputKind | None, rereads: bool, taken: Collection[str]
+    ) -> None:
         self._lake, self._summary, self._kind, self._rereads, self._taken = lake, summary, kind, rereads, taken
         self.listings = log.list_logs(lake.storage)
         self.states: dict[str, RunState] = {}  # by key

@@ -22,7 +22,7 @@ _OUT_OF_MEMORY = "there is not enough memory to export it"
 
 
 @dataclass
-class Run:
+class RunExport:
     state: RunState
     feed: SourceFeed
     has_failed: bool = False  # its log or one of its stored files is damaged
@@ -34,21 +34,21 @@ class Exporting:
     workers: Workers
     summary: Summary
 
-    def run_all(self, runs: list[Run], at_once: int) -> None:
+    def run_all(self, runs: list[RunExport], at_once: int) -> None:
         """Large files go last, one by one and by size. So a job that is killed for one has committed all the rest."""
         map_all(self._small_files, runs, at_once)
         left = [(run, file) for run in runs for file in _to_take_alone(run)]
         for run, file in sorted(left, key=lambda pair: _held_bytes(pair[1])):
             self._alone(run, file, self.workers)
 
-    def _small_files(self, run: Run) -> None:
+    def _small_files(self, run: RunExport) -> None:
         files = [file for file in run.feed.pending if _held_bytes(file) < LARGE_BYTES or self.workers.are_remote]
         if run.feed.options.replace and len(files) < len(run.feed.pending):
             return
         run.feed.limit_to(files)
         self._fits(run, self.workers)
 
-    def _alone(self, run: Run, file: SourceFile, workers: Workers) -> None:
+    def _alone(self, run: RunExport, file: SourceFile, workers: Workers) -> None:
         is_whole_run = run.feed.options.replace  # which is one commit
         run.feed.limit_to(run.feed.pending if is_whole_run else [file])
         if run.has_failed or self._fits(run, workers):
@@ -60,7 +60,7 @@ class Exporting:
         else:
             run.feed.give_up(file, _OUT_OF_MEMORY)
 
-    def _fits(self, run: Run, workers: Workers) -> bool:
+    def _fits(self, run: RunExport, workers: Workers) -> bool:
         with self._reporting_damage(run):
             try:
                 run.state = commit_all(self.lake, run.state, run.feed, run.feed.options, workers)
@@ -70,7 +70,7 @@ class Exporting:
         return True
 
     @contextmanager
-    def _reporting_damage(self, run: Run) -> Iterator[None]:
+    def _reporting_damage(self, run: RunExport) -> Iterator[None]:
         try:
             yield
         except log.DamagedLogError as error:
@@ -81,7 +81,7 @@ class Exporting:
             self.summary.add_problem(run.feed.run, "failed", str(error))
 
 
-def _to_take_alone(run: Run) -> list[SourceFile]:
+def _to_take_alone(run: RunExport) -> list[SourceFile]:
     """Return the large files, and the others too if together they ran out of memory."""
     files = sorted(run.feed.pending, key=_held_bytes)
     return files[-1:] if run.feed.options.replace else files

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from exporter.base.errors import MissingFileError, SteplakeError, StorageError
 from exporter.base.units import counted
-from exporter.families.definition import Kind
+from exporter.families.inputs import InputKind
 from exporter.families.message import Message
 from exporter.jobs.commit_loop import WriteOptions
 from exporter.jobs.reading import Outcome, Reading
@@ -35,7 +35,7 @@ class SourceFeed:
         folders: list[Folder],
         summary: Summary,
         options: WriteOptions,
-        kind: Kind | None,
+        kind: InputKind | None,
         may_merge: bool,
         labels: dict[str, str],
     ) -> None:

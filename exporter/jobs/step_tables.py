@@ -9,15 +9,15 @@ import pyarrow as pa
 from exporter.base.errors import SteplakeError, StorageError
 from exporter.base.threads import CORES
 from exporter.families.copies import Copies
-from exporter.families.definition import Kind
 from exporter.families.flatten_large import flatten_batch
+from exporter.families.inputs import InputKind
 from exporter.families.message import Message
 from exporter.families.registry import find_kind
 from exporter.jobs.batches import Batcher
 from exporter.jobs.inputs import Sources, find_folders
 from exporter.jobs.step_sets import by_step_and_device
 from exporter.jobs.summary import Summary
-from exporter.sources.content import RENDERED
+from exporter.sources.content import JSON_TRACE
 from exporter.sources.discover import Folder
 from exporter.sources.reader import Reader, prepared
 from exporter.storage.filesystem import Options
@@ -55,11 +55,11 @@ def read(
         for folder in folders:
             for batch in _batches(folder, wanted, summary):
                 flat = flatten_batch(folder.run, batch, known[folder.run], CORES)
-                if copies[folder.run].renderings:  # which have been yielded, and so must not give way
-                    copies[folder.run].renderings = dict.fromkeys(copies[folder.run].renderings, ())
+                if copies[folder.run].converted:  # which have been yielded, and so must not give way
+                    copies[folder.run].converted = dict.fromkeys(copies[folder.run].converted, ())
                 copies[folder.run].add(flat.copies)
-                if lesser := copies[folder.run].lesser(flat.trace_ids).intersection(flat.trace_ids):
-                    flat = flatten_batch(folder.run, batch, known[folder.run] | lesser, CORES)
+                if superseded := copies[folder.run].superseded(flat.trace_ids).intersection(flat.trace_ids):
+                    flat = flatten_batch(folder.run, batch, known[folder.run] | superseded, CORES)
                 known[folder.run].update(flat.trace_ids, flat.copies.outgrown)
                 for url, reason in flat.refusals:
                     summary.add_problem(url, "failed", reason)
@@ -68,9 +68,9 @@ def read(
         raise SteplakeError("\n".join(f"{p['source']}: {p['message']}" for p in summary.problems))
 
 
-def _batches(folder: Folder, wanted: Kind | None, summary: Summary) -> Iterator[list[Message]]:
+def _batches(folder: Folder, wanted: InputKind | None, summary: Summary) -> Iterator[list[Message]]:
     batcher = Batcher()
-    for reader in _renderings_last(prepared([Reader(file, None, wanted) for file in folder.files])):
+    for reader in _converted_last(prepared([Reader(file, None, wanted) for file in folder.files])):
         try:
             for messages in reader.messages():
                 for message in messages:
@@ -82,11 +82,11 @@ def _batches(folder: Folder, wanted: Kind | None, summary: Summary) -> Iterator[
     yield from batcher.flush()
 
 
-def _renderings_last(readers: Iterator[Reader]) -> Iterator[Reader]:
+def _converted_last(readers: Iterator[Reader]) -> Iterator[Reader]:
     """What has been yielded cannot give way to a proto any more."""
     later = []
     for reader in readers:
-        if reader.record().container == RENDERED:
+        if reader.record().container == JSON_TRACE:
             reader.file.release()
             later.append(reader)
         else:

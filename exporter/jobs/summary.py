@@ -113,7 +113,7 @@ class Summary:
 
     def _advice(self) -> list[str]:
         """Whoever recorded timings another way needs none, as when Keras leaves event files beside its profile."""
-        return [family.how_to_record for family in self._without_timings if self._with_timings <= {family}]
+        return [family.hints.how_to_record for family in self._without_timings if self._with_timings <= {family}]
 
     def _about_skipped(self) -> Iterator[str]:
         for message, (first, *others) in self._foreign.items():

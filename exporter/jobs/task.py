@@ -100,7 +100,7 @@ def run_task(task: Task) -> TaskResult:
     result.op_kinds = ops.tables
     result.copies = flat.copies
     result.copies.outgrown |= completed_traces(task.run, task.messages, task.known)
-    if any(message.is_rendering or message.stages for message in task.messages):
+    if any(message.is_converted or message.stages for message in task.messages):
         result.shares = _shares(flat.tables, result)
     return result
 

@@ -3,6 +3,9 @@
 A Python handler would not do. Only the main thread may set one, it never runs while that thread hangs in a collective,
 it cannot pass the signal on to a handler of C code such as JAX's, and other handlers would find it and call it.
 So the handler is faulthandler's, which writes to a pipe at once, and `signal.getsignal` goes on showing the user's.
+
+A SIGTERM handler runs after the commit. That holds for one set after the `Writer` too, from the next `add` or a fifth
+of a second later.
 """
 
 import ctypes

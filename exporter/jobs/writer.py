@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from exporter.base.errors import DamagedInputError, NotAnInputError, SteplakeError, UsageError
 from exporter.base.notices import notice
-from exporter.families.definition import Kind, is_of_type
+from exporter.families.inputs import InputKind, is_of_type
 from exporter.families.message import Message
 from exporter.families.registry import BLANK_KIND, KINDS, family_of, find_kind
 from exporter.jobs.commit_loop import WriteOptions, commit_all, prepare
@@ -106,7 +106,7 @@ class Writer:
         except (wire.WireError, DecodeError) as error:
             raise DamagedInputError(f"the {found.title} is damaged: {error}") from None
         if family.is_empty(payload):
-            warnings.warn(f"the {found.title} holds no timings. {family.how_to_record}".strip(), stacklevel=2)
+            warnings.warn(f"the {found.title} holds no timings. {family.hints.how_to_record}".strip(), stacklevel=2)
             return
         origin = None if step is None else "argument"
         self._outbox.add(Message(family.name, payload, _SOURCE, 0, step, origin, wall_time=time.time()))
@@ -139,7 +139,7 @@ class Writer:
         self.close()
 
 
-def _identify(message: Any, wanted: Kind | None) -> tuple[Kind, bytes]:
+def _identify(message: Any, wanted: InputKind | None) -> tuple[InputKind, bytes]:
     if isinstance(message, bytes | bytearray | memoryview):
         data = bytes(message)
         if wanted or not data:

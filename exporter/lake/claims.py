@@ -3,6 +3,21 @@
 A lock would have to expire after a kill, and a job that is only slow would then write without it. Instead the jobs race
 through rounds. Each writes a claim and lists the others. It takes over any claim that is ahead of its own, and a claim
 that is two rounds ahead of all rivals has won. This needs only a store that lists what was written.
+
+A job tests the store by creating one file twice. Only a failed precondition proves exclusive create. A job that finds
+none leaves `_staging/probe-failed`, and every later commit then does without, however it reaches the lake. Jobs agree
+on an entry as follows, which needs only a store that lists what was written. No job waits for another, and no clock is
+involved.
+
+1. Write the entry as a claim of round 1, under a new token.
+2. List the log. Stop if the entry is taken. If the claim is two rounds ahead of all with another token, and of round 0,
+   it has won.
+3. Otherwise write an empty claim and go back to step 2: the highest of the others if that is ahead, or else one's own
+   with the next round.
+4. List once more. Unless the entry is taken, write the winner's claim of round 1 as two copies of the entry.
+5. Delete one's claims.
+
+So the commit of a job that died in its last moments may be finished by the next.
 """
 
 import random

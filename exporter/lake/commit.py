@@ -1,4 +1,24 @@
-"""Change a run: write files for the next entry, claim that entry, and clean up whatever happened."""
+"""Change a run: write files for the next entry, claim that entry, and clean up whatever happened.
+
+1. Read the log to its head N, then list it again, and start over if a newer checkpoint has appeared. Once a checkpoint
+   has replaced some entries, a stalled job can create a false entry under one of their numbers.
+2. Before a job's first write to a run, look for files numbered above N that have no marker. Their entry is lost, so
+   stop. Otherwise leave a marker, then write files numbered N+1.
+3. Create entry N+1 exclusively, or else claim it.
+4. Whatever the outcome, read the log again and go on from what it says, since a reply may have been lost.
+5. If the entry is one's own, write its copy, and its file in `_labels` if it changes any.
+6. Delete one's own files if the race was lost, and then the marker.
+7. Publish. Only then delete the kept files whose time has passed, and say so in another entry.
+
+A file numbered at most the head that is neither in the state nor kept is garbage that any job may delete. An export
+that finds a marker on one of its runs deletes that run's garbage. If no entry has the marker's number yet, it first
+commits an empty one, so that the marker's job, should it still be alive, cannot commit those files. A job that fails
+keeps its marker, since a request may still land.
+
+`compact`, `refresh` and `repair` swap files in entries of their own, and end with a checkpoint. Exports and `Writer`
+write one every 50 entries. So does any job that finds an entry or a checkpoint with only one copy. The entries that it
+covers are then deleted.
+"""
 
 import secrets
 from collections.abc import Callable, Iterator

@@ -20,7 +20,7 @@ from exporter.tables.parquet import encode
 from exporter.tables.parquet.row_groups import signed
 from exporter.tables.picked import Part
 
-Piece = tuple[int, int | None]  # a trace and a step
+TraceStep = tuple[int, int | None]  # a trace and a step
 TraceRows = dict[int, dict[str, Any]]  # by trace id
 
 _SYNCED_TOGETHER = 12
@@ -130,12 +130,12 @@ def trace_rows(storage: Storage, files: Iterable[DataFile]) -> TraceRows:
     return {row["trace_id"]: row | {"path": file.path} for file, table in tables for row in table.to_pylist()}
 
 
-def pieces(table: pa.Table) -> list[Piece]:
+def pieces(table: pa.Table) -> list[TraceStep]:
     found = table.select(["trace_id", "step"]).group_by(["trace_id", "step"], use_threads=False).aggregate([])
     return list(zip(found["trace_id"].to_pylist(), found["step"].to_pylist(), strict=True))
 
 
-def without_pieces(table: pa.Table, unwanted: set[Piece]) -> pa.Table:
+def without_pieces(table: pa.Table, unwanted: set[TraceStep]) -> pa.Table:
     if not unwanted:
         return table
     rows = zip(table["trace_id"].to_pylist(), table["step"].to_pylist(), strict=True)

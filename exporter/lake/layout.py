@@ -1,4 +1,8 @@
-"""Where things are in a lake. docs/format.md is the specification."""
+"""Where things are in a lake. docs/format.md is the specification.
+
+SERIAL in a data file's name numbers a job's tasks. A task that writes in parts, such as the pieces of a large profile,
+appends nine digits for each level of them.
+"""
 
 import hashlib
 import re

@@ -2,6 +2,11 @@
 
 Those formats stored each log file once, kept labels only in the log, had older rules and unsigned columns, and stored
 some views' answers. Their logs do not say which traces each file holds.
+
+A migration raises the version with `"migrating": true`, and writes `views.sql`, then each run's labels, data files and
+a checkpoint. Last it deletes the folders `answers` and `xplane_problems`, and that key. A job that finds the key starts
+over. Their logs have neither `blocks` nor `traces`. So until a run is migrated, a query fetches a file whole to check
+it, and `repair` has to tell its traces from its steps and its name.
 """
 
 from collections import defaultdict

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from exporter.base import scratch
 from exporter.base.loops import Bytes, Ints, Longs, LongsOut, compiled
-from exporter.tables.arrays import whole
+from exporter.tables.arrays import as_one_array
 from exporter.tables.columns import counting, in_order, ints_of, longs_of, lower_bound, to_arrow, unmasked, validity
 from exporter.tables.picked import Part, Picked, as_batch
 
@@ -45,7 +45,7 @@ def arrange(table: pa.Table, firsts: Sequence[int] | None, by_device: bool) -> t
 
     `firsts` has the first step of each group, in order. Without them, and without devices, all rows are one stretch.
     """
-    column, names = whole(table["step"]), whole(table["device"]) if by_device else None
+    column, names = as_one_array(table["step"]), as_one_array(table["device"]) if by_device else None
     devices = [None] if names is None else names.dictionary.to_pylist()
     of_rows = (
         (ints_of([]) if names is None else unmasked(names.indices.cast(pa.int32()))),

@@ -1,4 +1,13 @@
-"""Mend a damaged log, from what can still be read of it and from the data files. docs/format.md has the rules."""
+"""Mend a damaged log, from what can still be read of it and from the data files.
+
+`repair` first creates an empty entry above every entry and every file without a marker, so that nothing below can
+change. It replays what it can read, and takes back the files that bear the number of a lost entry and have no marker. A
+stalled job may have left such files too, so rows of one table, device, trace and step are taken only once, the newest
+first. A large profile has one step's events in several files, so the tables that are `cut_by` a column in `schemas/` go
+by that column instead of the step. If a trace has no row in `traces`, or not as many rows of facts as its `fact_rows`
+says, a file counts as missing. The labels of lost entries come from `_labels`. The result is written as a checkpoint.
+Sources that only lost entries knew are read again, and their repeats dropped.
+"""
 
 import secrets
 from collections import Counter
@@ -16,7 +25,7 @@ from exporter.base.threads import look_ahead, map_all
 from exporter.lake import log
 from exporter.lake.commit import offer_entry, races
 from exporter.lake.data_file import as_declared, decode, describe, has_unsigned_columns, write_file
-from exporter.lake.held import Held
+from exporter.lake.existing_rows import ExistingRows
 from exporter.lake.inventory import DataFiles, check_for_lost_entries, list_data, without_marker
 from exporter.lake.layout import LABELS, NO_STEP, DataPath
 from exporter.lake.records import DataFile, Entry
@@ -134,7 +143,7 @@ class _Rebuilding:
     def _take_back(self, present: DataFiles, candidates: DataFiles) -> list[str]:
         """A job that stalled and died may have left files too, so each row is taken only once."""
         state, known_traces = self._state, set(self._state.traces)
-        held = cache(lambda table, _device: Held(table))
+        held = cache(lambda table, _device: ExistingRows(table))
         # A lost entry may have replaced some of the files in the state, which are still there if they were kept.
         for path, _, table in self._read(_newest_first(state.files.keys() & present.keys(), present)):
             if table:

@@ -1,4 +1,29 @@
-"""What the log holds. Each field here is a key of the format that docs/format.md specifies."""
+"""What the log holds. Each field here is a key of the format that docs/format.md specifies.
+
+Each entry and checkpoint is stored twice. A reader takes the first file that parses, and tries those with a token
+first, since a stalled job can create a false entry under a plain name that was lost. Where files do not appear whole, a
+kill can leave one cut short. Such an entry is ignored if it is the last and has a marker or a claim, and such a
+checkpoint if the entry of its number is still there. Entries and checkpoints are JSON objects with the same keys:
+
+- `run`: The run's name; it may be empty in an entry that changes nothing.
+- `token`: The attempt that wrote it.
+- `reset`: If true, first forget `traces`, `sources` and `folders`. `--replace` sets it.
+- `remove`, `keep_until`: Paths that leave the state, and the second since 1970 until which they are kept. Without that
+  key they may go at once, and so may all that were kept before.
+- `kept`: Such times by path. Null says that the file has been deleted. The key may be absent.
+- `add`: Files that join it: `path`, `rows`, `size`, `crc32c`, `step_min`, `step_max`, `step_nulls`, `format` (the
+  lake's, when it was written), `columns` (a fingerprint of the column names), `rule` (the oldest version of the rules
+  in it), `blocks` (the CRC-32C of each 32 KiB from the file's end, 8 hexadecimal digits each) and `traces` (an index
+  into `trace_lists`). Older formats lack some of these.
+- `trace_lists`: Lists of trace ids, each those with rows in some of these files. The key may be absent.
+- `traces`: Trace ids that are now known. `drop` keeps them, so that the run stays dropped. So does a trace that gives
+  way to a fuller copy.
+- `sources`: By URL, how far each file was read and how that went; see `SourceRecord`.
+- `folders`: URLs of folders that feed the run.
+- `labels`: Values by key, which replace earlier ones; an empty value removes one. `reset` keeps them, and `drop`
+  removes each. The key may be absent.
+- `entry_crc32`: The last key: the CRC-32 of all bytes before its comma. It may be absent.
+"""
 
 import hashlib
 import json

@@ -10,7 +10,7 @@ from exporter.base.spool import Spool
 from exporter.protobuf import wire
 
 
-class Run(NamedTuple):
+class ElementSpan(NamedTuple):
     """Elements of one parent, as fields on the wire. As in decoder.c."""
 
     parent: int  # counted over the whole message
@@ -24,7 +24,7 @@ class Run(NamedTuple):
 class SplitMessage:
     outline: bytes  # all but the elements of one repeated field
     path: tuple[int, ...]  # the field numbers that lead to their parents
-    runs: list[Run]  # in the message's order
+    runs: list[ElementSpan]  # in the message's order
     spool: Spool
 
     def __len__(self) -> int:

@@ -40,12 +40,12 @@ class Archive:
         """List the files that may be inputs, going by their names."""
         return {path: size for path, size, _ in self._candidates()}
 
-    def members(self, sizes: Sizes | None = None) -> "list[Member]":
+    def members(self, sizes: Sizes | None = None) -> "list[ArchiveMember]":
         """`sizes` is an earlier listing of the same version, which spares reading the archive."""
         file, sizes = self.file, self.sizes() if sizes is None else sizes
         version = f"{file.info.size} {file.info.version}"
         return [
-            Member(file.storage, FileInfo(path, size, version), self.root_url + path, named=False, archive=self)
+            ArchiveMember(file.storage, FileInfo(path, size, version), self.root_url + path, named=False, archive=self)
             for path, size in sizes.items()
         ]
 
@@ -139,7 +139,7 @@ def _faults() -> tuple[type[Exception], ...]:
 
 
 @dataclass
-class Member(SourceFile):
+class ArchiveMember(SourceFile):
     archive: Archive = field(kw_only=True)
 
     @property

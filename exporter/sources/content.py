@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from exporter.families.definition import Kind
+from exporter.families.inputs import InputKind
 
 # The containers, by their names in the log. A kind's envelope is one more, framed as TFRecord.
 BINARY, TEXT, JSON, PRINTED = "binary", "text", "json", "printed"  # read whole
 TFRECORD, DELIMITED, JSON_LINES = "tfrecord", "delimited", "json_lines"  # read record by record
-RENDERED, RIEGELI = "rendered", "riegeli"  # streamed, but from the start each time
+JSON_TRACE, RIEGELI = "rendered", "riegeli"  # streamed, but from the start each time
 FOREIGN = "foreign"  # no input, though a user would take it for one
 
 
 class Content(NamedTuple):
     container: str
-    kind: Kind
+    kind: InputKind
 
     @property
     def is_enveloped(self) -> bool:

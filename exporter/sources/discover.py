@@ -20,8 +20,8 @@ from exporter.storage.filesystem import FileInfo, Location, Options, Storage
 
 IsRun = Callable[[str], bool]
 
-_SUBFOLDER = re.compile("|".join(family.subfolder for family in FAMILIES.values() if family.subfolder))
-_RENDERED_BESIDE = re.compile("|".join(f.rendered_beside for f in FAMILIES.values() if f.rendered_beside))
+_SUBFOLDER = re.compile("|".join(family.files.subfolder for family in FAMILIES.values() if family.files.subfolder))
+_WITH_JSON_COPY = re.compile("|".join(f.files.with_json_copy for f in FAMILIES.values() if f.files.with_json_copy))
 
 
 @dataclass
@@ -89,10 +89,10 @@ def _in_folders(top: Folder, files: Iterable[tuple[str, SourceFile]]) -> list[Fo
             folders[url] = Folder(run, url, prefix=f"{run}/")
         folders[url].files.append(file)
     for folder in folders.values():
-        originals = [file for file in folder.files if _RENDERED_BESIDE.search(file.name)]
+        originals = [file for file in folder.files if _WITH_JSON_COPY.search(file.name)]
         places = {posixpath.dirname(file.url) for file in originals}
         # A profile that was too large to save is empty, and then its JSON is all that there is.
-        stems = {_RENDERED_BESIDE.split(file.url)[0] for file in originals if file.info.size}
+        stems = {_WITH_JSON_COPY.split(file.url)[0] for file in originals if file.info.size}
         for file in folder.files if originals else ():
             file.is_beside_original = posixpath.dirname(file.url) in places
             file.has_original = file.url.rpartition(".trace.json")[0] in stems

@@ -32,7 +32,7 @@ class SourceFile:
     info: FileInfo
     url: str
     named: bool  # given by the user, not found in a folder
-    is_beside_original: bool = False  # of which it may be a rendering
+    is_beside_original: bool = False  # of which it may be a JSON copy
     has_original: bool = False  # by its name, it is one
     bytes_read: int = 0
     _fetched: dict[int, bytes] = field(default_factory=dict)  # by offset

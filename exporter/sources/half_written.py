@@ -8,7 +8,7 @@ from itertools import islice
 import google_crc32c
 
 from exporter.base.errors import DamagedInputError, IncompleteInputError
-from exporter.families.definition import Item
+from exporter.families.inputs import Item
 from exporter.lake.records import SourceRecord
 from exporter.protobuf import wire
 from exporter.sources import payloads

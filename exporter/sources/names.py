@@ -15,7 +15,7 @@ _NO_INPUT = (
     ),
 )
 ARCHIVE_ENDING = re.compile(r"\.(zip|tar|tgz|tar\.gz|tar\.zst)$", re.IGNORECASE)
-_PROMISING = re.compile("|".join(f.file_names for f in FAMILIES.values() if f.file_names), re.IGNORECASE)
+_PROMISING = re.compile("|".join(f.files.names for f in FAMILIES.values() if f.files.names), re.IGNORECASE)
 _ENVELOPES = [kind.envelope for kind in KINDS.values() if kind.envelope]
 
 

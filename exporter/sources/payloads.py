@@ -11,7 +11,7 @@ from exporter.base import limits
 from exporter.base.errors import DamagedInputError, IncompleteInputError, SteplakeError
 from exporter.base.text import decode_text
 from exporter.base.units import counted
-from exporter.families.definition import Item, Kind
+from exporter.families.inputs import InputKind, Item
 from exporter.protobuf import wire
 from exporter.protobuf.json_format import parse_json
 from exporter.protobuf.text_format import parse_text
@@ -46,7 +46,7 @@ def in_file(data: Payload, content: Content) -> Iterator[Payload]:
         yield kind.root_of(parse_text(decode_text(bytes(data)), kind.dialect))
 
 
-def joined(records: Iterator[tuple[int, memoryview]], kind: Kind) -> tuple[Item, int, SteplakeError | None]:
+def joined(records: Iterator[tuple[int, memoryview]], kind: InputKind) -> tuple[Item, int, SteplakeError | None]:
     """Return one message from all records before any fault, how many those are, and that fault."""
     assert kind.joining
     joining, digest, stages, count, size = kind.joining(), hashlib.sha256(), list[int](), 0, 0

@@ -1,10 +1,14 @@
-"""Tell what a file holds, and in which container, from its name and first bytes."""
+"""Tell what a file holds, and in which container, from its name and first bytes.
+
+A file's content is told from its first 64 KiB, since names mislead and a wrong message type often parses without error.
+An unknown field is skipped in binary, and is an error in text and JSON, where it is more likely a typo.
+"""
 
 import re
 
 from exporter.base import limits
 from exporter.base.errors import DamagedInputError, ForeignTraceError, IncompleteInputError, NotAnInputError
-from exporter.families.definition import Kind, Shape
+from exporter.families.inputs import InputKind, Shape
 from exporter.families.registry import BLANK_KIND, FAMILIES, KINDS, LOOK_ALIKES
 from exporter.protobuf import wire
 from exporter.protobuf.survey import survey
@@ -26,7 +30,7 @@ _UNPACK = (
 )
 
 
-def sniff(file: SourceFile, wanted: Kind | None) -> Content:
+def sniff(file: SourceFile, wanted: InputKind | None) -> Content:
     """Return the content, or raise NotAnInputError or DamagedInputError to say why it is none."""
     if file.has_original and not file.named:
         raise NotAnInputError("it was made from the profile beside it")
@@ -42,8 +46,8 @@ def sniff(file: SourceFile, wanted: Kind | None) -> Content:
         raise IncompleteInputError("it is empty; the file may still be being written")
     if not head:
         for family in FAMILIES.values():
-            if family.if_blank and family.file_names and re.search(family.file_names, file.name):
-                raise IncompleteInputError(family.if_blank)
+            if family.files.if_empty and family.files.names and re.search(family.files.names, file.name):
+                raise IncompleteInputError(family.files.if_empty)
         if file.named or promises_input(file.name):
             return Content(BINARY, BLANK_KIND)
         raise NotAnInputError("it is empty")
@@ -65,7 +69,7 @@ def sniff(file: SourceFile, wanted: Kind | None) -> Content:
     return content
 
 
-def _unrecognised(name: str, head: bytes, wanted: Kind | None, should_be_stream: bool) -> Exception:
+def _unrecognised(name: str, head: bytes, wanted: InputKind | None, should_be_stream: bool) -> Exception:
     if what := no_input_by_name(name):
         return NotAnInputError(f"it is {what}")
     if should_be_stream:
@@ -84,7 +88,7 @@ def _fits(shape: Shape, start: Start) -> bool:
     return shape.signature(found) and not found.broken
 
 
-def _sniff_tfrecord(head: bytes, wanted: Kind | None, named: bool) -> Content | None:
+def _sniff_tfrecord(head: bytes, wanted: InputKind | None, named: bool) -> Content | None:
     at = size = 0
     while not size and framing.is_tfrecord(head[at:]):  # untraced steps are empty records
         size, _ = framing.TFRECORD_HEADER.unpack_from(head, at)
@@ -106,7 +110,7 @@ def _first_delimited(head: bytes, is_whole: bool) -> Start | None:
     return (record, is_whole or len(record) == size) if size <= limits.MESSAGE_BYTES else None
 
 
-def sniff_binary(starts: dict[str, Start], wanted: Kind | None, named: bool) -> Content | None:
+def sniff_binary(starts: dict[str, Start], wanted: InputKind | None, named: bool) -> Content | None:
     """Choose among containers, each given with its first message, and among kinds."""
     recognised: dict[Content, int] = {}
     parses_as_wanted = None

@@ -7,10 +7,10 @@ from typing import Any
 
 from exporter.base.errors import DamagedInputError, ForeignTraceError, NotAnInputError
 from exporter.base.text import decode_text, line_at
-from exporter.families.definition import Kind
+from exporter.families.inputs import InputKind
 from exporter.families.registry import BLANK_KIND, KINDS, LOOK_ALIKES
 from exporter.protobuf.pool import descriptor
-from exporter.sources.content import JSON, PRINTED, RENDERED, TEXT, Content
+from exporter.sources.content import JSON, JSON_TRACE, PRINTED, TEXT, Content
 
 _TEXT_KEY = re.compile(r"""\"(?:[^"\\\n]|\\.)*"|#.*|\b([A-Za-z_]\w*)\s*[:{<]""")
 _JSON_KEY = re.compile(r'[{,]\s*"([^"\d-][^"]*)"\s*:')
@@ -18,7 +18,7 @@ _FENCE = re.compile(r"(?m)^ {0,3}(?:```|~~~).*\n")
 _LEAST_SHARE_KNOWN = 0.8
 
 
-def recognise_text(head: bytes, wanted: Kind | None, named: bool) -> Content | None:
+def recognise_text(head: bytes, wanted: InputKind | None, named: bool) -> Content | None:
     text = decode_text(head, errors="replace")
     # Logs hold colour codes and backspaces, and damage may lie further on; protobuf shows at once.
     if re.search(r"[\x00-\x06\x0e-\x19]", text[:256]):
@@ -33,11 +33,11 @@ def recognise_text(head: bytes, wanted: Kind | None, named: bool) -> Content | N
     return _recognise(text, wanted, named)
 
 
-def _recognise(text: str, wanted: Kind | None, named: bool) -> Content | None:
+def _recognise(text: str, wanted: InputKind | None, named: bool) -> Content | None:
     opening = text.lstrip()[:1]
     if opening in ("{", "[", '"'):
         unquoted = _unquoted(text)
-        if content := _recognise_rendering(unquoted.lstrip().lstrip('"')):
+        if content := _recognise_json_trace(unquoted.lstrip().lstrip('"')):
             return content
         container, keys = JSON, _JSON_KEY.findall(unquoted)
     else:
@@ -60,10 +60,10 @@ def _recognise(text: str, wanted: Kind | None, named: bool) -> Content | None:
     return None
 
 
-def _recognise_rendering(text: str) -> Content | None:
+def _recognise_json_trace(text: str) -> Content | None:
     for kind in KINDS.values():
-        if kind.rendering and kind.rendering.is_in(text):
-            return Content(RENDERED, kind)
+        if kind.json_trace and kind.json_trace.is_in(text):
+            return Content(JSON_TRACE, kind)
     for other in LOOK_ALIKES:
         if other.text and re.search(other.text, text):
             raise ForeignTraceError(f"it is {other.what}")
@@ -79,13 +79,13 @@ def _all_plain(keys: Iterable[str]) -> set[str]:
     return set(map(_plain, keys))
 
 
-def _with_old_names(kind: Kind, fields: Iterable[str]) -> set[str]:
+def _with_old_names(kind: InputKind, fields: Iterable[str]) -> set[str]:
     names = set(fields)
     return _all_plain([*names, *(old for old, new in kind.renamed.items() if new in names)])
 
 
 @cache
-def _field_names(kind: Kind) -> tuple[set[str], set[str]]:
+def _field_names(kind: InputKind) -> tuple[set[str], set[str]]:
     """Return the names of a kind's own fields, and of those at any depth."""
     seen: set[Any] = set()
 

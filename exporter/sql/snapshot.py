@@ -35,7 +35,7 @@ _BYTES_PER_THREAD = 150_000_000
 _MANY_ROWS = 2_000_000
 
 
-class Member(NamedTuple):
+class RunOrCapture(NamedTuple):
     """A run, or one capture of it."""
 
     run: str
@@ -92,11 +92,11 @@ class Snapshot:
         if any(member.capture is not None for member in self.members):
             self._narrow_to_members()
 
-    def members_of(self, chosen: Chosen) -> list[Member]:
+    def members_of(self, chosen: Chosen) -> list[RunOrCapture]:
         run = chosen.state.run
         if chosen.capture is None:
-            return [Member(run)]
-        return [Member(run, name) for name in matching_captures(run, chosen.capture, self.captures(run))]
+            return [RunOrCapture(run)]
+        return [RunOrCapture(run, name) for name in matching_captures(run, chosen.capture, self.captures(run))]
 
     def captures(self, run: str) -> list[str]:
         found = {capture for of_run, capture, _ in self._traces if of_run == run and capture is not None}
@@ -111,7 +111,9 @@ class Snapshot:
     def _narrow_to_members(self) -> None:
         wanted = set(self.members)
         self._left_out = [
-            trace_id for run, capture, trace_id in self._traces if not {Member(run), Member(run, capture)} & wanted
+            trace_id
+            for run, capture, trace_id in self._traces
+            if not {RunOrCapture(run), RunOrCapture(run, capture)} & wanted
         ]
         self._defined &= {"_hosts"}
 

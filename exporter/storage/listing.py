@@ -12,7 +12,7 @@ Info = dict[str, Any]
 
 
 def has_own_find(fs: AbstractFileSystem) -> bool:
-    if fs.async_impl:
+    if fs.async_impl:  # fsspec documents its coroutines under names with an underscore
         return getattr(type(fs), "_find", AsyncFileSystem._find) is not AsyncFileSystem._find
     return type(fs).find is not AbstractFileSystem.find
 

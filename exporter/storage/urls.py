@@ -31,5 +31,5 @@ def open_filesystem(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
     while fs.protocol == "dir":
         # dir::URL names its root twice; dir://sub::URL names a path below it.
         is_root = root.strip("/") == fs.path.strip("/")
-        fs, root = fs.fs, fs.path if is_root else fs._join(root)
+        fs, root = fs.fs, fs.path if is_root else fs.fs.sep.join([fs.path, root])
     return fs, root.replace(stand_in, "::")

@@ -45,7 +45,7 @@ def nulls(count: int, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, count, [_zeros(count)] * 2, null_count=count)
 
 
-def only(condition: pa.Array, values: pa.Array) -> pa.Array:
+def null_unless(condition: pa.Array, values: pa.Array) -> pa.Array:
     """Return the values, with NULL where the condition is false or NULL. Plain ones are masked, not copied."""
     kept = (
         pc.and_(condition, values.is_valid()).fill_null(False)
@@ -57,14 +57,14 @@ def only(condition: pa.Array, values: pa.Array) -> pa.Array:
     if not count:
         return nulls(len(values), values.type)
     if isinstance(values, pa.DictionaryArray):
-        return pa.DictionaryArray.from_arrays(only(kept, values.indices), values.dictionary, safe=False)
+        return pa.DictionaryArray.from_arrays(null_unless(kept, values.indices), values.dictionary, safe=False)
     if values.offset or kept.offset or not pa.types.is_primitive(values.type):
         return pc.if_else(kept, values, None)
     buffers = [kept.buffers()[1], values.buffers()[1]]
     return pa.Array.from_buffers(values.type, len(values), buffers, null_count=len(values) - count)
 
 
-def taken(values: pa.Array, places: pa.Array) -> pa.Array:
+def take_rows(values: pa.Array, places: pa.Array) -> pa.Array:
     """`take` would copy even a column of NULLs."""
     return nulls(len(places), values.type) if values.null_count == len(values) else values.take(places)
 
@@ -74,14 +74,14 @@ def map_text(array: pa.Array, convert: Callable[[str], str | None]) -> pa.Array:
     return spread([convert(text) for text in array.dictionary.to_pylist()], array.indices)
 
 
-def whole(column: pa.ChunkedArray) -> pa.Array:
+def as_one_array(column: pa.ChunkedArray) -> pa.Array:
     """`combine_chunks` would copy even a single chunk."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def python_values(column: pa.ChunkedArray) -> list[Any]:
     """`to_pylist` would make a string for every row of a dictionary array."""
-    if not isinstance(array := whole(column), pa.DictionaryArray) or len(array.dictionary) > len(array):
+    if not isinstance(array := as_one_array(column), pa.DictionaryArray) or len(array.dictionary) > len(array):
         return list(array.to_pylist())
     texts = array.dictionary.to_pylist()
     return [None if index is None else texts[index] for index in array.indices.to_pylist()]

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from exporter.base import scratch
 from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
-from exporter.tables.arrays import only, values_of
+from exporter.tables.arrays import null_unless, values_of
 
 UNKNOWN = -(2**63)  # stands for NULL among times and other 64-bit values
 MOST = 2**63 - 1
@@ -51,7 +51,7 @@ def validity(values: pa.Array) -> Bytes:
 def to_arrow(column: Ints, null: int | None = None) -> pa.Array:
     kind = {1: pa.int8(), 4: pa.int32(), 8: pa.int64()}[column.itemsize]
     values = pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(column)])
-    return values if null is None else only(pc.not_equal(values, pa.scalar(null, kind)), values)
+    return values if null is None else null_unless(pc.not_equal(values, pa.scalar(null, kind)), values)
 
 
 def counting(first: int, end: int) -> IntsOut:

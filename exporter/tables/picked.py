@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from exporter.tables.arrays import taken
+from exporter.tables.arrays import take_rows
 
 
 class Picked:
@@ -15,7 +15,7 @@ class Picked:
         self.schema, self.num_rows = batch.schema, len(rows)
 
     def column(self, name: str) -> pa.Array:
-        return taken(self.batch[name], self.rows)
+        return take_rows(self.batch[name], self.rows)
 
     def slice(self, offset: int, length: int) -> "Picked":
         return Picked(self.batch, self.rows.slice(offset, length))
@@ -26,7 +26,7 @@ Part: TypeAlias = pa.Table | Picked
 
 def as_table(part: Part) -> pa.Table:
     if isinstance(part, Picked):
-        return pa.table([taken(column, part.rows) for column in part.batch.columns], schema=part.schema)
+        return pa.table([take_rows(column, part.rows) for column in part.batch.columns], schema=part.schema)
     return part
 
 

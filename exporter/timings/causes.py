@@ -1,4 +1,10 @@
-"""Give each instant of a step, and of the time around it, one cause. docs/explain.md lists the levels."""
+"""Give each instant of a step, and of the time around it, one cause. docs/explain.md lists the levels.
+
+Causes other than the device's own work become `unknown` where the device may have been busy unseen: it is not
+understood, a GPU has no kernels or dropped some, or an op has no true time. In step statistics, so does the time of a
+function call in which no op ran, since they do not show the inside of what XLA compiled; and in a profile, that of
+eager ops whose work TensorFlow did not record.
+"""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,9 @@
-"""Join the parts of each execution of a collective: its kernels, the barriers around those, and its halves."""
+"""Join the parts of each execution of a collective: its kernels, the barriers around those, and its halves.
+
+`collectives` lists each execution once: an op's kernels with their barriers, a `-start` with its `-done`, and a `send`
+between slices with its `recv`. One that a SparseCore runs is listed as the TensorCore's op that began it, if that op's
+name tells, and otherwise on one SparseCore.
+"""
 
 import re
 from typing import NamedTuple

@@ -2,6 +2,8 @@
 
 It follows XLA's opcodes, xprof's HLO categories and line names, and the collective libraries' sources.
 docs/profiles.md says what each role means.
+
+XLA ops are told by their opcode or category, and by name only if they have neither or are asynchronous.
 """
 
 import re

@@ -55,7 +55,8 @@ def refresh_runs(
             state = log.read_log(lake.storage, state) if has_migrated else state
             state = derive_again(lake.storage, state, grace_seconds=grace_seconds)
             fold_if_due(lake.storage, clean_up(lake.storage, state)[0])
-            ready += [state.run] * bool(state.files)
+            if state.files:
+                ready.append(state.run)
         except SteplakeError as error:
             errors.append(str(error))
     refreshed = sorted(set(outdated).intersection(ready))

@@ -1,4 +1,10 @@
--- Sort a run's profiles into captures, and name the processes of each. The rules are in docs/profiles.md.
+-- Sort a run's profiles into captures, and name the processes of each.
+-- - A capture is one folder under `plugins/profile`. Folders whose profiles overlap in time are one capture, since each
+--   host names its folder by its own clock. If a host has a later profile in the same folder, that is the capture
+--   `NAME#2`.
+-- - Devices are named `HOST/GPU:0`, with the file's stem if the profile names no host. Where a capture has several
+--   processes on one host, the views use the file's stem, `HOST#STEM` or `HOST#1`: the first that holds the host's name
+--   and tells them apart. The tables keep the plain host.
 -- Uses: traces
 CREATE OR REPLACE VIEW _hosts AS
 WITH files AS (

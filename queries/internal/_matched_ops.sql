@@ -1,4 +1,11 @@
--- Each op's figures in each member, with a key that is the same for the same op. docs/compare.md has the rules.
+-- Each op's figures in each member, with a key that is the same for the same op.
+-- TensorFlow's ops are matched by name. XLA numbers its ops afresh whenever the model changes, so they are matched by
+-- device, module, opcode, the framework op that they came from, output shape and FLOPs. For JAX the framework op is its
+-- phase, layer and primitive, so it may move into a checkpoint or a loop. Those left over are then matched without
+-- shape and FLOPs. Where the profile stores no program, the name without its number has to do. Alike ops are paired by
+-- name if they have kept their time, or if every run has the same names, and otherwise in order of time. That can
+-- spread one op's growth over its neighbours, when a program that is not stored has also been renumbered. An op that
+-- most base runs lack, and the newest too, counts as new.
 -- Uses: _member_side_steps, _members, _op_kinds, _op_memory, op_runs
 CREATE OR REPLACE MACRO _matched_ops(names) AS TABLE
 WITH RECURSIVE members AS MATERIALIZED (

@@ -1,4 +1,8 @@
-"""Measure everything beside its baseline. The first two columns are the tables of docs/performance.md."""
+"""Measure everything beside its baseline. The first two columns are the tables of docs/performance.md.
+
+Single views are timed on an open connection, fetching every row, each on the smaller lake just before and after the
+larger.
+"""
 
 import argparse
 import compileall

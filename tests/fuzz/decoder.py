@@ -1,4 +1,4 @@
-"""Fuzz the C decoder against its twin. Usage: python -m tests.fuzz.decoder SECONDS [SEED]"""
+"""Fuzz the C decoder against its Python fallback. Usage: python -m tests.fuzz.decoder SECONDS [SEED]"""
 
 import ctypes
 import random
@@ -10,8 +10,9 @@ from google.protobuf import text_format
 
 from exporter.base import limits
 from exporter.base.errors import DamagedInputError
+from exporter.families.definition import StreamedFamily
 from exporter.families.registry import FAMILIES
-from exporter.protobuf.decode import native, twin
+from exporter.protobuf.decode import fallback, native
 from exporter.protobuf.decode.pieces import CutMessage
 from tests.fuzz.mutate import mutate
 from tests.support import data
@@ -35,7 +36,7 @@ def assert_pieces_agree(family, message, piece_bytes):
 
 def assert_decoders_agree(plan, messages):
     """Return how many of the messages were refused."""
-    ours, theirs = native.decode(plan, [*map(exactly, messages)]), twin.decode(plan, messages)
+    ours, theirs = native.decode(plan, [*map(exactly, messages)]), fallback.decode(plan, messages)
     assert ours.refusals.keys() == theirs.refusals.keys(), (ours.refusals, theirs.refusals, messages)
     assert ours.digests == theirs.digests, messages
     for path, rows in ours.levels.items():
@@ -73,10 +74,10 @@ def fuzz(seed, keep_going):
         batch = [mutate(dice.choice(known[:2] if dice.random() < 0.5 else known), dice) for _ in range(8)]
         with mock.patch.object(limits, "COUNT_ROWS_FIRST_FROM_BYTES", dice.choice([0, len(batch[0]), 2**20])):
             refused += assert_decoders_agree(FAMILIES[family].plan, batch)
-            for message in batch if FAMILIES[family].bulk else ():
+            for message in batch if isinstance(FAMILIES[family], StreamedFamily) else ():
                 assert_pieces_agree(FAMILIES[family], message, dice.choice([1, 50, 1000]))
         tried += len(batch)
-        if len(batch[0]) > 20 and not twin.decode(FAMILIES[family].plan, batch[:1]).refusals:
+        if len(batch[0]) > 20 and not fallback.decode(FAMILIES[family].plan, batch[:1]).refusals:
             corpus[family] = [*known[:2], *known[2:][-200:], batch[0]]
     return tried, refused
 

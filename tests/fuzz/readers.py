@@ -32,7 +32,7 @@ _ODD_VALUES = [b"null", b"[]", b"{}", b"true", b'"x"', b"-1", b"0.5", b"1e300", 
 
 def _flatten(kind, item):
     family = family_of(KINDS[kind])
-    message = Message(family.name, item.data, "file", 0, is_rendering=item.is_rendering, stages=item.stages)
+    message = Message(family.name, item.data, "file", 0, is_converted=item.is_converted, stages=item.stages)
     return flatten("run", [] if family.is_empty(item.data) else [message], ())
 
 
@@ -47,7 +47,7 @@ def try_timeline(dice):
         text = b": ".join(parts)
     size = dice.choice([7, 1000, 2**16])
     try:
-        items = list(KINDS["timeline"].rendering.read(text[at : at + size] for at in range(0, len(text), size))[1])
+        items = list(KINDS["timeline"].json_trace.read(text[at : at + size] for at in range(0, len(text), size))[1])
     except DamagedInputError:
         return False
     events = json.loads(re.sub(rb"[\x0b\x0c]", b" ", text)).get("traceEvents")
@@ -81,7 +81,7 @@ def try_riegeli(dice):
     return fault is None
 
 
-def try_twins(dice):
+def try_fallbacks(dice):
     line, line_class = mutate(LINE, dice), literal_class("profiler.XLine", True)
     assert highway.highway_hash(exactly(line)) == highway.hash_in_python(line)
     ids = [renumber.Ids({dice.randrange(-1, 5): dice.choice([1, 300, 2**40]) for _ in range(4)}) for _ in range(2)]
@@ -107,7 +107,7 @@ def fuzz(attempt, seed, keep_going):
 
 if __name__ == "__main__":
     seed = int(sys.argv[2]) if len(sys.argv) > 2 else int(time.time())
-    for attempt in (try_timeline, try_riegeli, try_twins):
+    for attempt in (try_timeline, try_riegeli, try_fallbacks):
         deadline = time.monotonic() + float(sys.argv[1]) / 3
         tried, read = fuzz(attempt, seed, lambda _, deadline=deadline: time.monotonic() < deadline)
         print(f"seed {seed}, {attempt.__name__}: {tried:,} inputs, {read:,} read, no fault", flush=True)

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exporter.base import limits
+from exporter.families.definition import ParsingFamily
 from exporter.families.registry import FAMILIES
 from exporter.protobuf import wire
 from exporter.protobuf.decode import decode, decoder_name
@@ -18,7 +19,9 @@ def test_the_c_decoder_is_compiled():
     assert decoder_name() == "c"
 
 
-@pytest.mark.parametrize("family", [one for one in FAMILIES.values() if one.is_protobuf], ids=lambda one: one.name)
+@pytest.mark.parametrize(
+    "family", [one for one in FAMILIES.values() if not isinstance(one, ParsingFamily)], ids=lambda one: one.name
+)
 @settings(max_examples=60)
 @given(st.data())
 def test_decoders_agree_on_random_messages(family, draw):

@@ -196,7 +196,7 @@ def test_the_hashes_agree_at_every_length():
         assert highway.highway_hash(sample) == highway.hash_in_python(sample)
 
 
-@pytest.mark.parametrize(("attempt", "count"), [(readers.try_riegeli, 100), (readers.try_twins, 2000)])
+@pytest.mark.parametrize(("attempt", "count"), [(readers.try_riegeli, 100), (readers.try_fallbacks, 2000)])
 def test_fuzzing(attempt, count):
     tried, read = readers.fuzz(attempt, 1, lambda tried: tried < count)
     assert 0.05 * tried < read < 0.95 * tried

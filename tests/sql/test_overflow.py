@@ -1,5 +1,6 @@
 """Absurd numbers in one run are unknown there, and break no view for the others."""
 
+import json
 import random
 
 import pytest
@@ -9,6 +10,7 @@ from exporter.protobuf.pool import descriptor
 from exporter.sql import catalog
 from tests.support import data
 from tests.support.lakes import rows
+from tests.support.report import Page
 
 MOST = 2**63 - 1
 EXTREMES = [0, 0, 1, 1000, -1, MOST, -MOST - 1, 9 * 10**18, 9 * 10**15, 10**17, 10**18, 10**14 - 1, -(10**17)]
@@ -79,10 +81,13 @@ def test_every_view_answers_and_the_sound_run_is_as_it_was(mixed):
 
 @pytest.mark.slow
 def test_the_commands_answer(mixed):
-    assert exporter.explain(mixed, run="absurd")["runs"][0]["findings"]
-    assert exporter.compare(mixed, "absurd", "other")["verdict"]
-    assert "absurd" in exporter.report(mixed, run="absurd", against="other")["content"]
-    assert "traceEvents" in exporter.timeline(mixed, run="absurd")["content"]
+    findings = exporter.explain(mixed, run="absurd")["runs"][0]["findings"]
+    assert findings[0]["title"] == "Doubtful recording"
+    assert all(0 <= finding["share"] <= 1 for finding in findings if finding["share"] is not None)
+    assert exporter.compare(mixed, "absurd", "other")["verdict"] == "doubtful_recording"
+    assert Page(mixed, "absurd", against="other").findings[0].startswith("Doubtful recording")
+    slices = json.loads(exporter.timeline(mixed, run="absurd", step=1)["content"])["traceEvents"]
+    assert min(one["dur"] for one in slices if one["ph"] == "X") >= 0
 
 
 def test_a_sum_that_does_not_fit_is_null_not_the_largest_that_does(lake_of):

@@ -1,4 +1,7 @@
-"""Made-up runs with noise between them and within them, and how often the gate and the history find a change."""
+"""Made-up runs with noise between them and within them, and how often the gate and the history find a change.
+
+All noise is log-normal, and a hiccup holds a step up for one to three times its length.
+"""
 
 import math
 import random

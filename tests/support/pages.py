@@ -6,6 +6,7 @@ import shlex
 import sys
 import tempfile
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import click
@@ -66,8 +67,9 @@ def link_checkout(folder):
         (Path(folder) / name).symlink_to(ROOT / name)
 
 
-def cookbook_page():
-    page = (ROOT / "docs/cookbook.md").read_text()
+def with_output(path):
+    """Run the page's exports, and fill in the output of each line that begins with $."""
+    page = (ROOT / path).read_text()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         link_checkout(folder)
         for line in re.findall(r"(?m)^export-to-parquet .*", page):
@@ -132,7 +134,7 @@ GENERATED = {
     "docs/views.md": views_page,
     "docs/tables.md": tables_page,
     "docs/commands.md": commands_page,
-    "docs/cookbook.md": cookbook_page,
+    **{path: partial(with_output, path) for path in ("README.md", "docs/cookbook.md")},
     "docs/compare.md": compare_page,
 }
 

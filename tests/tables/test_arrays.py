@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from exporter.tables.arrays import nulls, only, taken
+from exporter.tables.arrays import null_unless, nulls, take_rows
 
 KINDS = [pa.bool_(), pa.int32(), pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())]
 
@@ -17,7 +17,7 @@ def test_shared_nulls_equal_arrows_own(count, kind):
 
 
 def test_columns_of_nulls_share_their_memory():
-    found = [taken(pa.nulls(1, kind), pa.repeat(0, 10**4)) for kind in (pa.int32(), pa.int64())]
+    found = [take_rows(pa.nulls(1, kind), pa.repeat(0, 10**4)) for kind in (pa.int32(), pa.int64())]
     assert [array.null_count for array in found] == [10**4] * 2
     assert len({buffer.address for array in found for buffer in array.buffers()}) == 1
 
@@ -30,7 +30,7 @@ ROWS = st.lists(st.tuples(st.none() | st.booleans(), st.none() | st.integers(0, 
 @given(ROWS, st.sampled_from(list(VALUES)), st.sampled_from([0, 0, 1, 9]))
 def test_only_keeps_the_values_whose_condition_holds(rows, kind, offset):
     conditions, values = [row[0] for row in rows], [None if row[1] is None else VALUES[kind](row[1]) for row in rows]
-    found = only(pa.array(conditions, pa.bool_())[offset:], pa.array(values, kind)[offset:])
+    found = null_unless(pa.array(conditions, pa.bool_())[offset:], pa.array(values, kind)[offset:])
     found.validate(full=True)
     expected = [value if holds else None for holds, value in zip(conditions, values, strict=True)]
     assert (found.type, found.to_pylist()) == (kind, expected[offset:])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from exporter.analysis.compare import Comparison
 from exporter.analysis.findings import computing, doubts, model, pytorch, waiting
-from exporter.analysis.findings.finding import Finding, Level
+from exporter.analysis.findings.finding import Finding, Severity
 from exporter.analysis.one_run import RunViews
 from exporter.base.units import duration, size
 from exporter.sql.catalog import finding_query
@@ -83,4 +83,4 @@ def _changes(comparison: Comparison) -> Iterator[Finding]:
             parts.append(f"allocates {size(op['candidate_bytes'] or 0)} a step, against {size(op['base_bytes'] or 0)}")
         rule = _shown("regression", base=base, run=run, op_name=op["op_name"])
         sentence = f"{{0}} {', and '.join(parts)} in {{1}}."
-        yield Finding(Level.REGRESSION, "Regression", sentence, (op["op_name"], name), "", evidence, rule=rule)
+        yield Finding(Severity.REGRESSION, "Regression", sentence, (op["op_name"], name), "", evidence, rule=rule)

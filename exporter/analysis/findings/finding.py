@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 
-class Level(IntEnum):
+class Severity(IntEnum):
     """Findings are listed in this order."""
 
     REGRESSION = 0
@@ -17,7 +17,7 @@ class Level(IntEnum):
 class Finding:
     """Names in `sentence` stand as {0}, {1} and so on, so that a page can set them apart."""
 
-    level: Level
+    level: Severity
     title: str
     sentence: str
     names: tuple[str, ...]

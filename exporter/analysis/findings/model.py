@@ -1,6 +1,6 @@
 """Findings in the model's own terms: recomputation, layout copies and compiled memory."""
 
-from exporter.analysis.findings.finding import Finding, Level
+from exporter.analysis.findings.finding import Finding, Severity
 from exporter.base.units import counted, flops, size, whole_percent
 from exporter.sql.query import Row
 
@@ -16,7 +16,7 @@ def recomputation(row: Row) -> Finding:
         advice += ", or keep the products with policy=jax.checkpoint_policies.dots_saveable"
     advice += ". Compare with a run without it, to see how much memory it saves."
     evidence = "FROM layer_costs WHERE phase = 'recomputed'"
-    return Finding(Level.FAULT, "Recomputation", f"{sentence}.", (), advice, evidence, row["share"])
+    return Finding(Severity.FAULT, "Recomputation", f"{sentence}.", (), advice, evidence, row["share"])
 
 
 def layout_copies(row: Row) -> Finding:
@@ -35,7 +35,7 @@ def layout_copies(row: Row) -> Finding:
     evidence = "SELECT op_name, total_ns, shape, layer FROM op_costs"
     evidence += " WHERE regexp_matches(op_type, '(?i)copy|transpose|format')"
     return Finding(
-        Level.FAULT, "Layout copies", sentence, (row["op_name"], row["shape"]), advice, evidence, row["share"]
+        Severity.FAULT, "Layout copies", sentence, (row["op_name"], row["shape"]), advice, evidence, row["share"]
     )
 
 
@@ -54,7 +54,7 @@ def large_program(row: Row) -> Finding:
         remedies.append("shard its arguments over more devices, or keep them in narrower types")
     advice = f"To make room, {', or '.join(remedies)}."
     title, names = "A program is near the memory limit", (row["module"], "; ".join(holders))
-    return Finding(Level.FAULT, title, sentence, names, advice, "program_buffers")
+    return Finding(Severity.FAULT, title, sentence, names, advice, "program_buffers")
 
 
 def _holder(holder: Row) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from exporter.analysis.findings.finding import Finding, Level
+from exporter.analysis.findings.finding import Finding, Severity
 from exporter.base.units import counted, duration, listed, whole_percent
 from exporter.sql.query import Row
 
@@ -17,21 +17,23 @@ def _rows_of(cause: str, is_between: bool = False) -> str:
 
 
 def _steps(preposition: str, steps: list[int] | None) -> str:
-    return f"{preposition} step{'s' * (len(steps) > 1)} {listed(steps)}" if steps else ""
+    return f"{preposition} step{'s' if len(steps) > 1 else ''} {listed(steps)}" if steps else ""
 
 
 def compiling(row: Row) -> Finding:
     places = [_steps("in", row["in_steps"]), _steps("after", row["after_steps"])]
     if len(row["in_steps"] or ()) == row["steps"] > 2:
         places = ["in every step"]
-    when = ", and ".join(filter(None, ["before the first step" * bool(row["before_steps"] and row["steps"]), *places]))
-    sentence = f"Tracing and compiling take {whole_percent(row['share'])} of the time{', ' * bool(when)}{when}."
+    if row["before_steps"] and row["steps"]:
+        places.insert(0, "before the first step")
+    when = ", and ".join(filter(None, places))
+    sentence = f"Tracing and compiling take {whole_percent(row['share'])} of the time{', ' if when else ''}{when}."
     sentence += f" The longest is {duration(row['longest_ns'])}, for {{0}}."
     if (row["times"] or 0) > 1:
         sentence = f"{sentence[:-1]}, which is compiled {row['times']:,} times."
     if changed := _changed_shapes(row["shapes"] or []):
         sentence += " Its input shapes change: {1}."
-    advice = "If this is warm-up, start the profiler later. " * row["may_be_warm_up"]
+    advice = "If this is warm-up, start the profiler later. " if row["may_be_warm_up"] else ""
     advice += (
         "A function is compiled again for each new input shape or type, and for each new "
         f"{'static argument' if row['is_jax'] else 'Python value'}. Pad batches to one shape, and pass values that "
@@ -39,7 +41,9 @@ def compiling(row: Row) -> Finding:
     )
     if row["is_jax"] and not changed:
         advice += " JAX names what changed with jax_explain_cache_misses."
-    return Finding(Level.FAULT, "Compiling", sentence, (row["detail"], changed), advice, "compilations", row["share"])
+    return Finding(
+        Severity.FAULT, "Compiling", sentence, (row["detail"], changed), advice, "compilations", row["share"]
+    )
 
 
 def _changed_shapes(programs: list[str]) -> str:
@@ -59,7 +63,7 @@ def input_bound(row: Row) -> Finding:
         sentence += ", mostly in {0}." if where else "."
         advice = "Prepare batches ahead, on other threads or processes, so that one is ready when a step begins."
         evidence = _rows_of("input", row["is_between"])
-    return Finding(Level.FAULT, "Waiting for input", sentence, (where,), advice, evidence, row["share"])
+    return Finding(Severity.FAULT, "Waiting for input", sentence, (where,), advice, evidence, row["share"])
 
 
 def _stage_advice(stage: str, row: Row) -> str:
@@ -93,13 +97,13 @@ def host(row: Row) -> Finding:
     if row["is_stall"]:
         title = "The host stalls"
         when = _steps("after" if row["is_between"] else "in", row["steps"])
-        each = " each time" * (len(row["steps"]) > 1)
+        each = " each time" if len(row["steps"]) > 1 else ""
         sentence = (
             f"The devices wait for {'{0}' if where else 'the host'} {when}: {mean}{each}, and {share} of the time."
         )
     else:
         title = "Idle between steps" if row["is_between"] else "Waiting for the host"
-        each = f", {mean} {'between steps' if row['is_between'] else 'a step'}" * bool(row["steps"])
+        each = f", {mean} {'between steps' if row['is_between'] else 'a step'}" if row["steps"] else ""
         sentence = f"The devices wait for the host for {share} of the time{each}."
         where = where if where and row["detail_share"] >= row["share"] / 4 else None
         if is_eager:
@@ -107,7 +111,7 @@ def host(row: Row) -> Finding:
         elif where:
             sentence += f" {{0}} accounts for {whole_percent(row['detail_share'] / row['share'])} of that."
     advice = "Compile the whole step, with jax.jit or tf.function." if is_eager else _host_advice(row, where)
-    return Finding(Level.FAULT, title, sentence, (where,), advice, _rows_of("host", row["is_between"]), row["share"])
+    return Finding(Severity.FAULT, title, sentence, (where,), advice, _rows_of("host", row["is_between"]), row["share"])
 
 
 def _host_advice(row: Row, where: str | None) -> str:
@@ -118,7 +122,7 @@ def _host_advice(row: Row, where: str | None) -> str:
         )
     if row["is_stall"] or row["is_python"] or row["is_between"]:
         advice = "Do that work less often or on another thread, or dispatch the next step before it."
-        return "If it makes the batches, prepare them ahead. " * (not row["is_stall"]) + advice
+        return advice if row["is_stall"] else f"If it makes the batches, prepare them ahead. {advice}"
     return (
         "Give each call more work, by larger batches or several steps in one compiled function, and fetch no results "
         "inside the loop."
@@ -150,7 +154,7 @@ def communication(row: Row) -> Finding:
         title, evidence = "Copies are not hidden", "FROM transfers ORDER BY duration_ns DESC"
         sentence = f"Copies that no compute hides take {share} of the time, above all {{0}}."
         advice = "Keep tensors on the device that uses them, send smaller types, or copy a batch one step ahead."
-    return Finding(Level.FAULT, title, sentence, (row["detail"],), advice, evidence, row["share"])
+    return Finding(Severity.FAULT, title, sentence, (row["detail"],), advice, evidence, row["share"])
 
 
 def handed_over(row: Row) -> Finding:
@@ -160,7 +164,7 @@ def handed_over(row: Row) -> Finding:
     )
     advice = "Make that work cheaper, or leave more compute between its start and the use of its result."
     evidence = "FROM top_ops WHERE role = 'wait' OR contains(device, ' SparseCore')"
-    return Finding(Level.FAULT, f"Waiting for {worker}", sentence, (row["op_name"],), advice, evidence, row["share"])
+    return Finding(Severity.FAULT, f"Waiting for {worker}", sentence, (row["op_name"],), advice, evidence, row["share"])
 
 
 def straggler(row: Row) -> Finding:
@@ -169,7 +173,7 @@ def straggler(row: Row) -> Finding:
         f"and is the slowest in {row['slowest_in']} of {counted(row['steps'], 'step')}."
     )
     advice = "Compare its rows of top_ops with a peer's: more calls mean uneven work, slower ones a slower machine."
-    return Finding(Level.FAULT, "Straggler", sentence, (row["task"],), advice, "stragglers", row["share"])
+    return Finding(Severity.FAULT, "Straggler", sentence, (row["task"],), advice, "stragglers", row["share"])
 
 
 def idle_device(row: Row) -> Finding:
@@ -178,7 +182,7 @@ def idle_device(row: Row) -> Finding:
         f"does for {whole_percent(row['busiest'])}."
     )
     advice = "Spread the work more evenly, or run without that device."
-    return Finding(Level.NOTE, "Idle device", sentence, (row["device"],), advice, "device_utilization")
+    return Finding(Severity.NOTE, "Idle device", sentence, (row["device"],), advice, "device_utilization")
 
 
 def limiting_node(row: Row) -> Finding:
@@ -186,8 +190,8 @@ def limiting_node(row: Row) -> Finding:
         f"Node {row['node_id']}, {{0}}, limits the input pipeline: it costs {duration(row['cost_ns'])} "
         f"for each element of output, at a parallelism of {row['parallelism']:g}."
     )
-    sentence += " AUTOTUNE may not go higher." * row["at_limit"]
+    sentence += " AUTOTUNE may not go higher." if row["at_limit"] else ""
     remedy = "give the host more cores, make it cheaper" if row["at_limit"] else "raise its parallelism"
     advice = f"If the steps wait for input, {remedy} or cache() its output."
     evidence = "FROM tfdata_bottlenecks ORDER BY step DESC, rank"
-    return Finding(Level.NOTE, "Limiting input stage", sentence, (row["name"],), advice, evidence)
+    return Finding(Severity.NOTE, "Limiting input stage", sentence, (row["name"],), advice, evidence)

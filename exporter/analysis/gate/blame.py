@@ -1,4 +1,22 @@
-"""Name the ops that grew, or shrank, by more than the machine's speed and the noise account for."""
+"""Name the ops that grew, or shrank, by more than the machine's speed and the noise account for.
+
+A bare ratio raises false alarms. Between identical runs in `tests/data/gate` the step moves by up to 9% and one small
+op by 5 times, and a busy host made all of `cnn_rerun` 2.3 times slower.
+
+So an op's expected time is its median time per step in the base, multiplied by the drift: the time-weighted median
+slowdown, per call, of the ops of other types, and never less than 1. A device's own time has no drift. An op is blamed
+if its excess passes the three tests in docs/compare.md.
+
+The standard error has a part from within the runs, by their interquartile ranges, and a part from between runs. With
+one base run that part is assumed: 0.7 of the typical op's relative range, but at most 10%, and at most twice what the
+other ops' slowdowns differ by. It is left out for an op that has slowed 1.5 times as much as all the others. So on a
+noisy machine an op must grow by about half, where a third would do without this part. Further base runs replace the
+assumption, which counts as four of them, by what they show.
+
+Memory is judged the same way with no drift, and `--min-bytes` (1 MiB) in place of the share of the step, if both sides
+recorded it. A renamed op looks like one removed and one added, so a new op is blamed only if the added ops cost more
+than the removed ones. An op has improved if going back to the base would be a regression.
+"""
 
 import math
 from collections import Counter

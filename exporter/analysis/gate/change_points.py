@@ -1,4 +1,10 @@
-"""Find the lasting changes in a series of step times. docs/history.md describes the method."""
+"""Find the lasting changes in a series of step times. docs/history.md describes the method.
+
+The series is the logarithm of each run's median step. Hampel's filter sets aside single bad nights, and optimal
+partitioning proposes the places of change. The weakest is then removed, until each that is left is at least 5% and
+passes a t test with Bonferroni's correction. A second pass adds the time between steps and recurring stalls, and
+reports changes of 25% that the medians hide.
+"""
 
 import math
 from collections.abc import Sequence

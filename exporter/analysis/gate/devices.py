@@ -1,4 +1,11 @@
-"""Judge the time that an accelerator's own clock measured. A busy host does not stretch that."""
+"""Judge the time that an accelerator's own clock measured. A busy host does not stretch that.
+
+A busy host does not slow the kernels of a GPU or TPU. So it is a regression if the busiest device computes longer in a
+step, by `--sigmas` standard errors and by `--min-step-change`, unless the step got faster. `--min-change` applies
+instead where that growth is under `--min-step-share` of the step, or with five base runs or more. Collectives, copies
+and input do not count, since they may wait for a host. If `device_inventory` shows that every base run differs from the
+candidate in model, compute capability or peak, the devices are judged like a host.
+"""
 
 import math
 from collections import Counter, defaultdict

@@ -1,4 +1,13 @@
-"""The thresholds, and the statistics that they are applied to."""
+"""The thresholds, and the statistics that they are applied to.
+
+A step has changed if its median length, or a profile's median `period_ns`, moves by `--min-step-change` and beyond the
+noise. By number of base runs, that option's default and the noise are:
+
+- Up to 4: 0.15: `--sigmas` standard errors of the medians, or standard deviations between the base runs if that is
+  more.
+- 5 or more: 0.05: Student's prediction bound for the logarithm of one more run, which 0.7% of unchanged runs exceed;
+  0.5% under ten base runs. `--sigmas` scales it.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,17 @@
-"""Weigh the ops, the steps and their causes into one verdict. Messages hold no user's text."""
+"""Weigh the ops, the steps and their causes into one verdict. Messages hold no user's text.
+
+These are regressions even when no op is blamed:
+
+- A slower step, given five base runs or more. They should come from the same kind of machine as the candidate. If a
+  base run that was left out was as slow, and all ops slowed alike, it is a `uniform_slowdown`.
+- Recurring stalls. A step has stalled if it takes over twice as long as usual, with the time until the next. Usual is
+  the median of the steps within twice the lower quartile. The worst of each capture is left out, since any may have
+  one. The rest must cost twice what they do in nine of ten base runs, plus `--min-change` of the usual step, and leave
+  the run slower.
+- A slower step with a named cause: input, compiling, collectives, copies or one Python function. That cause must have
+  doubled beyond the drift, and grown by `--min-step-change` of the step.
+- A step that has doubled beyond the drift.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

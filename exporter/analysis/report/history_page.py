@@ -110,8 +110,8 @@ def _trend(runs: list[HistoryRun], changes: dict[int, Change]) -> Iterator[Eleme
             plot.dot(at, series["median step"][at], BLUE)
         values_tip = f"Median {exact(run['median_step_ns'])}", f"Mean {exact(run['mean_step_ns'])}"
         plot.band(at - 0.5, at + 0.5, [run["run"], _when(run), *values_tip, pairs(run["labels"])])
-    caption = "The median step of each run." + " Dashed lines mark lasting changes." * bool(changes)
-    caption += f" The newest {_MOST_CHANGES} have a card below." * (len(changes) > _MOST_CHANGES)
+    caption = "The median step of each run." + (" Dashed lines mark lasting changes." if changes else "")
+    caption += f" The newest {_MOST_CHANGES} have a card below." if len(changes) > _MOST_CHANGES else ""
     key = legend(colors) if len(colors) > 1 else None
     yield card("trend", "Trend", caption, key, plot.draw("runs in order of time (UTC)"), wide=True)
 

@@ -70,7 +70,11 @@ def _cards(views: RunViews, peaks: list[Row], hosts: list[Element]) -> Iterator[
     step = views.first(_TYPICAL_STEP)
     # One step's files spare sorting all the events of a large profile.
     typical = views.at_step(step["step"] if step else None)
-    extent = f"in step {step['step']}" + " (a typical one)" * step["has_others"] if step else "in the whole recording"
+    extent = (
+        f"in step {step['step']}" + (" (a typical one)" if step["has_others"] else "")
+        if step
+        else "in the whole recording"
+    )
     views.keep("top_ops")
     sides = sides_of(views)
     names = programs.program_names(sides)

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from exporter.families.definition import Family, Kind, Printout, Shape
+from exporter.families.definition import Family, Hints
 from exporter.families.device_names import short_names
 from exporter.families.devices import printed
+from exporter.families.inputs import InputKind, Printout, Shape
 from exporter.families.message import Message
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ class DevicesFamily(Family):
     name = "device_attributes"
     root = "DeviceAttributes"
     kinds = (
-        Kind(
+        InputKind(
             "device_attributes",
             "DeviceAttributes",
             (Shape(root, lambda found: found.text("name").startswith("/") and found.has("device_type")),),
@@ -31,7 +32,7 @@ class DevicesFamily(Family):
         "LocalLinks": {1},
         "InterconnectLink": {1, 2, 3},
     }
-    first_view = "device_inventory"
+    hints = Hints(first_view="device_inventory")
 
     def provide(self, builder: "Builder", messages: Sequence[Message]) -> None:
         from exporter.tables.arrays import map_text

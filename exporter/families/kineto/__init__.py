@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from exporter.base.spool import spooled_text
-from exporter.families.definition import Family, Gathering, Interpreted, Item, Kind, Loaded, LookAlike
+from exporter.families.definition import Gathering, Interpreted, Loaded, ParsingFamily
+from exporter.families.inputs import FileRules, InputKind, Item, LookAlike
 from exporter.protobuf.wire import Payload
 
 if TYPE_CHECKING:
@@ -22,18 +23,19 @@ def _read(blocks: Iterable[bytes]) -> tuple[int, Iterator[Item]]:
     return 1, iter([Item(spooled_text(blocks))])
 
 
-class KinetoFamily(Family):
+class KinetoFamily(ParsingFamily):
     name = "kineto"
     root = "Trace"
-    kinds = (Kind.rendered("kineto", "PyTorch trace", lambda text: bool(_SIGNS.match(text)), _read),)
-    is_protobuf = False
-    file_names = r"\.pt\.trace\.json"
-    if_blank = "it is empty; the profiler may still be writing it"
+    kinds = (InputKind.of_json_trace("kineto", "PyTorch trace", lambda text: bool(_SIGNS.match(text)), _read),)
     bulk = "traceEvents"
-    look_alikes = (
-        LookAlike(
-            "a trace of PyTorch's legacy autograd profiler, which has no steps; record with torch.profiler.profile",
-            text=r'"pid"\s*:\s*"CPU functions"',
+    files = FileRules(
+        names=r"\.pt\.trace\.json",
+        if_empty="it is empty; the profiler may still be writing it",
+        look_alikes=(
+            LookAlike(
+                "a trace of PyTorch's legacy autograd profiler, which has no steps; record with torch.profiler.profile",
+                text=r'"pid"\s*:\s*"CPU functions"',
+            ),
         ),
     )
 

@@ -20,7 +20,7 @@ from exporter.families.kineto.kinds import (
     OPTIMIZER,
     PRODUCT,
     USER_FRAME,
-    Kind,
+    EventKind,
     module_name,
     source_line,
 )
@@ -32,7 +32,7 @@ _HAS_HELPER = 64  # of a product that is computed again
 
 
 class Context(NamedTuple):
-    op: Kind  # the one that the event counts under. Its name is None if there is none
+    op: EventKind  # the one that the event counts under. Its name is None if there is none
     detail: Any  # of that op, as `gather.py` keeps it
     exchange: Any  # the detail of the record_param_comms around it
     scope: str | None  # the node of the backward pass, or the optimizer's step

@@ -15,7 +15,7 @@ from exporter.families.kineto.kinds import (
     MARKER,
     MEMORY,
     MODULE,
-    Kind,
+    EventKind,
 )
 from exporter.tables.columns import (
     UNKNOWN,
@@ -62,7 +62,7 @@ class Events:
         by_id = ids.slots, ids.pairs, scratch.ints(len(calls) + 1)
         _match_launches(calls, self.kernels, self.links, *by_id, self.launches, self.has_kernels)
 
-    def column_of(self, value: Callable[[Kind], int]) -> IntsOut:
+    def column_of(self, value: Callable[[EventKind], int]) -> IntsOut:
         return take(ints_of(map(value, self.kinds)), self.of_kinds)
 
     def rows(self, first: int, last: int | None = None, among: Ints | None = None) -> Ints:
@@ -74,7 +74,7 @@ class Events:
     def name(self, row: int) -> str:
         return self.kinds[self.of_kinds[row]].name or ""
 
-    def device(self, kind: Kind) -> str:
+    def device(self, kind: EventKind) -> str:
         """Kineto numbers a GPU's events with its own number in place of a process id."""
         return f"{self.host}/GPU:{kind.pid}" if kind.sort == KERNEL else f"{self.host}/CPU:0"
 

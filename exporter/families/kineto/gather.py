@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.families.kineto import kinds
-from exporter.families.kineto.kinds import Kind
-from exporter.tables.arrays import whole
+from exporter.families.kineto.kinds import EventKind
+from exporter.tables.arrays import as_one_array
 from exporter.tables.columns import UNKNOWN, from_arrow, ints_of, numbered_rows, to_arrow
 
 _Number = Annotated[int, msgspec.Meta(ge=-(2**63) + 1, le=2**63 - 1)]
@@ -79,13 +79,13 @@ class Gathered:
         self.of_kinds, self.of_details = scratch.ints(size), scratch.ints(size)
         self.starts, self.lengths, self.links = scratch.longs(size), scratch.longs(size), scratch.longs(size)
         self.changes, self.levels = scratch.longs(size), scratch.longs(size)  # of memory
-        self._kinds = defaultdict[Kind, int](count(1).__next__)
+        self._kinds = defaultdict[EventKind, int](count(1).__next__)
         self._details = defaultdict[Hashable, int](count(1).__next__)
         self._lock = threading.Lock()
 
     @property
-    def kinds(self) -> list[Kind]:
-        return [Kind(None, None, None, None, None), *self._kinds]
+    def kinds(self) -> list[EventKind]:
+        return [EventKind(None, None, None, None, None), *self._kinds]
 
     @property
     def details(self) -> list[Any]:
@@ -94,15 +94,19 @@ class Gathered:
     def add(self, piece: Mapping[str, pa.Table]) -> None:
         if not (events := piece.get("kineto_events")):
             return
-        ids, args, texts = whole(events["event_id"]), whole(events["args"]), [whole(events[name]) for name in _TEXTS]
+        ids, args, texts = (
+            as_one_array(events["event_id"]),
+            as_one_array(events["args"]),
+            [as_one_array(events[name]) for name in _TEXTS],
+        )
         local, codes = numbered_rows([from_arrow(text.indices.cast(pa.int32()), -1) for text in texts])
         values = [[*text.dictionary.to_pylist(), None] for text in texts]
-        found = [Kind(*(some[code] for some, code in zip(values, one, strict=True))) for one in codes[1:]]
+        found = [EventKind(*(some[code] for some, code in zip(values, one, strict=True))) for one in codes[1:]]
         with self._lock:
             numbers = ints_of([0, *map(self._kinds.__getitem__, found)])
         _put_ints(from_arrow(ids), from_arrow(to_arrow(numbers).take(to_arrow(local))), self.of_kinds)
-        _put_longs(from_arrow(ids), from_arrow(whole(events["start_ns"])), self.starts)
-        _put_longs(from_arrow(ids), from_arrow(whole(events["duration_ns"])), self.lengths)
+        _put_longs(from_arrow(ids), from_arrow(as_one_array(events["start_ns"])), self.starts)
+        _put_longs(from_arrow(ids), from_arrow(as_one_array(events["duration_ns"])), self.lengths)
         _put_longs(from_arrow(ids), memoryview(array("q", [UNKNOWN]) * len(ids)), self.links)
         sorts = [kinds.NOTHING, *(kind.sort for kind in found)]
         for some, (link, key) in _READ.items():

@@ -16,7 +16,7 @@ from exporter.families.kineto.kinds import (
     MODULE,
     OPTIMIZER,
     USER_FRAME,
-    Kind,
+    EventKind,
     function_name,
 )
 from exporter.tables.columns import having
@@ -35,7 +35,7 @@ def host_spans(events: Events, contexts: Contexts) -> Ints:
     return having(events.order, is_span)
 
 
-def label_of(kind: Kind) -> Label:
+def label_of(kind: EventKind) -> Label:
     name = kind.name or ""
     if kind.sort == LOADER:
         return Label("input", re.sub(r"^enumerate\(\w+\)#|\.__next__$", "", name))

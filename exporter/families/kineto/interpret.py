@@ -14,12 +14,12 @@ from exporter.families.kineto.events import Events
 from exporter.families.kineto.gather import Gathered
 from exporter.families.kineto.header import Header
 from exporter.families.kineto.host_time import host_spans, label_of
-from exporter.families.kineto.kinds import HOST_EXCHANGE, KERNEL, MARKER, MEMORY, NOTHING, Kind
+from exporter.families.kineto.kinds import HOST_EXCHANGE, KERNEL, MARKER, MEMORY, NOTHING, EventKind
 from exporter.families.kineto.memory import allocations
 from exporter.families.kineto.problems import options_off, problems
 from exporter.families.kineto.steps import Steps, find_steps
 from exporter.families.kineto.work import find_work, uncounted_products, without_flops
-from exporter.tables.arrays import from_columns, from_rows, only, spread, whole, with_columns
+from exporter.tables.arrays import as_one_array, from_columns, from_rows, null_unless, spread, with_columns
 from exporter.tables.columns import extents, from_arrow, known, take, take_longs, to_arrow
 from exporter.timings.tables import Tables, timing_tables
 
@@ -64,7 +64,7 @@ class _Rows:
         self._gpus = {kind.pid for kind in events.kinds if kind.sort == KERNEL}
         self._devices = pa.array([*map(self._device_of, events.kinds)], pa.string())
 
-    def _device_of(self, kind: Kind) -> str:
+    def _device_of(self, kind: EventKind) -> str:
         """Flows and annotations lie on a GPU's streams too."""
         is_on_gpu = kind.sort == NOTHING and kind.pid in self._gpus and kind.ph is not None
         return f"{self._events.host}/GPU:{kind.pid}" if is_on_gpu else self._events.device(kind)
@@ -99,13 +99,13 @@ class _Rows:
     def complete(self, piece: Mapping[str, pa.Table]) -> Tables:
         if not (facts := piece.get("kineto_events")):
             return {}
-        events, rows = self._events, from_arrow(pc.add(whole(facts["event_id"]), pa.scalar(1, pa.int32())))
+        events, rows = self._events, from_arrow(pc.add(as_one_array(facts["event_id"]), pa.scalar(1, pa.int32())))
         sorts = to_arrow(take(events.sorts, rows))
         is_span = pc.or_(pc.equal(sorts, KERNEL), pc.greater(sorts, MARKER))
         own = pc.subtract(to_arrow(take_longs(events.lengths, rows)), to_arrow(take_longs(events.nested, rows)))
         columns = self._places(rows) | {
             "device": spread(self._devices, to_arrow(take(events.of_kinds, rows))),
-            "depth": only(is_span, to_arrow(take(events.depths, rows))),
-            "self_ns": only(is_span, pc.max_element_wise(own, pa.scalar(0, pa.int64()))),
+            "depth": null_unless(is_span, to_arrow(take(events.depths, rows))),
+            "self_ns": null_unless(is_span, pc.max_element_wise(own, pa.scalar(0, pa.int64()))),
         }
         return {"kineto_events": with_columns(facts, **columns)}

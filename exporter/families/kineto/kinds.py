@@ -61,7 +61,7 @@ _WRAPPER_MODULES = re.compile(
 _FRAME = re.compile(r"(?s)(.+)\((\d+)\): (.*)")
 
 
-class Kind(NamedTuple):
+class EventKind(NamedTuple):
     """What events of one kind share."""
 
     ph: str | None

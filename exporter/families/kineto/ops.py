@@ -6,7 +6,7 @@ from typing import Any
 
 from exporter.families.kineto.context import Context, inputs_of
 from exporter.families.kineto.flops import cost_of, width_of
-from exporter.families.kineto.kinds import EXCHANGE, HELPER, HOST_EXCHANGE, PRODUCT, Kind
+from exporter.families.kineto.kinds import EXCHANGE, HELPER, HOST_EXCHANGE, PRODUCT, EventKind
 from exporter.timings.ops import Op
 from exporter.timings.roles import kernel_role
 
@@ -19,7 +19,7 @@ _PLAIN_KERNEL = re.compile(r"triton_(poi|red|per|for)_|(void )?at::native::")
 _IN_TF32 = re.compile("tf32|s1688|tensorop|xf32")
 
 
-def host_op(device: str, kind: Kind, context: Context) -> Op:
+def host_op(device: str, kind: EventKind, context: Context) -> Op:
     """`kind` is the op's own, or that of a launch that is in no op."""
     is_exchange = kind.sort == HOST_EXCHANGE
     role = "collective" if is_exchange else "input" if context.is_input else "compute"
@@ -29,7 +29,7 @@ def host_op(device: str, kind: Kind, context: Context) -> Op:
     return _with_sizes(op, context, None) if is_exchange else op._replace(multiplies=False)
 
 
-def kernel_op(device: str, kind: Kind, detail: Any, context: Context, has_op: bool) -> Op:
+def kernel_op(device: str, kind: EventKind, detail: Any, context: Context, has_op: bool) -> Op:
     """Without an op of its own, as in a CUDA graph, a kernel goes by its own name."""
     name, (grid, block, copied, *exchange) = kind.name or "", detail
     is_kernel = (kind.category or "").lower() == "kernel"

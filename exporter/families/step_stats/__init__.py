@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from exporter.families.definition import Family, Interpreted, LookAlike, Marks, Shape
+from exporter.families.definition import ConvertingFamily, Fingerprint, Hints, Interpreted
+from exporter.families.inputs import FileRules, LookAlike, Shape
 from exporter.families.message import Message
 from exporter.families.step_stats.kinds import KINDS, has_graph
 from exporter.families.step_stats.timeline import OTHER_TRACES, TIMELINE
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from exporter.tables.builder import Builder
 
 
-class StepStatsFamily(Family):
+class StepStatsFamily(ConvertingFamily):
     name = "step_stats"
     root = "StepStats"
     kinds = (*KINDS, TIMELINE)
@@ -33,37 +34,41 @@ class StepStatsFamily(Family):
     }
     has_step = True
     path_to_timings = (1, 2)
-    how_to_record = (
-        "TensorFlow fills in timings only for Session.run with RunOptions(trace_level=FULL_TRACE). With TensorFlow 2, "
-        "Keras or JAX, record a profile instead: use tf.profiler.experimental.Profile, TensorBoard(profile_batch=...) "
-        "or jax.profiler.trace"
+    hints = Hints(
+        how_to_record=(
+            "TensorFlow fills in timings only for Session.run with RunOptions(trace_level=FULL_TRACE). With "
+            "TensorFlow 2, Keras or JAX, record a profile instead: use tf.profiler.experimental.Profile, "
+            "TensorBoard(profile_batch=...) or jax.profiler.trace"
+        )
     )
-    file_names = r"tfevents|run_?meta|step_?stats|^step[_-]?\d+\.pb$"
-    look_alikes = (
-        LookAlike("a graph (GraphDef)", Shape("GraphDef", has_graph), first_keys=("node",)),
-        LookAlike("a tfprof profile", Shape("tfprof.ProfileProto", lambda found: found.has("nodes.value.name"))),
-        *OTHER_TRACES,
+    files = FileRules(
+        names=r"tfevents|run_?meta|step_?stats|^step[_-]?\d+\.pb$",
+        look_alikes=(
+            LookAlike("a graph (GraphDef)", Shape("GraphDef", has_graph), first_keys=("node",)),
+            LookAlike("a tfprof profile", Shape("tfprof.ProfileProto", lambda found: found.has("nodes.value.name"))),
+            *OTHER_TRACES,
+        ),
     )
-    rendering_table = "timelines"
+    converted_table = "timelines"
     interprets = "node_execs", "timelines"
-    marked_by = "node_execs", ("trace_id", "raw_device", "all_start_micros")
+    fingerprint_source = "node_execs", ("trace_id", "raw_device", "all_start_micros")
 
     def provide(self, builder: "Builder", messages: Sequence[Message]) -> None:
-        from exporter.families.step_stats import columns, renderings
+        from exporter.families.step_stats import columns, converted
 
         columns.provide(builder)
-        if any(message.is_rendering for message in messages):
-            renderings.provide_unknowns(builder, messages)
+        if any(message.is_converted for message in messages):
+            converted.provide_unknowns(builder, messages)
 
-    def rendering_rows(self, run: str, messages: Mapping[int, Message]) -> "pa.Table":
-        from exporter.families.step_stats import renderings
+    def converted_rows(self, run: str, messages: Mapping[int, Message]) -> "pa.Table":
+        from exporter.families.step_stats import converted
 
-        return renderings.rows(run, messages)
+        return converted.rows(run, messages)
 
-    def marks(self, rows: "pa.Table") -> dict[int, Marks]:
-        from exporter.families.step_stats import renderings
+    def fingerprints(self, rows: "pa.Table") -> dict[int, Fingerprint]:
+        from exporter.families.step_stats import converted
 
-        return renderings.marks(rows)
+        return converted.fingerprints(rows)
 
     def interpret(self, tables: Mapping[str, "pa.Table"], gathered: Any = None, threads: int = 1) -> Interpreted:
         from exporter.families.step_stats.interpret import interpret

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 
-from exporter.families.definition import Envelope, Item, Shape
+from exporter.families.inputs import Envelope, Item, Shape
 from exporter.protobuf import wire
 from exporter.protobuf.pool import message_class
 from exporter.protobuf.survey import Survey

@@ -1,4 +1,23 @@
-"""Apply the rules to the step statistics of many traces at once."""
+"""Apply the rules to the step statistics of many traces at once.
+
+Step statistics have these traps:
+
+- GPU work is listed under `stream:all`, again under `stream:N`, and copies under `memcpy` too: `ops` takes kernels from
+  the most complete of these lists, and likewise copies.
+- Rows under a GPU's executor device are host time: Their role is `launch`, and no total counts them as compute.
+- `/host:CPU` repeats the executor's rows: It is left out, as are `sync` and unclassified streams.
+- A function call encloses its body: Its role is `call`. Step statistics tell a call only by its op type, so one that
+  XLA compiled is a `call` although no rows lie inside it.
+- Some rows have microseconds only: Nanoseconds are used where `all_start_nanos` is set.
+- Some GPU rows count from another epoch: A row more than a day from its trace's median keeps its duration and has a
+  NULL start.
+- TensorFlow 1.15 and 2.5 stored `scheduled_nanos` times 1000, wrapped at 64 bits: `queue_ns` undoes that where the
+  plain difference is implausible.
+- Summing `total_bytes`, or output sizes, is no peak: `peak_memory` replays allocations and frees for each task and
+  allocator.
+- An op that waits, such as a dequeue or a collective, looks busy: Its role is `input`, `collective` or `wait`, so it
+  makes no device busy.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +32,7 @@ from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, compiled
 from exporter.families.definition import Interpreted, TraceFacts
 from exporter.families.step_stats import clocks, roles
-from exporter.tables.arrays import only, python_values, whole
+from exporter.tables.arrays import as_one_array, null_unless, python_values
 from exporter.tables.columns import (
     MOST,
     UNKNOWN,
@@ -66,14 +85,14 @@ class _Kinds:
     """Rows are of one kind if they agree on their texts. Kinds count from 1."""
 
     def __init__(self, nodes: pa.Table) -> None:
-        texts = {name: whole(nodes[name]) for name in _TEXTS}
+        texts = {name: as_one_array(nodes[name]) for name in _TEXTS}
         # An executor's label holds sizes, which vary, and nothing that its type does not tell.
         raw_devices, names = texts["raw_device"], texts["node_name"]
         is_tracer = pa.array(
             [roles.lane_of(raw, "").kind != roles.EXECUTOR for raw in raw_devices.dictionary.to_pylist()]
         )
         is_transfer = pc.equal(names.dictionary, "RecvTensor").take(names.indices)
-        texts["timeline_label"] = only(
+        texts["timeline_label"] = null_unless(
             pc.or_(is_tracer.take(raw_devices.indices), is_transfer), texts["timeline_label"]
         )
 
@@ -94,14 +113,14 @@ class _Kinds:
 
 
 def interpret(nodes: pa.Table, timelines: pa.Table) -> Interpreted:
-    renderings = timelines.select(["trace_id", "step", "problem", "message"]).to_pylist()
-    problems = [row for row in renderings if row["problem"]]
+    converted = timelines.select(["trace_id", "step", "problem", "message"]).to_pylist()
+    problems = [row for row in converted if row["problem"]]
     if not nodes:
         return Interpreted({}, problems, [], set())
-    kinds, rendered = _Kinds(nodes), {row["trace_id"] for row in renderings}
+    kinds, converted_ids = _Kinds(nodes), {row["trace_id"] for row in converted}
 
     def column(name: str) -> Longs:
-        return from_arrow(whole(nodes[name]))
+        return from_arrow(as_one_array(nodes[name]))
 
     start_micros, start_nanos = column("all_start_micros"), column("all_start_nanos")
     starts, lengths = scratch.longs(len(nodes)), scratch.longs(len(nodes))
@@ -114,8 +133,8 @@ def interpret(nodes: pa.Table, timelines: pa.Table) -> Interpreted:
     of_ops = (column(f"op_{edge}_rel_{unit}") for unit in ("micros", "nanos") for edge in ("start", "end"))
     clocks.find_overheads(executed, lengths, start_nanos, *of_ops, overheads)  # type: ignore[call-arg]
 
-    runs = pc.run_end_encode(whole(nodes["trace_id"]))
-    edges, step_numbers = [0, *runs.run_ends.to_pylist()], whole(nodes["step"])
+    runs = pc.run_end_encode(as_one_array(nodes["trace_id"]))
+    edges, step_numbers = [0, *runs.run_ends.to_pylist()], as_one_array(nodes["step"])
     rows, of_steps, best = scratch.ints(len(nodes)), scratch.ints(len(nodes)), scratch.ints(kinds.groups + 1)
     facts, traces, steps, count = {}, list[Trace](), list[Step](), 0
     for trace_id, (first, end) in zip(runs.values.to_pylist(), pairwise(edges), strict=True):
@@ -123,7 +142,7 @@ def interpret(nodes: pa.Table, timelines: pa.Table) -> Interpreted:
         clocks.bound_times(starts[first:end], bounds)
         clocks.forget_other_clocks(starts[first:end], kinds.by_executor[first:end], bounds)
         began, ended = (None, None) if known(bounds[3]) is None else (bounds[2], bounds[3])
-        facts[trace_id] = TraceFacts(None, began, ended, trace_id not in rendered)
+        facts[trace_id] = TraceFacts(None, began, ended, trace_id not in converted_ids)
         added = _choose_work(
             first, end, kinds.of_rows, kinds.facts, start_micros, len(steps), best, rows[count:], of_steps[count:]
         )

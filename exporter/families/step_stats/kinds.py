@@ -1,7 +1,7 @@
 """The messages that hold step statistics, how each is recognised, and how it becomes a StepStats."""
 
 from exporter.base.errors import DamagedInputError
-from exporter.families.definition import Kind, Shape
+from exporter.families.inputs import InputKind, Shape
 from exporter.families.step_stats.events import EVENT_FILE
 from exporter.protobuf import wire
 from exporter.protobuf.survey import Survey
@@ -44,7 +44,7 @@ def _from_node(data: Payload) -> bytes:
 
 
 KINDS = (
-    Kind(
+    InputKind(
         "run_metadata",
         "RunMetadata",
         (Shape("RunMetadata", _is_run_metadata),),
@@ -55,7 +55,7 @@ KINDS = (
         ignored=_NOT_EXPORTED,
         envelope=EVENT_FILE,
     ),
-    Kind(
+    InputKind(
         "step_stats",
         "StepStats",
         (Shape("StepStats", _has_step_stats),),
@@ -63,7 +63,7 @@ KINDS = (
         renamed=_OLD_NAMES,
         ignored=_NOT_EXPORTED,
     ),
-    Kind(
+    InputKind(
         "node_exec_stats",
         "NodeExecStats",
         (Shape("NodeExecStats", lambda found: found.is_clean and found.has("node_name", "all_start_micros")),),
@@ -72,7 +72,7 @@ KINDS = (
         telling_keys=("all_start_micros", "all_start_nanos", "timeline_label"),
         renamed=_OLD_NAMES,
     ),
-    Kind(
+    InputKind(
         "memory_stats",
         "MemoryStats",
         (Shape("MemoryStats", lambda found: found.is_clean and found.fitting > 0),),

@@ -1,6 +1,7 @@
 """tf.data models: snapshots of an input pipeline. All their columns are plain fields."""
 
-from exporter.families.definition import Family, Kind, Shape
+from exporter.families.definition import Family, Hints
+from exporter.families.inputs import FileRules, InputKind, Shape
 from exporter.families.tfdata import nested
 from exporter.protobuf.survey import Survey
 
@@ -19,7 +20,7 @@ class TfDataFamily(Family):
     name = "model"
     root = nested.FLAT_MODEL
     kinds = (
-        Kind(
+        InputKind(
             "model",
             "ModelProto",
             (
@@ -29,7 +30,7 @@ class TfDataFamily(Family):
             nested.flat_model,
             telling_keys=("id_counter", *_NODE_KEYS),
         ),
-        Kind(
+        InputKind(
             "model_node",
             "ModelProto.Node",
             (Shape(nested.FLAT_NODE, _is_node), Shape(nested.NESTED_NODE, _is_node, nested.to_flat)),
@@ -44,9 +45,9 @@ class TfDataFamily(Family):
         "ModelProto.Node.Parameter": range(1, 7),
         "ModelProto.OptimizationParams": range(1, 5),
     }
-    first_view = "tfdata_bottlenecks"
+    hints = Hints(first_view="tfdata_bottlenecks")
     has_step = True
-    file_names = r"^autotune_model_"
+    files = FileRules(names=r"^autotune_model_")
 
 
 FAMILY = TfDataFamily()

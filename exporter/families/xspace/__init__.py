@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from exporter.families.definition import Family, Gathering, Interpreted, Item, Joining, Kind, LookAlike, Marks, Shape
+from exporter.families.definition import (
+    ConvertingFamily,
+    Fingerprint,
+    Gathering,
+    Hints,
+    Interpreted,
+    StreamedFamily,
+)
+from exporter.families.inputs import FileRules, InputKind, Item, Joining, LookAlike, Shape
 from exporter.families.message import Message
 from exporter.protobuf.survey import Survey
 
@@ -36,13 +44,16 @@ def _read_json(blocks: Iterable[bytes]) -> tuple[int, Iterator[Item]]:
 
 
 _JSON_START = re.compile(r'(?s)\s*\{\s*"displayTimeUnit".*"highres-ticks".*"traceEvents"')
-_AS_JSON = Kind.rendered("trace_json", "Trace JSON", lambda text: bool(_JSON_START.match(text)), _read_json)
+_AS_JSON = InputKind.of_json_trace("trace_json", "Trace JSON", lambda text: bool(_JSON_START.match(text)), _read_json)
 
 
-class XSpaceFamily(Family):
+class XSpaceFamily(StreamedFamily, ConvertingFamily):
     name = "xspace"
     root = "profiler.XSpace"
-    kinds = (Kind("xspace", "XSpace", (Shape(root, _is_xspace),), telling_keys=("planes",), joining=_joiner), _AS_JSON)
+    kinds = (
+        InputKind("xspace", "XSpace", (Shape(root, _is_xspace),), telling_keys=("planes",), joining=_joiner),
+        _AS_JSON,
+    )
     hashed = {
         "XSpace": range(1, 5),
         "XPlane": range(1, 7),
@@ -53,22 +64,26 @@ class XSpaceFamily(Family):
         "XStatMetadata": {1, 2, 3},
     }
     path_to_timings = (1, 3, 4)
-    how_to_record = "A profile holds only what ran between starting and stopping the profiler"
-    file_names = rendered_beside = r"\.xplane\.(pb|riegeli)"
-    if_blank = (
-        "it is empty, as the profiler leaves a profile that is larger than 2 GB. Unless it is still being written, "
-        "record fewer steps, turn the Python tracer off with python_tracer_level=0, or use JAX's continuous profiling"
-    )
+    hints = Hints(how_to_record="A profile holds only what ran between starting and stopping the profiler")
     mends_text = True
-    rendering_table = "xplane_renderings"
-    marked_by = "traces", ("trace_id", "fingerprint")
+    converted_table = "xplane_json_traces"
+    fingerprint_source = "traces", ("trace_id", "fingerprint")
     bulk = "planes.lines.events"
-    subfolder = r"/plugins/profile(/[^/]+)?$"
-    look_alikes = (
-        LookAlike(
-            "a summary derived from a profile; the input is the .xplane.pb beside it",
-            file_names=r"\.(kernel_stats|overview_page|input_pipeline|tensorflow_stats|op_stats\w*|hlo_proto)\.pb$"
-            r"|\.memory_profile\.json(\.gz)?$",
+    files = FileRules(
+        names=r"\.xplane\.(pb|riegeli)",
+        with_json_copy=r"\.xplane\.(pb|riegeli)",
+        if_empty=(
+            "it is empty, as the profiler leaves a profile that is larger than 2 GB. Unless it is still being "
+            "written, record fewer steps, turn the Python tracer off with python_tracer_level=0, or use JAX's "
+            "continuous profiling"
+        ),
+        subfolder=r"/plugins/profile(/[^/]+)?$",
+        look_alikes=(
+            LookAlike(
+                "a summary derived from a profile; the input is the .xplane.pb beside it",
+                file_names=r"\.(kernel_stats|overview_page|input_pipeline|tensorflow_stats|op_stats\w*|hlo_proto)\.pb$"
+                r"|\.memory_profile\.json(\.gz)?$",
+            ),
         ),
     )
 
@@ -84,15 +99,15 @@ class XSpaceFamily(Family):
 
         columns.provide(builder, [message.source for message in messages])
 
-    def rendering_rows(self, run: str, messages: Mapping[int, Message]) -> "pa.Table":
-        from exporter.families.xspace import renderings
+    def converted_rows(self, run: str, messages: Mapping[int, Message]) -> "pa.Table":
+        from exporter.families.xspace import converted
 
-        return renderings.rows(run, messages)
+        return converted.rows(run, messages)
 
-    def marks(self, rows: "pa.Table") -> dict[int, Marks]:
-        from exporter.families.xspace import renderings
+    def fingerprints(self, rows: "pa.Table") -> dict[int, Fingerprint]:
+        from exporter.families.xspace import converted
 
-        return renderings.marks(rows)
+        return converted.fingerprints(rows)
 
     def gathering(self, count: int) -> Gathering:
         from exporter.families.xspace.gather import Gathered

@@ -1,6 +1,9 @@
 """Bring all of a TPU's events onto its own clock, which only its ops carry.
 
 The host's offsets of one device may be a fifth of a second off within a program, and several ops may share one.
+
+A TPU's ops carry its own clock, from which the host's offsets may be 200 ms apart. Its programs, copies and other
+events are moved onto that clock by the ops at their edges. `xplane_events.offset_ps` stays as recorded.
 """
 
 from exporter.base.loops import Ints, Longs, LongsOut, compiled

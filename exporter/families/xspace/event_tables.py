@@ -17,7 +17,7 @@ from exporter.families.xspace.kinds import Kinds, Mask
 from exporter.families.xspace.op_facts import OpFacts, core_op_name
 from exporter.families.xspace.steps import Steps
 from exporter.families.xspace.vocabulary import Name, OwnNumber
-from exporter.tables.arrays import from_columns, from_rows, only, spread, whole, with_columns
+from exporter.tables.arrays import as_one_array, from_columns, from_rows, null_unless, spread, with_columns
 from exporter.tables.columns import MOST, UNKNOWN, lacking, to_arrow
 from exporter.timings.tables import Tables, slices
 from exporter.timings.work import Step
@@ -36,7 +36,7 @@ def _of(column: Ints, ids: pa.Array | slice, null: int | None = None) -> pa.Arra
     if isinstance(ids, slice):
         return to_arrow(column[1:][ids], null)
     values = to_arrow(column[1:]).take(ids)
-    return values if null is None else only(pc.not_equal(values, pa.scalar(null, values.type)), values)
+    return values if null is None else null_unless(pc.not_equal(values, pa.scalar(null, values.type)), values)
 
 
 def _allocators(kinds: Kinds) -> dict[int, str]:
@@ -73,7 +73,7 @@ class EventTables:
         """Return some rows of the events or their stats, with the derived columns."""
         events, found = self._events, {}
         if rows := piece.get(EVENTS):
-            ids = whole(rows["event_id"])
+            ids = as_one_array(rows["event_id"])
             if ids.equals(to_arrow(events.itself[(first := ids[0].as_py()) : first + len(ids)])):
                 ids = slice(first, first + len(ids))
             steps, has_place = _of(self._steps.of_events, ids), self._has_place.take(_of(events.of_kinds, ids))
@@ -82,16 +82,16 @@ class EventTables:
                 step=self._numbers.take(steps),
                 occurrence=self._occurrences.take(steps),
                 marks_step=_of(self._markers, ids).cast(pa.bool_()),
-                depth=only(has_place, _of(events.depths, ids)),
-                nested_ps=only(has_place, _of(events.nested_ps, ids)),
+                depth=null_unless(has_place, _of(events.depths, ids)),
+                nested_ps=null_unless(has_place, _of(events.nested_ps, ids)),
                 time_fault=spread(FAULTS, _of(self._faults, ids, 0)),
                 origin_ns=pc.subtract(
-                    _of(events.exact_starts, ids, UNKNOWN), pc.divide(whole(rows["offset_ps"]), 1000)
+                    _of(events.exact_starts, ids, UNKNOWN), pc.divide(as_one_array(rows["offset_ps"]), 1000)
                 ),
             )
         if rows := piece.get(STATS):
             found[STATS] = with_columns(
-                rows, step=self._numbers.take(_of(self._steps.of_events, whole(rows["event_id"])))
+                rows, step=self._numbers.take(_of(self._steps.of_events, as_one_array(rows["event_id"])))
             )
         return found
 
@@ -167,5 +167,5 @@ class EventTables:
             "op_name": spread([kind.stats.get("tf_op") or None for kind in kinds.all], of_kinds),
         }
         for name, stat in _OF_ALLOCATIONS.items():
-            columns[name] = only(self._flags(kinds.has(stat)).take(of_kinds), _of(events.numbers(stat), ids))
+            columns[name] = null_unless(self._flags(kinds.has(stat)).take(of_kinds), _of(events.numbers(stat), ids))
         return {"xplane_allocations": from_columns("xplane_allocations", len(ids), **columns)}

@@ -10,7 +10,7 @@ from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.base.threads import map_all
 from exporter.families.xspace import nesting
 from exporter.families.xspace.gather import LONGEST_PS, Gathered, whole_ns
-from exporter.families.xspace.kinds import Kind, Kinds, Mask
+from exporter.families.xspace.kinds import EventKind, Kinds, Mask
 from exporter.families.xspace.lookup import by_time, fill, first_with_key
 from exporter.families.xspace.outline import Line, Outline
 from exporter.families.xspace.vocabulary import Name, OwnNumber
@@ -112,7 +112,7 @@ class Events:
                 _choose(first, end, self.of_kinds, self.kinds.flags(mask), rows)
         return self._chosen[mask]
 
-    def kind(self, row: int) -> Kind:
+    def kind(self, row: int) -> EventKind:
         return self.kinds.all[self.of_kinds[row]]
 
     def numbers(self, stat: OwnNumber) -> Longs:

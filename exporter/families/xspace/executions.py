@@ -1,4 +1,10 @@
-"""Tell the executions of XLA programs apart, on TPUs, GPUs and CPUs."""
+"""Tell the executions of XLA programs apart, on TPUs, GPUs and CPUs.
+
+With one CPU device, JAX's calls are paired with executions in order, from a moment when its queue was empty. The queue
+counts as empty if a call came after all earlier work had ended, the first execution began right after its call, or the
+host woke as the last one ended. A profile can look so by chance, so wait for the last result before starting and
+stopping.
+"""
 
 import re
 from bisect import bisect_left

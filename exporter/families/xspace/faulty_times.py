@@ -34,7 +34,7 @@ def _median_hour(events: Events, rows: Ints) -> list[int]:
     _bound_starts(rows, events.exact_starts, bounds)
     first, last = bounds[0] // _HOUR_NS, bounds[1] // _HOUR_NS
     if first >= last:
-        return [first] * (first == last)
+        return [first] if first == last else []
     counts = scratch.ints(last - first + 1)
     _count_hours(rows, events.exact_starts, first, counts)
     half = (sum(counts) + 1) // 2

@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 
 from exporter.base.spool import Spool, spooled_text
-from exporter.families.definition import Item
+from exporter.families.inputs import Item
 from exporter.families.trace_json import Event, TraceJson
 from exporter.families.xspace.problems import FILE_FAULT
 from exporter.protobuf.pool import message_class
-from exporter.protobuf.split import Run, SplitMessage
+from exporter.protobuf.split import ElementSpan, SplitMessage
 from exporter.protobuf.wire import varint, wrap
 from exporter.tables.columns import UNKNOWN
 
@@ -45,9 +45,9 @@ def read_profile(blocks: Iterable[bytes]) -> tuple[int, Iterator[Item]]:
     for parent, stretches in enumerate(line for plane in planes.values() for line in plane.stretches.values()):
         ordinal = 0
         for elements, start, end in stretches:
-            runs.append(Run(parent, ordinal, elements, start, end))
+            runs.append(ElementSpan(parent, ordinal, elements, start, end))
             ordinal += elements
-    return 1, iter([Item(SplitMessage(space.SerializeToString(), (_PLANES, _LINES), runs, spool), is_rendering=True)])
+    return 1, iter([Item(SplitMessage(space.SerializeToString(), (_PLANES, _LINES), runs, spool), is_converted=True)])
 
 
 def _arguments(event: Event) -> dict[str, str]:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from exporter.base import scratch
 from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.families.xspace.vocabulary import OwnNumber, SharedNumber, Stat, Text, stated_number
-from exporter.tables.arrays import texts_with, whole
+from exporter.tables.arrays import as_one_array, texts_with
 from exporter.tables.columns import MOST, UNKNOWN, Numbering, filled, from_arrow, ints_of, number_of, unmasked, validity
 
 EVENTS, STATS = "xplane_events", "xplane_event_stats"
@@ -51,7 +51,7 @@ class Gathered:
 
     def add(self, piece: Mapping[str, pa.Table]) -> None:
         if events := piece.get(EVENTS):
-            *columns, calls = (whole(events[name]) for name in READS[EVENTS])
+            *columns, calls = (as_one_array(events[name]) for name in READS[EVENTS])
             ids, *others = map(from_arrow, columns)
             with self._lock:
                 self.sorts.make_room(len(ids))
@@ -59,7 +59,7 @@ class Gathered:
             if calls.null_count < len(calls):
                 self._add_values(ids, ints_of([_STATS.index("num_occurrences")] * len(ids)), from_arrow(calls))
         if stats := piece.get(STATS):
-            self._add_stats(*(whole(stats[name]) for name in READS[STATS]))
+            self._add_stats(*(as_one_array(stats[name]) for name in READS[STATS]))
 
     def _add_stats(
         self, ids: pa.Array, names: pa.Array, signed: pa.Array, unsigned: pa.Array, *texts: pa.Array

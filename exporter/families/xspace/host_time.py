@@ -1,4 +1,10 @@
-"""What the host did while a device may have been waiting for it. The rules are in docs/explain.md."""
+"""What the host did while a device may have been waiting for it.
+
+The training loop is every call that holds a step marker or a call of the program with the most op time. `detail` names
+what the loop calls directly, so `log_metrics` and not the `sleep` inside it. A generator that makes batches is such a
+call too, since nothing tells it from a function. The loop's own statements have no name, and `detail` is NULL if they
+are most of the host's time.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,15 @@
-"""Charge each wait for input to the stages of tf.data or Grain behind it. The rules are in docs/explain.md."""
+"""Charge each wait for input to the stages of tf.data or Grain behind it.
+
+`input_stages` follows each wait down the pipeline: into the events that a stage encloses, and across threads to the
+event that produced the element it consumed. Each instant goes to the deepest stage at work. While an element waits for
+a thread of its stage, the time goes to the elements that those threads are making. A distribution strategy's pipeline
+on the device is joined to the host's by time. Give your stages a `name=`, and it becomes their `label`. `autotuned`,
+`parallelism` and `buffer_size` say what each stage ran with.
+
+Any event with an `_ipl_stage_name` stat is a stage too, as Grain's are. The outermost on the loop's thread is a wait.
+The time of a prefetching stage goes to the stages that ran on other threads meanwhile; those in other processes are not
+in the profile.
+"""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -8,7 +19,7 @@ from typing import Any, NamedTuple
 
 from exporter.base.loops import Ints
 from exporter.families.xspace.events import Events, Span
-from exporter.families.xspace.kinds import Kind, Kinds, Mask
+from exporter.families.xspace.kinds import EventKind, Kinds, Mask
 from exporter.families.xspace.vocabulary import Name
 from exporter.tables.columns import extents, having, lacking
 
@@ -108,7 +119,7 @@ def _stage(path: str, name: str) -> Stage:
     return Stage(_NUMBERED_COPY.sub(r"\1", path), ", ".join(labels) or None)
 
 
-def _prefetches(kind: Kind) -> bool:
+def _prefetches(kind: EventKind) -> bool:
     return bool(kind.stats.get("_ipl_stage_cat", kind.stats["_ipl_stage_name"]).lower().startswith("prefetch"))
 
 

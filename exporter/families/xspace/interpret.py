@@ -1,4 +1,16 @@
-"""Apply the rules to one profile, of any size."""
+"""Apply the rules to one profile, of any size.
+
+1. Gather. `gather.py` keeps each event's times, the few stats that link it to others, and its kind. Events are of one
+   kind if they agree on their line, name and the stats in `vocabulary.py`. A profile has thousands of kinds and
+   millions of events.
+2. Interpret. Python decides things of kinds, and compiled loops apply that to events: nesting, links, steps, waits and
+   then ops.
+3. Write. The events' own tables are written with their step and nesting, beside the derived ones.
+
+A profile over 4 MiB is never decoded whole. `protobuf/decode/pieces.py` reads its outline, which is all but the events,
+and cuts those into pieces of 3 MiB. All workers decode the pieces for the first step, and again for the third. The
+rules see the same columns however it was cut. A continuous profile arrives already split (`protobuf/split.py`).
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -6,6 +18,7 @@ import pyarrow as pa
 
 from exporter.families.definition import Interpreted, TraceFacts
 from exporter.families.xspace import problems
+from exporter.families.xspace.converted import fingerprint
 from exporter.families.xspace.device_clock import follow_the_ops
 from exporter.families.xspace.event_tables import EventTables
 from exporter.families.xspace.events import Events
@@ -21,7 +34,6 @@ from exporter.families.xspace.op_names import describe_ops
 from exporter.families.xspace.outline import Outline
 from exporter.families.xspace.pairing import is_in_doubt
 from exporter.families.xspace.programs import program_runs
-from exporter.families.xspace.renderings import fingerprint
 from exporter.families.xspace.steps import assign_steps
 from exporter.families.xspace.vocabulary import Name
 from exporter.families.xspace.waits import awaited_ns

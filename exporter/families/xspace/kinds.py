@@ -14,7 +14,7 @@ from exporter.timings.roles import Of, role_of
 Mask = int  # a set of kinds, with a byte for each. Combine them with &, | and & ~
 
 
-class Kind(NamedTuple):
+class EventKind(NamedTuple):
     line: Line
     metadata_id: int
     name: str | None
@@ -22,7 +22,7 @@ class Kind(NamedTuple):
     time_bits: int
 
 
-def _is_copy(kind: Kind) -> bool:
+def _is_copy(kind: EventKind) -> bool:
     return "memcpy_details" in kind.stats or "Memset_details" in kind.stats or role_of(Of.KERNEL, kind.name) == "copy"
 
 
@@ -33,20 +33,20 @@ def _may_be_work(line: Line, has_other_devices: bool) -> bool:
 
 
 class Kinds:
-    """Kind 0 is that of no event, and is in no mask."""
+    """EventKind 0 is that of no event, and is in no mask."""
 
     def __init__(self, gathered: Gathered, outline: Outline) -> None:
         numbering = Numbering()
         self.of_events = gathered.of_sorts
         numbered(numbering, self.of_events[1:], gathered.of_lists[1:], self.of_events[1:])
         sorts, lists = [(-1, 0), *gathered.sorts], gathered.stat_lists()
-        self.all = [Kind(Line(), 0, None, {}, 0)]
+        self.all = [EventKind(Line(), 0, None, {}, 0)]
         for sort, stats in numbering:
             (place, metadata_id), bits = sorts[sort], (1 << TIME_BITS) - 1
             line = outline.lines.get(divmod(place >> TIME_BITS, 2**31), Line())
             bits &= place if line.start_ns is not None else place & HAS_START
             self.all.append(
-                Kind(line, metadata_id, outline.names.get((line.plane_index, metadata_id)), lists[stats], bits)
+                EventKind(line, metadata_id, outline.names.get((line.plane_index, metadata_id)), lists[stats], bits)
             )
 
         matches = match_names({kind.name for kind in self.all if kind.name is not None})
@@ -125,7 +125,7 @@ class Kinds:
     def numbers(self, mask: Mask) -> list[int]:
         return [found.start() for found in re.finditer(b"\1", self.flags(mask))] if mask else []
 
-    def among(self, mask: Mask) -> list[Kind]:
+    def among(self, mask: Mask) -> list[EventKind]:
         return [self.all[number] for number in self.numbers(mask)]
 
     def mask_of(self, numbers: Iterable[int]) -> Mask:
@@ -134,5 +134,5 @@ class Kinds:
             members[number] = 1
         return int.from_bytes(members, "little")
 
-    def where(self, mask: Mask, is_wanted: Callable[[Kind], object]) -> Mask:
+    def where(self, mask: Mask, is_wanted: Callable[[EventKind], object]) -> Mask:
         return self.mask_of(number for number in self.numbers(mask) if is_wanted(self.all[number]))

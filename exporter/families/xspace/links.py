@@ -1,4 +1,15 @@
-"""Follow each event back to the one that dispatched it. The rules are in docs/profiles.md."""
+"""Follow each event back to the one that dispatched it.
+
+Each event is followed back to a step's marker, from one event to the next:
+
+- A host event: The op, marker or linked event that it lies in on its thread.
+- A consumer (`_ct`, `_c`): Its producer (`_pt`, `_p`). A thread pool's links are ignored.
+- A kernel: The host call with the same `correlation_id`.
+- A TPU op: The module that it lies in, and from there the host's `DoEnqueueProgram`, by link or by `run_id`.
+- An XLA op on the CPU: The call with the same `run_id`. With one device, the n-th execution of a function goes with its
+  n-th call.
+- An event with a `group_id`: The marker of that group.
+"""
 
 import re
 from dataclasses import dataclass

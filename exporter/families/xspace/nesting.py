@@ -1,4 +1,7 @@
-"""How the events of a line lie in one another."""
+"""How the events of a line lie in one another.
+
+Each instant of a line is the self time of the running event that began last.
+"""
 
 from exporter.base.loops import Bytes, Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.tables.columns import MOST

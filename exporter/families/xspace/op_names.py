@@ -1,11 +1,22 @@
-"""What each kind of event is called as an op, and which role it has. The rules are in docs/profiles.md."""
+"""What each kind of event is called as an op, and which role it has.
+
+These events are ops:
+
+- Host threads: TensorFlow ops (`name:Type`), tf.data iterators (type `Dataset`) and XLA ops. An XLA op lasts until its
+  `end:` event, which includes any wait for a thread, but not the later ops that the same task of the thread pool ran
+  before recording it.
+- GPU streams, NVIDIA or AMD, and a plugin's lines that have `kernel_details`: Kernels, named after their XLA or
+  TensorFlow op if they have one. In a CUDA graph they keep their own names.
+- A TPU's `XLA Ops` and `Sparse Core Ops` lines: Each op, and each `barrier-cores` on `XLA TraceMe`. Each SparseCore is
+  a device.
+"""
 
 import re
 from collections import defaultdict
 from functools import lru_cache
 
 from exporter.families.xspace.hlo import exchanges
-from exporter.families.xspace.kinds import Kind, Kinds
+from exporter.families.xspace.kinds import EventKind, Kinds
 from exporter.families.xspace.op_facts import OpFacts, core_op_name, scope_of
 from exporter.families.xspace.outline import Outline
 from exporter.families.xspace.vocabulary import Text
@@ -47,7 +58,7 @@ def _placed_by_names(ops: dict[int, Op]) -> dict[int, Op]:
     return found
 
 
-def _describe(kind: Kind, on_stream: bool, on_core: bool, outline: Outline, facts: OpFacts) -> Op:
+def _describe(kind: EventKind, on_stream: bool, on_core: bool, outline: Outline, facts: OpFacts) -> Op:
     key, stats, name = (kind.line.plane_index, kind.metadata_id), kind.stats, kind.name
     of_metadata, hlo_op = facts.of_metadata.get(key, {}), stats.get("hlo_op") or None
     annotations = (stats.get(stat) for stat in _ANNOTATIONS)
@@ -91,7 +102,7 @@ def _describe(kind: Kind, on_stream: bool, on_core: bool, outline: Outline, fact
     )
 
 
-def _on_stream(op: Op, kind: Kind) -> Op:
+def _on_stream(op: Op, kind: EventKind) -> Op:
     stats, memset = kind.stats, kind.stats.get("memset_details", kind.stats.get("Memset_details"))
     name, details = kind.name if memset is None else "Memset", stats.get("memcpy_details", memset)
     role = "collective" if op.role == "collective" else kernel_role(kind.name, op.op_type)

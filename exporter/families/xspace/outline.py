@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.tables.arrays import python_values, texts_with, whole
+from exporter.tables.arrays import as_one_array, python_values, texts_with
 
 # A recorded time beyond these comes from a broken clock. Within them, a start plus a length fits 64 bits.
 _LONGEST_NS, _LATEST_NS, _LATEST_EPOCH_NS = 10**17, 9 * 10**18, 4 * 10**18
@@ -65,7 +65,7 @@ class Outline:
         """Return some columns of one of the small tables, perhaps only of the rows that have one of these names."""
         rows = self._tables[table]
         if named and rows:
-            names = whole(rows["name"])
+            names = as_one_array(rows["name"])
             rows = rows.select(columns).filter(pc.is_in(names.dictionary, pa.array(named)).take(names.indices))
         return list(zip(*(python_values(rows[name]) for name in columns), strict=True)) if rows else []
 

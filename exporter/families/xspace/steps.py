@@ -1,4 +1,9 @@
-"""Decide which step each event of a profile belongs to. The rules are in docs/profiles.md."""
+"""Decide which step each event of a profile belongs to.
+
+A device's `Steps` line takes its numbers from the work inside it. If that work leads to no marker, the line's own names
+are the numbers, and so are `step_name` stats. Unnamed groups count as steps only in a profile that has none of these,
+because tf.data's work has groups too.
+"""
 
 from collections import Counter
 from collections.abc import Iterable

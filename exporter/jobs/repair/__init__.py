@@ -1,4 +1,11 @@
-"""Mend a lake's logs and files."""
+"""Mend a lake's logs and files.
+
+`repair` rebuilds a log from the data files, with no need for sources. It counts each trace's rows, and one that lacks
+some is damaged. Traces from older releases have no count, so it exports those again, and warns of any whose source is
+gone. For a damaged file it exports the traces that the file held again, whole. A trace is recognised by its content. If
+one has no source, the file is left as it is, since part of a trace would give wrong numbers. `--discard` then removes
+those traces from every table; an export adds them again should their sources turn up.
+"""
 
 import os
 from collections.abc import Iterable
@@ -7,9 +14,9 @@ from typing import TypedDict
 from exporter.base import units
 from exporter.base.errors import SteplakeError
 from exporter.derived import derive_again, is_derived
-from exporter.jobs.lesser_copies import remove_lesser_copies
 from exporter.jobs.repair.files import Restoring
 from exporter.jobs.repair.sources import SourceFinder
+from exporter.jobs.superseded import remove_superseded
 from exporter.lake import log
 from exporter.lake.commit import clean_up, rewrite
 from exporter.lake.delta.check import check
@@ -127,7 +134,7 @@ def _repair_run(
     elif is_damaged:
         state = rewrite(storage, state, lambda attempt: restoring.plan(attempt.state, attempt), once=True)
         if rebuilt.lost_entries and not restoring.unrestored:
-            state = rewrite(storage, state, remove_lesser_copies)
+            state = rewrite(storage, state, remove_superseded)
         if not restoring.unrestored:
             state = derive_again(storage, state, always=bool(remade))
         if needs_copy or state.head > rebuilt.state.head:
@@ -145,7 +152,7 @@ def _repair_run(
         log_rebuilt=bool(rebuilt.lost_entries),
         log_copied=needs_copy,
         files_taken_back=len(rebuilt.taken_back),
-        files_restored=len(restoring.restored) + len(remade) * (not restoring.unrestored),
+        files_restored=len(restoring.restored) + (0 if restoring.unrestored else len(remade)),
         traces_completed=len(restoring.doubtful & restoring.exported),
         traces_discarded=len(restoring.discarded),
         unrestored=sorted(restoring.unrestored),

@@ -16,7 +16,7 @@ from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 
 
-class Plan:
+class PublishPlan:
     """`restarted` are tables to write afresh. If there are any, `states` must have every run."""
 
     def __init__(self, storage: Storage, before: Published, states: list[RunState], restarted: Collection[str]) -> None:

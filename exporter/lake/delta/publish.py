@@ -2,6 +2,16 @@
 
 Jobs agree on each publication through one more log, which works like a run's. Its entry holds the Delta commits, so any
 job can write them out. A checkpoint then says that this has been done.
+
+1. Read that log. If it ends with an entry, write that entry's Delta commits, and then a checkpoint, which says that
+   they are written.
+2. Read the logs of the runs that have moved on. If a run has only gained files, their numbers tell which. Otherwise
+   compare it with the Delta logs.
+3. Commit the next entry as in any log, and finish it as in step 1.
+
+So any job can finish another's work, and Delta's files need no exclusive create. Every 20th version gets a Delta
+checkpoint, and at least 100 versions are kept. A table whose log is damaged is written whole, as a checkpoint two
+versions on. A run whose own log is damaged stays as it was published.
 """
 
 import time
@@ -13,7 +23,7 @@ from exporter.base.threads import map_all
 from exporter.lake import log
 from exporter.lake.commit import Attempt, offer_entry
 from exporter.lake.delta import table_log
-from exporter.lake.delta.plan import Plan
+from exporter.lake.delta.plan import PublishPlan
 from exporter.lake.delta.published import Published, all_table_names, is_publishable
 from exporter.lake.delta.table_log import Commit, DamagedTableError, TableState
 from exporter.lake.expiry import delete_expired, expired_files
@@ -67,7 +77,7 @@ def _publish_runs(
         # The runs are read after what is published, so that no table goes back to an older state.
         states = _read_runs(storage, all_heads(storage) if restart else behind, known)
         try:
-            plan = Plan(storage, before, [state for state in states if is_publishable(state)], restart)
+            plan = PublishPlan(storage, before, [state for state in states if is_publishable(state)], restart)
         except DamagedTableError:
             if read_published(storage, last).head == last.head:  # or else another job has pruned that log
                 restart |= damaged_logs(storage, before)

@@ -1,4 +1,12 @@
-"""What the Delta tables hold, as the log in _published records it."""
+"""What the Delta tables hold, as the log in _published records it.
+
+Entries of the log in `_published` have two more keys than a run's:
+
+- `published`: `runs` has, by key, each run's published entry, a fingerprint of its files, when a kept one expires, its
+  name and its labels. `tables` has each table's version, id and a fingerprint of its schema, and the data file of
+  `runs`.
+- `delta_commits`: By table: the next version, its actions, and whether it lists the whole table.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -1,4 +1,10 @@
-"""Wire bytes to Arrow columns: by the C decoder, or by its twin where that was not compiled."""
+"""Wire bytes to Arrow columns: by the C decoder, or by its Python fallback where that was not compiled.
+
+Choices made for speed:
+
+- A decoder in C: Walking protobuf objects in Python is tens of times slower, and ptars holds the GIL.
+- Dictionaries built in the decoder: Each distinct string is checked, hashed and parsed for its op type once a batch.
+"""
 
 import os
 from collections.abc import Sequence
@@ -16,7 +22,7 @@ DecoderName = Literal["c", "python"]
 
 
 def decoder_name() -> DecoderName:
-    """STEPLAKE_DECODER=python forces the twin."""
+    """STEPLAKE_DECODER=python forces the Python fallback."""
     compiled = find_spec(f"{__name__}._decoder") is not None
     return "c" if compiled and os.environ.get("STEPLAKE_DECODER") != "python" else "python"
 
@@ -24,6 +30,6 @@ def decoder_name() -> DecoderName:
 def decode(plan: "Plan", messages: Sequence[Payload]) -> "Decoded":
     """Decode messages of one type. A corrupt one is left out and named in the result."""
     # Imported late: an export with nothing new needs the decoder's name but not Arrow.
-    module = import_module(f"{__name__}.{'native' if decoder_name() == 'c' else 'twin'}")
+    module = import_module(f"{__name__}.{'native' if decoder_name() == 'c' else 'fallback'}")
     decoded: Decoded = module.decode(plan, messages)
     return decoded

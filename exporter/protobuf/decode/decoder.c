@@ -2,7 +2,7 @@
  *
  * This file knows the wire format and nothing of TensorFlow: it follows a plan that plan.py
  * builds from the descriptors. Each repeated field is a "level" with a row per element, and
- * singular messages are folded into the row that holds them. twin.py does the same job on the
+ * singular messages are folded into the row that holds them. fallback.py does the same job on the
  * protobuf library; the two must agree on every value, digest and refusal.
  */
 #define PY_SSIZE_T_CLEAN
@@ -17,7 +17,7 @@
 #endif
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "this is for little-endian machines; the twin serves the others"
+#error "this is for little-endian machines; the Python fallback serves the others"
 #endif
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))

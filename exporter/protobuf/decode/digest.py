@@ -1,4 +1,4 @@
-"""The content hash of decoder.c, for the twin. Trace ids depend on it, so it must never change."""
+"""The content hash of decoder.c, for the Python fallback. Trace ids depend on it, so it must never change."""
 
 from functools import lru_cache
 

@@ -18,13 +18,13 @@ from exporter.protobuf.decode import _decoder
 from exporter.protobuf.decode.native import fault_at, wrap_levels
 from exporter.protobuf.decode.plan import Plan
 from exporter.protobuf.decode.result import Decoded, Rows, too_many_rows
-from exporter.protobuf.split import Run, SplitMessage
+from exporter.protobuf.split import ElementSpan, SplitMessage
 from exporter.protobuf.wire import Payload
 
 _LEAST_ELEMENT_BYTES = 40  # as in decoder.c
 
 
-def _weight(run: Run) -> int:
+def _weight(run: ElementSpan) -> int:
     return max(run.end - run.start, run.elements * _LEAST_ELEMENT_BYTES)
 
 
@@ -55,7 +55,7 @@ class CutMessage:
     def __len__(self) -> int:
         return len(self._pieces)
 
-    def _outline(self, digests: list[int]) -> tuple[dict[str, Rows], int, list[Run]]:
+    def _outline(self, digests: list[int]) -> tuple[dict[str, Rows], int, list[ElementSpan]]:
         plan = self._plan
         owner, levels, (outcome,), runs = _decoder.decode(
             plan.packed_fields,
@@ -67,7 +67,7 @@ class CutMessage:
             struct.pack(f"{len(digests)}Q", *digests),
         )
         digest = self._digest(outcome, 0)
-        return wrap_levels(plan, owner, levels, 1), digest, [*map(Run._make, struct.iter_unpack("5Q", runs))]
+        return wrap_levels(plan, owner, levels, 1), digest, [*map(ElementSpan._make, struct.iter_unpack("5Q", runs))]
 
     def _digest(self, outcome: "_decoder.Outcome", start: int) -> int:
         digest, error, offset, is_too_long = outcome
@@ -77,12 +77,12 @@ class CutMessage:
             raise DamagedInputError(fault_at(error, start + offset))
         return digest
 
-    def _pack(self, runs: list[Run]) -> list[list[Run]]:
+    def _pack(self, runs: list[ElementSpan]) -> list[list[ElementSpan]]:
         tops = pa.array([run.parent for run in runs], pa.int32())
         rows = self.levels[self.levels[self._bulk].level.parent or ""]
         while rows.level.parent:
             tops, rows = rows.parents.take(tops), self.levels[rows.level.parent]
-        pieces: list[list[Run]] = []
+        pieces: list[list[ElementSpan]] = []
         last_top, size = -1, 0
         for run, top in zip(runs, tops.to_pylist(), strict=True):
             size += _weight(run)
@@ -92,7 +92,7 @@ class CutMessage:
             pieces[-1].append(run)
         return pieces
 
-    def _bytes_of(self, run: Run) -> Payload:
+    def _bytes_of(self, run: ElementSpan) -> Payload:
         return self._split.spool.read(run.start, run.end) if self._split else self._payload[run.start : run.end]
 
     def _decode(self, index: int) -> dict[str, Rows]:

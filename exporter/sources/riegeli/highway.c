@@ -1,11 +1,11 @@
-/* The 64-bit HighwayHash under Riegeli's key. highway.py has its twin. */
+/* The 64-bit HighwayHash under Riegeli's key. highway.py has its Python fallback. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdint.h>
 #include <string.h>
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "this is for little-endian machines; the twin serves the others"
+#error "this is for little-endian machines; the Python fallback serves the others"
 #endif
 
 typedef struct {

@@ -1,4 +1,4 @@
-"""The 64-bit HighwayHash under Riegeli's key: by highway.c, or by its twin where that was not compiled."""
+"""The 64-bit HighwayHash under Riegeli's key: by highway.c, or by its Python fallback where that was not compiled."""
 
 import struct
 from importlib.util import find_spec

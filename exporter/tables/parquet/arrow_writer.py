@@ -11,7 +11,7 @@ from exporter.tables.picked import Part, as_batch
 def encode(table: Part) -> bytes:
     schema, sink = pa.schema(map(signed, table.schema)), pa.BufferOutputStream()
     integers = [field.name for field in schema if pa.types.is_integer(field.type)]
-    others = [f.name + ".list.element" * pa.types.is_list(f.type) for f in schema if f.name not in integers]
+    others = [f.name + (".list.element" if pa.types.is_list(f.type) else "") for f in schema if f.name not in integers]
     with pq.ParquetWriter(
         sink,
         schema,

@@ -29,7 +29,7 @@ def _pair(name: str, row: Mapping[str, Any], note: str | None) -> Bar:
 
 def op_pairs(ops: Sequence[Mapping[str, Any]]) -> list[Content]:
     has_devices = len({op["device"] for op in ops}) > 1
-    notes = [" · ".join(filter(None, [op["source_line"], op["device"] * has_devices])) for op in ops]
+    notes = [" · ".join(filter(None, [op["source_line"], op["device"] if has_devices else None])) for op in ops]
     return bars([_pair(op["op_name"], op, note) for op, note in zip(ops, notes, strict=True)], _COLORS) if ops else []
 
 

@@ -34,7 +34,8 @@ def top_ops(side: Side, key: str, title: str) -> Iterator[Element]:
 
     def bar(op: Row) -> Bar:
         line = op["source_line"] and op["source_line"].rpartition("/")[2]
-        notes = [op["module"] and op["layer"], line, (op["program"] or op["role"]) * (names[op["op_name"]] > 1)]
+        which = op["program"] or op["role"] if names[op["op_name"]] > 1 else None
+        notes = [op["module"] and op["layer"], line, which]
         figure, note = _figure(op["total_ns"], whole_ns), " · ".join(filter(None, notes))
         return Bar(op["op_name"], figure, {op["role"]: op["total_ns"]}, op_tip(op), note)
 

@@ -72,7 +72,7 @@ def op_tip(op: Row) -> list[str | None]:
         op["shape"],
         f"{exact(op['total_ns'])} in {executions} on {counted(op['devices'], 'device')}",
         op["median_ns"] and f"{exact(op['median_ns'])} in a step on one device",
-        op["module"] and op["module"] + f", program {op['program_id']}" * (op["program_id"] is not None),
+        op["module"] and op["module"] + (f", program {op['program_id']}" if op["program_id"] is not None else ""),
         op["flops_per_second"] and f"{flops(op['flops_per_second'])}/s",
         op["peak_share"] and f"{whole_percent(op['peak_share'])} of the {op['bound']} peak",
     ]

@@ -69,17 +69,17 @@ def step_causes(views: RunViews) -> Iterator[Element]:
         caption += " Pale parts lie between a step and the next."
     if first["steps"] > len(columns):
         caption += f" Each column is the slowest of up to {-(-first['steps'] // len(columns)):,} steps."
-    caption += " Each step is shown on its slowest host." * first["has_hosts"]
+    caption += " Each step is shown on its slowest host." if first["has_hosts"] else ""
     shown = {WORDS[cause]: color for cause, color in COLORS.items() if any(row["cause"] == cause for row in rows)}
     yield card("steps", "Steps", caption, legend(shown), plot.draw("step"), wide=True)
 
 
 def _step_tip(causes: list[Row]) -> list[str]:
     step = causes[0]
-    where = f" on {step['host']}" * step["has_hosts"]
+    where = f" on {step['host']}" if step["has_hosts"] else ""
     lines = [f"Step {step['step']}{where}: {exact(step['wall_ns'])}"]
     for row in sorted(causes, key=lambda row: (row["is_between"], -row["duration_ns"])):
-        line = f"{'then ' * row['is_between']}{duration(row['duration_ns'])} {WORDS[row['cause']]}"
+        line = f"{'then ' if row['is_between'] else ''}{duration(row['duration_ns'])} {WORDS[row['cause']]}"
         lines.append(f"{line}, above all {row['detail']}" if row["detail"] else line)
     return lines
 
@@ -100,7 +100,7 @@ def critical_path(views: RunViews, step: Row, extent: str) -> Iterator[Element]:
         f"{extent.capitalize()}, a chain of {counted(chain['length'], 'op')} runs for "
         f"{duration(chain['busy_ns'])} and waits for {duration(chain['waited_ns'])}, of {duration(step['wall_ns'])}."
     )
-    caption += f" These are its {len(rows)} longest links, in order." * (len(rows) < chain["length"])
+    caption += f" These are its {len(rows)} longest links, in order." if len(rows) < chain["length"] else ""
     links = [
         Bar(
             row["op_name"],

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from exporter.analysis.compare import Comparison, with_stalls
 from exporter.analysis.explain import Overview, overview
-from exporter.analysis.findings.finding import Finding, Level, as_text
+from exporter.analysis.findings.finding import Finding, Severity, as_text
 from exporter.analysis.one_run import RunViews
 from exporter.analysis.report.cards.causes import COLORS, WORDS
 from exporter.analysis.report.parts.bars import strip
@@ -43,7 +43,8 @@ def verdict(views: RunViews, comparison: Comparison | None, more: dict[str, str 
     if extent["captures"] > 1:
         detail = [detail, f" Its {extent['captures']:,} captures are taken together; RUN@CAPTURE picks one."]
     return tag(
-        "section.verdict" + ".bad" * bool(comparison and comparison["verdict"] in ("regression", "uniform_slowdown")),
+        "section.verdict"
+        + (".bad" if comparison and comparison["verdict"] in ("regression", "uniform_slowdown") else ""),
         comparison and tag("p.judged", _JUDGED[comparison["verdict"]]),
         tag("p.headline", headline),
         tag("p", detail),
@@ -88,8 +89,12 @@ def _without_steps(views: RunViews, run: Overview, span_ns: int) -> tuple[Conten
     )
     if program and program["median_ns"]:
         detail += f" Its main program, {{0}}, takes {duration(program['median_ns'])}"
-        detail += f", as the median of {counted(program['executions'], 'execution')}" * (program["executions"] > 1)
-        detail += f", in the costliest of its {program['compilations']:,} compilations" * (program["compilations"] > 1)
+        detail += (
+            f", as the median of {counted(program['executions'], 'execution')}" if program["executions"] > 1 else ""
+        )
+        detail += (
+            f", in the costliest of its {program['compilations']:,} compilations" if program["compilations"] > 1 else ""
+        )
         return headline, with_names(f"{detail}.", program["module"])
     return headline, detail
 
@@ -98,7 +103,7 @@ def _against(comparison: Comparison) -> tuple[Content, Content]:
     base, candidate, ratio = comparison["base"], comparison["candidate"], comparison["step_ratio"]
     what = "One execution of {1}" if candidate["program"] else "A step" if candidate["steps"] else "The profile"
     how = f"{times(ratio)} as" if ratio else "against"
-    how += " one of {2}" * (base["program"] not in (None, candidate["program"]))
+    how += " one of {2}" if base["program"] not in (None, candidate["program"]) else ""
     headline = f"{what} takes {duration(candidate['median_ns'])}, {how} in {{0}} ({duration(base['median_ns'])})."
     headline += f" {as_text(with_stalls(comparison))}"
     return with_names(headline.strip(), base["run"], candidate["program"], base["program"]), with_code(
@@ -112,7 +117,7 @@ def findings_list(found: Sequence[Finding]) -> list[Content]:
 
 def _finding(finding: Finding) -> Element:
     return tag(
-        "li.minor" if finding.level is Level.NOTE else "li.major",
+        "li.minor" if finding.level is Severity.NOTE else "li.major",
         tag("strong", f"{finding.title}."),
         " ",
         with_names(finding.sentence, *finding.names),

@@ -157,4 +157,6 @@ def _setting(row: Row) -> str:
         return f"{setting}, fixed"
     if row["at_limit"]:
         return f"AUTOTUNE chose {setting}, which is its limit"
-    return f"AUTOTUNE chose {setting}, below its limit" + f" of {row['max'] or 0:,g}" * (0 < (row["max"] or 0) < 1e6)
+    return f"AUTOTUNE chose {setting}, below its limit" + (
+        f" of {row['max'] or 0:,g}" if 0 < (row["max"] or 0) < 1e6 else ""
+    )

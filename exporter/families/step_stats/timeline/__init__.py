@@ -1,10 +1,17 @@
-"""TensorFlow's timeline.json, read back into the StepStats that it renders."""
+"""TensorFlow's timeline.json, read back into the StepStats that it renders.
+
+A merged file has no step numbers, so its steps count from 0. A step begins where the list of devices starts again, if
+the ops before and after do not overlap in time. Only the first step's devices are named, and their order varies, so
+later ones are matched by the names of their ops. Where that fails the ops keep the file's device, and steps that
+overlap count as one. `recording_problems` then has `uncertain_merge`, except for overlapping steps that have only one
+device and no dataflow arrows.
+"""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
 
-from exporter.families.definition import Item, Kind, LookAlike
+from exporter.families.inputs import InputKind, Item, LookAlike
 
 _EVENTS = re.compile(r'(?:^\s*|"traceEvents"\s*:\s*)\[\s*')
 _CUT_IN_FIRST_EVENT = re.compile(r'\{\s+"traceEvents": \[[^}]{0,200}\}?\s*')
@@ -28,7 +35,7 @@ def _read(blocks: Iterable[bytes]) -> tuple[int, Iterator[Item]]:
     return read_steps(blocks)
 
 
-TIMELINE = Kind.rendered("timeline", "Timeline", _is_timeline, _read)
+TIMELINE = InputKind.of_json_trace("timeline", "Timeline", _is_timeline, _read)
 
 OTHER_TRACES = (
     LookAlike(

@@ -1,4 +1,8 @@
-"""Read a whole timeline, and then give its steps one at a time."""
+"""Read a whole timeline, and then give its steps one at a time.
+
+The counters and tensors of `show_memory=True` are not read, since they count a shared buffer several times and leave
+out scratch memory.
+"""
 
 import marshal
 from collections.abc import Iterable, Iterator
@@ -7,7 +11,7 @@ from itertools import islice, pairwise
 from exporter.base import limits
 from exporter.base.errors import DamagedInputError
 from exporter.base.spool import Spool
-from exporter.families.definition import Item
+from exporter.families.inputs import Item
 from exporter.families.step_stats.timeline.bounds import Bound, Bounds
 from exporter.families.step_stats.timeline.devices import Devices
 from exporter.families.step_stats.timeline.events import Event, trace_events
@@ -40,7 +44,7 @@ def _steps(found: "_Ops", bounds: list[Bound]) -> Iterator[Item]:
     for bound in bounds:
         ops = list(islice(all_ops, bound.ops))
         names, doubt = devices.of_step(ops)
-        yield Item(step_stats(ops, names), is_rendering=True, doubt=_UNCUT if bound.may_be_several else doubt)
+        yield Item(step_stats(ops, names), is_converted=True, doubt=_UNCUT if bound.may_be_several else doubt)
 
 
 class _Ops:

@@ -1,4 +1,14 @@
-"""Count the FLOPs of matrix products and convolutions. The formulas are in docs/model.md."""
+"""Count the FLOPs of matrix products and convolutions. The formulas are in docs/model.md.
+
+- A dot, or cuBLAS's gemm: 2 x output elements x the contracted dimensions.
+- A convolution, or cuDNN's in any direction: 2 x batch x input features of a group x output features x the window
+  positions that fall on an input element rather than on padding.
+- Fused attention of cuDNN or Transformer Engine: 2 x batch x heads x queries x keys x the features of a key and a
+  value; twice that backward. A causal mask saves none.
+- A Pallas kernel: Its `cost_estimate`, if it states one.
+- A fusion: Those of the products inside it.
+- Anything else, such as a sort: NULL.
+"""
 
 import json
 import re

@@ -1,4 +1,8 @@
-"""One stored program as rows of xplane_instructions, xplane_programs and xplane_buffers."""
+"""One stored program as rows of xplane_instructions, xplane_programs and xplane_buffers.
+
+Bytes are the operands and the output, without a library's workspace. A slice, gather or update counts only the part
+that it touches, and a fusion only what enters and leaves it.
+"""
 
 import re
 from collections.abc import Callable
@@ -35,7 +39,7 @@ class _Caller(NamedTuple):
     trips: int | None = None  # of a loop over layers
 
 
-class Decoded(NamedTuple):
+class ProgramRows(NamedTuple):
     """Rows of each table. Those of instructions also have what only op_kinds keeps."""
 
     instructions: list[dict[str, Any]]
@@ -43,14 +47,14 @@ class Decoded(NamedTuple):
     buffers: list[dict[str, Any]]
 
 
-def decode(serialized: bytes) -> Decoded:
+def decode(serialized: bytes) -> ProgramRows:
     stored = message_class("xla.HloProto").FromString(serialized)
     program = _Program(stored.hlo_module)
     rows, entry = program.rows(), program.instructions(stored.hlo_module.entry_computation_id)
     parameters = {op.parameter_number: op for op in entry.values() if op.opcode == "parameter"}
     shapes = ", ".join(spell(parameters[number].shape) for number in sorted(parameters))
     buffers = [*memory.buffer_rows(stored.buffer_assignment, program.located, parameters)]
-    return Decoded(rows, {"input_shapes": shapes, **memory.totals(stored.buffer_assignment)}, buffers)
+    return ProgramRows(rows, {"input_shapes": shapes, **memory.totals(stored.buffer_assignment)}, buffers)
 
 
 def _if_known(count: Callable[..., int], *arguments: Any) -> int | None:

@@ -1,4 +1,8 @@
-"""Join the records of a continuous profile. Each is a whole XSpace, with ids of its own for its metadata."""
+"""Join the records of a continuous profile. Each is a whole XSpace, with ids of its own for its metadata.
+
+The records are joined into one trace: planes by name, lines by id, and metadata by content, under new ids. A line's
+events stay in the order of the records.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -13,7 +17,7 @@ from exporter.families.xspace.joining.renumber import Ids, renumber_line, renumb
 from exporter.families.xspace.problems import FILE_FAULT
 from exporter.protobuf import wire
 from exporter.protobuf.pool import literal_class
-from exporter.protobuf.split import Run, SplitMessage
+from exporter.protobuf.split import ElementSpan, SplitMessage
 
 _PLANES, _LINES = 1, 3
 _FURTHEST_NS = 10**15  # stretches of a line that lie further apart are on different clocks, and stay apart
@@ -71,7 +75,8 @@ class _Plane:
             # Not by name alone: the ops of two programs may differ only in their stats.
             identity = b"\0".join([value.SerializeToString(), *(names.get(child, b"") for child in children)])
             events[entry.key], stored = self._events.id_of(value, identity)
-            added += [(stored, children)] * (stored is not None)
+            if stored is not None:
+                added.append((stored, children))
         for stored, children in added:
             stored.child_id.extend(events.get(child, 0) for child in children)
         for stat in plane.stats:
@@ -153,7 +158,8 @@ class Joiner:
             yield _Stretch(elements, start, start + len(data))
 
     def finish(self, fault: str = "") -> SplitMessage:
-        self._space.warnings.extend([f"{FILE_FAULT}{fault}".encode()] if fault else [])
+        if fault:
+            self._space.warnings.append(f"{FILE_FAULT}{fault}".encode())
         runs, parents = [], count()
         for plane in self._planes.values():
             for line in (line for alike in plane.lines.values() for line in alike):
@@ -161,7 +167,7 @@ class Joiner:
                 line.head.duration_ps = line.end_ps and min(line.end_ps + shift_ps, 2**63 - 1)
                 plane.head.lines.append(line.head)
                 for stretch in self._shifted(line.stretches, shift_ps) if shift_ps else line.stretches:
-                    runs.append(Run(parent, ordinal, stretch.elements, stretch.start, stretch.end))
+                    runs.append(ElementSpan(parent, ordinal, stretch.elements, stretch.start, stretch.end))
                     ordinal += stretch.elements
         return SplitMessage(self._space.SerializeToString(), (_PLANES, _LINES), runs, self._spool)
 

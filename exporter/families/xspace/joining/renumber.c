@@ -1,4 +1,4 @@
-/* Give the events of an XLine other metadata ids and offsets. renumber.py has its twin. */
+/* Give the events of an XLine other metadata ids and offsets. renumber.py has its Python fallback. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdbool.h>

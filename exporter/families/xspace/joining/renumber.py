@@ -1,4 +1,4 @@
-"""Give a line's events other metadata ids and offsets: by renumber.c, or by its twin where that was not compiled."""
+"""Give a line's events other metadata ids and offsets, by renumber.c or its Python fallback."""
 
 from array import array
 from collections.abc import Iterator

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 import exporter
-from exporter.jobs import lesser_copies
+from exporter.jobs import superseded
 from tests.support import data
 from tests.support.lakes import as_read, content, data_files, globbed, log_copies, rows
 from tests.support.timelines import proto, small_step, timeline
@@ -77,14 +77,14 @@ def test_ops_that_were_moved_to_their_kernels_are_the_same_step(logs, lake):
 def test_a_compaction_in_between_is_a_lost_race(logs, lake, monkeypatch):
     for number in (0, 1):
         exporter.export(data.write(logs / f"t{number}.json", timeline(small_step(number))), lake)
-    real = lesser_copies.stored_copies
+    real = superseded.stored_copies
 
     def after_compacting(*arguments):
-        monkeypatch.setattr(lesser_copies, "stored_copies", real)
+        monkeypatch.setattr(superseded, "stored_copies", real)
         assert exporter.compact(lake)["ok"]
         return real(*arguments)
 
-    monkeypatch.setattr(lesser_copies, "stored_copies", after_compacting)
+    monkeypatch.setattr(superseded, "stored_copies", after_compacting)
     assert exporter.export(data.write(logs / "step_1.pb", FILES["step_1.pb"]), lake)["traces"] == 1
     assert stored(lake) == ONCE[:2] and len(globbed(lake, "node_execs")) == 12
 

@@ -1,4 +1,4 @@
-"""The C decoder's twin on the protobuf library: its test oracle, and the decoder without a compiler."""
+"""The C decoder's Python fallback on the protobuf library: its test oracle, and the decoder without a compiler."""
 
 import struct
 from bisect import bisect_left

@@ -8,7 +8,7 @@ from typing import IO, Any
 import click
 
 from exporter.base.errors import UsageError
-from exporter.cli import exact
+from exporter.cli import csv_json
 from exporter.cli.common import Command, storage_option, warn
 from exporter.cli.table import IDS, print_table
 from exporter.tables import declarations
@@ -38,7 +38,7 @@ def _parse_steps(_: click.Context, __: click.Parameter, text: str | None) -> tup
     "form",
     type=click.Choice(["table", "csv", "json"]),
     default="table",
-    help="A table rounds to readable units; csv and json are exact.",
+    help="A table rounds to readable units; csv and json are csv_json.",
 )
 @click.option(
     "--limit",
@@ -92,7 +92,7 @@ def query(
         if not print_table(result.columns, result.rows, _TABLE_ROWS if limit is None else limit, unasked):
             _explain_no_rows(text, step)
     else:
-        write = exact.print_csv if form == "csv" else exact.print_json_rows
+        write = csv_json.print_csv if form == "csv" else csv_json.print_json_rows
         write(result.columns, islice(result.rows, limit or None))
 
 

@@ -1,11 +1,15 @@
-"""Steps that came from a timeline: what they lack, and how to know the same step as a proto."""
+"""Steps that came from a timeline: what they lack, and how to know the same step as a proto.
+
+Of two timelines, one without doubts and with a step number wins. Two traces are the same step if they have as many ops,
+and the starts of all those, or of their kernels, add up to the same.
+"""
 
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exporter.families.definition import Marks
+from exporter.families.definition import Fingerprint
 from exporter.families.message import Message
 from exporter.families.step_stats.columns import NODES
 from exporter.tables.arrays import from_rows
@@ -18,7 +22,7 @@ _LOST = (
 
 
 def provide_unknowns(builder: Builder, messages: Sequence[Message]) -> None:
-    is_lost = builder.inherit(pa.array([message.is_rendering for message in messages]), "", NODES)
+    is_lost = builder.inherit(pa.array([message.is_converted for message in messages]), "", NODES)
     builder.provide(NODES, **{name: pc.if_else(is_lost, None, builder.field(NODES, name)) for name in _LOST})
 
 
@@ -31,9 +35,9 @@ def rows(run: str, messages: Mapping[int, Message]) -> pa.Table:
     return from_rows("timelines", found)
 
 
-def marks(nodes: pa.Table) -> dict[int, Marks]:
+def fingerprints(nodes: pa.Table) -> dict[int, Fingerprint]:
     """Count the rows, and sum the starts. Timeline's `op_time` may move an op to its kernels, but never a kernel."""
-    found: dict[int, Marks] = {}
+    found: dict[int, Fingerprint] = {}
     for batch in nodes.to_batches():
         devices, runs = batch["raw_device"], pc.run_end_encode(batch["trace_id"])
         starts, lasts = batch["all_start_micros"].view(pa.uint64()), pc.subtract(runs.run_ends, 1)
@@ -41,8 +45,8 @@ def marks(nodes: pa.Table) -> dict[int, Marks]:
         if pc.any(is_kernel := pc.ends_with(devices.dictionary, "/stream:all")).as_py():
             of_kernels = pc.if_else(is_kernel.take(devices.indices), starts, pa.scalar(0, pa.uint64()))
             totals[1] = pc.cumulative_sum(of_kernels).take(lasts).to_pylist()
-        before = Marks()
+        before = Fingerprint()
         for trace_id, *sums in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), *totals, strict=True):
-            found[trace_id] = found.get(trace_id, Marks()).plus(Marks(*sums).plus(before, -1))
-            before = Marks(*sums)
+            found[trace_id] = found.get(trace_id, Fingerprint()).plus(Fingerprint(*sums).plus(before, -1))
+            before = Fingerprint(*sums)
     return found

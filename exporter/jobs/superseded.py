@@ -1,4 +1,4 @@
-"""Keep one copy of a trace, whichever arrives first: the proto and not its rendering, the whole and not a part."""
+"""Remove traces that a fuller copy supersedes: a timeline by its proto, a truncated profile by the whole file."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from exporter.base.threads import look_ahead
 from exporter.base.units import counted
 from exporter.families.copies import Copies
+from exporter.families.definition import ConvertingFamily
 from exporter.families.registry import FAMILIES
 from exporter.jobs.swap import Swap
 from exporter.lake.commit import Attempt
@@ -18,11 +19,11 @@ from exporter.storage.filesystem import Storage
 if TYPE_CHECKING:
     from exporter.jobs.task import TaskResult
 
-_RENDERING_TABLES = {family.rendering_table for family in FAMILIES.values() if family.rendering_table}
+_CONVERTED_TABLES = {family.converted_table for family in FAMILIES.values() if isinstance(family, ConvertingFamily)}
 _FILES_AHEAD = 4
 
 
-class LesserCopies:
+class SupersededTraces:
     """Those among the traces that an attempt has written, and among the `stored` ones."""
 
     def __init__(self, attempt: Attempt, results: "list[TaskResult]", stored: list[DataFile]) -> None:
@@ -32,10 +33,10 @@ class LesserCopies:
             new.add(result.copies)
         self._warnings = results[0].warnings if results else []
         old, known = Copies(), attempt.state.traces if stored else set()
-        if new.marks and (_has_renderings(stored) or set(new.renderings) - new.lesser(())):
+        if new.fingerprints and (_has_converted(stored) or set(new.converted) - new.superseded(())):
             old = stored_copies(attempt.storage, stored)
         old.add(new)
-        found = old.lesser(known | new_ids) if old.outgrown or old.renderings else set()
+        found = old.superseded(known | new_ids) if old.outgrown or old.converted else set()
         self.new, self._old, self._outgrown = found & new_ids, found - new_ids, new.outgrown
 
     def left_out_of(self, entry: Entry) -> Entry:
@@ -57,25 +58,25 @@ class LesserCopies:
         )
 
 
-def _has_renderings(files: list[DataFile]) -> bool:
-    return any(file.place.table in _RENDERING_TABLES for file in files)
+def _has_converted(files: list[DataFile]) -> bool:
+    return any(file.place.table in _CONVERTED_TABLES for file in files)
 
 
 def stored_copies(storage: Storage, files: Iterable[DataFile]) -> Copies:
     copies, files = Copies(), list(files)
     for family in FAMILIES.values():
-        if family.marked_by:
-            for name, columns in (family.marked_by, (family.rendering_table or "", ())):
+        if isinstance(family, ConvertingFamily):
+            for name, columns in (family.fingerprint_source, (family.converted_table, ())):
                 read = partial(read_file, storage, columns=list(columns) or None)
                 for table in look_ahead(read, [file for file in files if file.place.table == name], _FILES_AHEAD):
                     copies.learn(family, {name: table})
     return copies
 
 
-def remove_lesser_copies(attempt: Attempt) -> Entry | None:
+def remove_superseded(attempt: Attempt) -> Entry | None:
     """A log that is rebuilt may bring back what a lost entry had removed."""
     files = list(attempt.state.files.values())
-    if not _has_renderings(files) or not (found := stored_copies(attempt.storage, files).lesser(())):
+    if not _has_converted(files) or not (found := stored_copies(attempt.storage, files).superseded(())):
         return None
     swap = Swap(attempt)
     swap.remove(found, files)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from exporter.base.loops import Ints, Longs, compiled
-from exporter.families.definition import Marks
+from exporter.families.definition import Fingerprint
 from exporter.families.message import Message
 from exporter.families.xspace.events import Events
 from exporter.tables.arrays import from_rows
@@ -16,7 +16,7 @@ _STARTS = 6
 
 
 def rows(run: str, messages: Mapping[int, Message]) -> pa.Table:
-    return from_rows("xplane_renderings", [{"trace_id": trace_id} for trace_id in messages], run=run)
+    return from_rows("xplane_json_traces", [{"trace_id": trace_id} for trace_id in messages], run=run)
 
 
 def fingerprint(events: Events) -> int | None:
@@ -28,8 +28,8 @@ def fingerprint(events: Events) -> int | None:
     return None if starts[-1] == MOST else int.from_bytes(hashlib.blake2b(gaps, digest_size=7).digest(), "little")
 
 
-def marks(traces: pa.Table) -> dict[int, Marks]:
-    return {row["trace_id"]: Marks(0, row["fingerprint"]) for row in traces.to_pylist() if row["fingerprint"]}
+def fingerprints(traces: pa.Table) -> dict[int, Fingerprint]:
+    return {row["trace_id"]: Fingerprint(0, row["fingerprint"]) for row in traces.to_pylist() if row["fingerprint"]}
 
 
 @compiled

@@ -4,18 +4,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.lake import new_ops
-from exporter.lake.data_file import Piece, pieces, without_pieces
+from exporter.lake.data_file import TraceStep, pieces, without_pieces
 from exporter.tables import declarations
-from exporter.tables.arrays import whole
+from exporter.tables.arrays import as_one_array
 
 
-class Held:
+class ExistingRows:
     """A trace's rows lie in one file for each step or, if the table is `cut_by` a column, for each value of that."""
 
     def __init__(self, table: str) -> None:
         self._cut_by = next((t.cut_by for t in declarations.all_tables() if t.name == table), None)
         self._key = "op_id" if table == new_ops.TABLE else self._cut_by  # ops belong to no trace
-        self.pieces: set[Piece] = set()
+        self.pieces: set[TraceStep] = set()
         self._traces: dict[int, int] = {}
         self._keys: list[tuple[int, int, pa.Array]] = []  # of each file: the least, the greatest and all
 
@@ -35,7 +35,7 @@ class Held:
 
     def _keys_of(self, rows: pa.Table) -> pa.Array:
         if self._cut_by is None:
-            return whole(rows[self._key])
-        traces = whole(rows["trace_id"]).dictionary_encode()
+            return as_one_array(rows[self._key])
+        traces = as_one_array(rows["trace_id"]).dictionary_encode()
         bases = [self._traces.setdefault(trace, len(self._traces)) << 32 for trace in traces.dictionary.to_pylist()]
-        return pc.add(pa.array(bases, pa.int64()).take(traces.indices), whole(rows[self._cut_by]))
+        return pc.add(pa.array(bases, pa.int64()).take(traces.indices), as_one_array(rows[self._cut_by]))
