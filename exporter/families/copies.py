@@ -1,4 +1,4 @@
-"""Tell the traces that hold no more than another does, although their ids differ."""
+"""Find traces that another copy supersedes: truncated profiles, and JSON conversions of another trace."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -12,21 +12,21 @@ if TYPE_CHECKING:
 
 @dataclass
 class Copies:
-    """What is known of some traces of one run."""
+    """The data needed to find superseded traces among some traces of one run."""
 
-    outgrown: set[int] = field(default_factory=set)  # the ids that shorter versions of them would have
-    converted: dict[int, tuple[bool, ...]] = field(default_factory=dict)  # with their flaws; the earliest first
+    outgrown: set[int] = field(default_factory=set)  # the ids that truncated copies of these traces would have
+    converted: dict[int, tuple[bool, ...]] = field(default_factory=dict)  # flaws by trace id; the earliest trace first
     fingerprints: dict[int, Fingerprint] = field(default_factory=dict)
 
     def learn(self, family: Family, tables: Mapping[str, "pa.Table"]) -> None:
-        """The tables may be any part of those traces."""
+        """Record the converted traces and fingerprints in `tables`, which may hold any subset of the rows."""
         if not isinstance(family, ConvertingFamily):
             return
         if family.converted_table in tables:
             for row in tables[family.converted_table].to_pylist():
                 self.converted[row["trace_id"]] = row.get("problem") is not None, not row.get("is_numbered")
         rows = tables.get(family.fingerprint_source[0])
-        if rows and set(family.fingerprint_source[1]) <= set(rows.column_names):  # older files may lack one
+        if rows and set(family.fingerprint_source[1]) <= set(rows.column_names):  # older files may lack a column
             for trace_id, fingerprints in family.fingerprints(rows.select(family.fingerprint_source[1])).items():
                 self.fingerprints[trace_id] = self.fingerprints.get(trace_id, Fingerprint()).plus(fingerprints)
 

@@ -1,4 +1,4 @@
-"""What a family tells the rest of the product. Each is a `Family`, and may add the interfaces below that."""
+"""The interfaces of a message family: the `Family` base class, and optional subclasses that extend it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -29,11 +29,11 @@ class RecordingProblem(TypedDict):
 
 
 class Fingerprint(NamedTuple):
-    """What a trace shares with its converted copies: the number of rows, and either of two sums over them."""
+    """Matches a trace with its converted copies, which have the same row count and at least one equal sum."""
 
     rows: int = 0
     first_sum: int = 0
-    second_sum: int = 0  # 0 if it has no such rows
+    second_sum: int = 0  # 0 if the trace has none of the rows that this sum covers
 
     def plus(self, other: "Fingerprint", times: int = 1) -> "Fingerprint":
         return Fingerprint(*((own + times * more) % 2**64 for own, more in zip(self, other, strict=True)))
@@ -56,46 +56,46 @@ class TraceFacts(NamedTuple):
 
 
 class Interpreted(NamedTuple):
-    """What a family's rules make of some traces."""
+    """The result of `Family.interpret` for one or more traces."""
 
     traces: dict[int, TraceFacts]
     problems: list[dict[str, Any]]  # rows of trace_problems
-    tables: Iterable[dict[str, "pa.Table"]]  # the rest that is derived whole: some rows at a time, made when asked for
-    steps: set[int]  # that those have, if a trace spans several
-    complete: Callable[[Mapping[str, "pa.Table"]], dict[str, "pa.Table"]] = dict  # fills in the bulk's derived columns
+    tables: Iterable[dict[str, "pa.Table"]]  # the other derived tables, made lazily in batches
+    steps: set[int]  # the step numbers in those tables, if a trace spans several steps
+    complete: Callable[[Mapping[str, "pa.Table"]], dict[str, "pa.Table"]] = dict  # adds derived columns to a piece
 
 
 class Gathering(Protocol):
-    """Keeps what the rules need of one trace's bulk."""
+    """Collects the columns that `Family.interpret` needs from one trace's bulk (its events)."""
 
     @property
     def reads(self) -> Mapping[str, Collection[str]]:
         """The columns that `add` needs, by table."""
 
     def add(self, piece: Mapping[str, "pa.Table"]) -> None:
-        """Take some rows of some of those tables. Pieces come in any order, and from any thread."""
+        """Collect one piece: some rows of the tables in `reads`. Pieces come in any order, and from any thread."""
 
 
 class Loaded(Protocol):
-    """One trace that is not protobuf, parsed. Its length is the number of its pieces."""
+    """One parsed trace that is not protobuf. `len()` gives the number of pieces."""
 
-    digest: int  # of its content, for its trace id
-    elements: int  # of its bulk
+    digest: int  # hash of the content, for the trace id
+    elements: int  # the number of bulk elements (events)
 
     def __len__(self) -> int: ...
 
     def outline(self, run: str, trace_id: int) -> dict[str, "pa.Table"]:
-        """Return its facts other than the bulk."""
+        """Return the trace's fact tables, except for the bulk."""
 
     def piece(self, run: str, trace_id: int, index: int) -> dict[str, "pa.Table"]:
-        """Return some of the bulk."""
+        """Return the rows of one piece of the bulk."""
 
 
 class Hints(NamedTuple):
     """What the export's summary tells the user."""
 
     first_view: str | None = None  # suggested in place of `explain`
-    how_to_record: str = ""  # said of a file whose messages hold no timings
+    how_to_record: str = ""  # shown for a file whose messages hold no timings
 
 
 class Family:
@@ -109,9 +109,9 @@ class Family:
     kinds: ClassVar[tuple[InputKind, ...]]
     hashed: ClassVar["HashedFields"]  # the fields that trace ids are made from. Once released, they must never change
     has_step: ClassVar[bool] = False  # each message is of one step
-    path_to_timings: ClassVar[tuple[int, ...]] = ()  # field numbers; a message without it is not stored
-    mends_text: ClassVar[bool] = False  # invalid UTF-8 does not lose the message, and `interpret` reports it
-    interprets: ClassVar[tuple[str, ...]] = ()  # the tables that `interpret` reads; a StreamedFamily's reads all
+    path_to_timings: ClassVar[tuple[int, ...]] = ()  # field numbers; a message that lacks this path is not stored
+    mends_text: ClassVar[bool] = False  # keep a message with invalid UTF-8, which `interpret` then reports
+    interprets: ClassVar[tuple[str, ...]] = ()  # the tables that `interpret` reads; a StreamedFamily reads all
     files: ClassVar[FileRules] = FileRules()
     hints: ClassVar[Hints] = Hints()
 
@@ -122,7 +122,7 @@ class Family:
         return Plan(self.root, self.hashed, mends_text=self.mends_text)
 
     def is_empty(self, payload: Payload | SplitMessage) -> bool:
-        """A corrupt message is not empty: it is left for the decoder to refuse."""
+        """Return whether the message has no timings. A corrupt one gives False, so that the decoder rejects it."""
         if isinstance(payload, SplitMessage):
             return not payload.runs
         try:
@@ -131,7 +131,7 @@ class Family:
             return False
 
     def identities(self, decoded: "Decoded", messages: Sequence[Message]) -> list[list[str]]:
-        """Return what tells each message from another of the same run, step and content."""
+        """Return extra trace id inputs for each message, to tell apart messages of equal run, step and content."""
         return [[] for _ in messages]
 
     def provide(self, builder: "Builder", messages: Sequence[Message]) -> None:
@@ -149,7 +149,7 @@ class StreamedFamily(Family, ABC):
 
     @abstractmethod
     def gathering(self, count: int) -> Gathering:
-        """Return a collector for the tables that are `cut_by` a column, for a trace with `count` bulk elements."""
+        """Return a collector for the `cut_by` tables of a trace that has `count` bulk elements."""
 
 
 class ParsingFamily(StreamedFamily):

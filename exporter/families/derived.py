@@ -1,4 +1,4 @@
-"""Apply a family's rules to traces whose facts are at hand."""
+"""Compute the derived tables of traces whose fact tables are in memory."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ def blank_tables(family: Family) -> Tables:
 
 
 def derive_all(family: Family, run: str, facts: Mapping[str, pa.Table]) -> tuple[Tables, dict[int, TraceFacts]]:
-    """Return the derived tables of some traces, and what `traces` gains. The rows of each trace must lie together."""
+    """Return the derived tables and the derived columns of `traces`. Each trace's rows must be contiguous."""
     if not isinstance(family, StreamedFamily):
         found = family.interpret(blank_tables(family) | dict(facts))
         return joined([small_tables(run, found), *found.tables]), found.traces
@@ -52,7 +52,7 @@ def with_trace_facts(traces: pa.Table, facts: Mapping[int, TraceFacts]) -> pa.Ta
 
 
 def joined(parts: Iterable[Tables]) -> Tables:
-    """Return each table that has rows. Traces share their ops, so those are listed once."""
+    """Concatenate the parts by table, omitting empty tables. Traces share ops, so `op_kinds` is deduplicated."""
     found = defaultdict[str, list[pa.Table]](list)
     for part in parts:
         for name, table in part.items():
@@ -70,7 +70,7 @@ def _by_trace(facts: Mapping[str, pa.Table]) -> list[Tables]:
     for name, table in facts.items():
         runs = pc.run_end_encode(as_one_array(table["trace_id"]))
         ends = runs.run_ends.to_pylist()
-        # Otherwise each trace would search the dictionaries of all.
+        # Trim large dictionaries to each trace's own strings, or every trace would search the strings of all traces.
         texts = (field.name for field in table.schema if len(ends) > 1 and pa.types.is_dictionary(field.type))
         wordy = [text for text in texts if len(as_one_array(table[text]).dictionary) > _FEW_TEXTS]
         for trace_id, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False):

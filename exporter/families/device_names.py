@@ -1,6 +1,6 @@
-"""The many spellings of a device, folded into one short form such as `worker:1/GPU:0`.
+"""Normalize the many spellings of a device name to one short form, such as `worker:1/GPU:0`.
 
-Tracers leave the task out of a device's name; it is filled in if only one task of the trace has such a device.
+Tracers omit the task from a device's name. The task is filled in if only one task of the trace has such a device.
 """
 
 import re
@@ -40,7 +40,7 @@ def parse_device(raw: str) -> DeviceName:
 
 @lru_cache(maxsize=256)
 def short_names(raw_names: tuple[str, ...]) -> tuple[str, ...]:
-    """Shorten the devices of one message. A name without a task takes that of its one executor."""
+    """Return short names for one message's devices. A missing task is taken from the only matching executor."""
     names = [parse_device(raw) for raw in raw_names]
     tasks: dict[str, set[str]] = {}
     for name in names:

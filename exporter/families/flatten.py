@@ -1,13 +1,13 @@
-"""Messages of any family to the declared tables.
+"""Convert messages of any family to the declared tables.
 
 `trace_id` is the 8-byte BLAKE2b, read as a little-endian signed integer, of the JSON list `[run, step, kind, digest]`,
-with the file's stem added for a profile that names no host. `digest` is the decoder's hash of the content, which
-`exporter/protobuf/decode/digest.py` defines. Only the fields that a family lists as `hashed` count in it, and that list
-never changes, so a release that declares more fields gives the same ids. Map order and zero values play no part.
+with the file's stem added for a profile that names no host. `digest` is the decoder's hash of the content, defined in
+`exporter/protobuf/decode/digest.py`. It covers only a family's `hashed` fields. That list never changes, so a release
+that declares more fields gives the same ids. Map order and zero values do not affect the digest.
 
-A continuous profile's `digest` comes from the SHA-256 of its records, each after its length as a varint: the second 8
-bytes as a little-endian integer, or the first 8 if a fault follows those records. The ids that it would have had after
-each earlier record are committed too, which is how a cut copy is known.
+A continuous profile's `digest` comes from the SHA-256 of its records, each prefixed with its length as a varint. The
+digest is the second 8 bytes as a little-endian integer, or the first 8 if a read error follows those records. The ids
+that the profile would have had after each earlier record are committed too, so that a truncated copy is recognised.
 """
 
 import hashlib
@@ -37,8 +37,8 @@ class Flattened:
     trace_ids: list[int] = field(default_factory=list)
     duplicates: int = 0
     refusals: list[tuple[str, str]] = field(default_factory=list)  # source and reason
-    warnings: list[tuple[str, str]] = field(default_factory=list)  # the same
-    # Further rows, of a large trace. Each of these makes them when they are asked for, and may run beside the others.
+    warnings: list[tuple[str, str]] = field(default_factory=list)  # source and message
+    # The remaining rows of large traces. Each iterable makes its rows lazily, and may run in parallel with the others.
     pieces: list[Iterable[dict[str, pa.Table]]] = field(default_factory=list)
     copies: Copies = field(default_factory=Copies)
     steps_of_pieces: set[int] = field(default_factory=set)
@@ -113,7 +113,7 @@ def _add_family(
 
 
 def trace_ids_of(run: str, family: Family, messages: list[Message], decoded: Decoded) -> list[list[int]]:
-    """Each message's own id comes last, after those that it would have had if its file had been cut short."""
+    """Return each message's trace ids: first those of its truncated versions, then its own."""
     ids = []
     for message, digest, more in zip(messages, decoded.digests, family.identities(decoded, messages), strict=True):
         ids.append([trace_id_of(run, message, one, more) for one in message.stages or [digest]])

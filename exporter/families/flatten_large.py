@@ -1,4 +1,4 @@
-"""One large message to the declared tables, with only a few pieces of it decoded at any time."""
+"""Convert one large message to the declared tables, with only a few pieces decoded at any time."""
 
 from collections.abc import Collection, Container, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -23,18 +23,18 @@ if TYPE_CHECKING:
     from exporter.protobuf.decode.pieces import CutMessage
 
 LARGE_BYTES = 4 * 2**20
-PIECE_BYTES = 3 * 2**20  # a piece takes about 20 times this while it is worked on
+PIECE_BYTES = 3 * 2**20  # processing a piece needs memory of about 20 times this
 
 
 def is_large(message: Message) -> bool:
-    """The decoder's Python fallback reads a message only whole."""
+    """Return whether to decode the message in pieces. Only the C decoder can; the Python fallback cannot."""
     family = FAMILIES[message.family]
     can_be_cut = isinstance(family, StreamedFamily) and not isinstance(family, ParsingFamily)
     return len(message.payload) > LARGE_BYTES and can_be_cut and decoder_name() == "c"
 
 
 def flatten_batch(run: str, messages: list[Message], known: Container[int], threads: int) -> Flattened:
-    """A large message must be a batch by itself."""
+    """Convert a batch of messages to tables. A large message must be alone in its batch."""
     if is_large(messages[0]):
         return flatten_large(run, messages[0], known, threads)
     result = flatten(run, [one for one in messages if not isinstance(FAMILIES[one.family], ParsingFamily)], known)
@@ -56,7 +56,7 @@ def flatten_large(run: str, message: Message, known: Container[int], threads: in
 
 
 def _in_pieces(run: str, family: StreamedFamily, message: Message, known: Container[int], threads: int) -> Flattened:
-    from exporter.protobuf.decode.pieces import CutMessage  # late: it needs the C decoder
+    from exporter.protobuf.decode.pieces import CutMessage  # imported late: it needs the C decoder
 
     cut = CutMessage(family.plan, family.bulk, message.payload, PIECE_BYTES)
     if not len(cut):
@@ -69,7 +69,7 @@ def _in_pieces(run: str, family: StreamedFamily, message: Message, known: Contai
         return sum(map(len, tables.values()))
 
     rows_of_pieces = sum(map_all(gather, range(len(cut)), threads))
-    ((*earlier, trace_id),) = trace_ids_of(run, family, [message], cut.outline())  # known only now
+    ((*earlier, trace_id),) = trace_ids_of(run, family, [message], cut.outline())  # needs every piece decoded
     if trace_id in known:
         return Flattened(duplicates=1)
     facts = source.builder(trace_id).build(declarations.tables_of(family.name))

@@ -1,4 +1,4 @@
-"""A message that is not protobuf to the declared tables."""
+"""Convert a message that is not protobuf to the declared tables."""
 
 from collections import Counter
 from collections.abc import Container, Iterator
@@ -12,7 +12,7 @@ from exporter.timings.tables import Tables
 
 
 def add_loaded(result: Flattened, run: str, family: ParsingFamily, message: Message, known: Container[int]) -> None:
-    """A small trace shares its files with the rest of the batch, and a large one is left to the result's `pieces`."""
+    """Parse a message into `result`. A small trace joins the batch's tables; a large one goes to `result.pieces`."""
     try:
         loaded = family.load(message.whole)
     except DamagedInputError as error:

@@ -16,7 +16,7 @@ from exporter.protobuf.decode.result import Decoded
 
 
 def identify(message: Message) -> Callable[[str], list[int]]:
-    """Return a function from a run to the message's ids there, as `trace_ids_of` gives them. A corrupt one has none."""
+    """Return a function that maps a run to the message's `trace_ids_of` ids, or to [] if the message is corrupt."""
     family = FAMILIES[message.family]
     if isinstance(family, ParsingFamily):
         digests = []
@@ -28,7 +28,7 @@ def identify(message: Message) -> Callable[[str], list[int]]:
 
 
 def completed_traces(run: str, messages: Iterable[Message], known: Container[int]) -> set[int]:
-    """Return the known traces that were read from these messages' files while those were half written."""
+    """Return the ids of known traces that were exported from these messages' files while they were half written."""
     found = set()
     for message in messages:
         for half in identify(replace(message, payload=message.shorter))(run) if message.shorter else ():
@@ -42,7 +42,7 @@ def _decoded(message: Message) -> Decoded | None:
     if not isinstance(family, StreamedFamily) or not flatten_large.is_large(message):
         decoded = decode(family.plan, [message.whole]) if len(message.payload) <= limits.MESSAGE_BYTES else None
         return None if decoded is None or decoded.refusals else decoded
-    from exporter.protobuf.decode.pieces import CutMessage  # late: it needs the C decoder
+    from exporter.protobuf.decode.pieces import CutMessage  # imported late: it needs the C decoder
 
     try:
         cut = CutMessage(family.plan, family.bulk, message.payload, flatten_large.PIECE_BYTES)

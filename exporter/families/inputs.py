@@ -1,4 +1,4 @@
-"""What a family tells about its files: the kinds of input that they hold, and how to recognise each."""
+"""Types with which a family declares its kinds of input, and how to recognise each."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,16 +14,16 @@ from exporter.protobuf.wire import Payload
 if TYPE_CHECKING:
     pass
 
-Signature = Callable[[Survey], bool]  # what every real message of a type shows in its first fields, and no other does
+Signature = Callable[[Survey], bool]  # tests a message's first fields: true for all real messages of one type only
 TextReader = Callable[[str], Iterator[Payload]]
 
 
 class Shape(NamedTuple):
-    """One protobuf type that a kind comes in."""
+    """One protobuf type in which an input kind can be stored."""
 
     proto: str
     signature: Signature
-    convert: Callable[[Any], Payload] | None = None  # a parsed message to the root, if its bytes would not tell
+    convert: Callable[[Any], Payload] | None = None  # parsed message to root type, for when the bytes are ambiguous
 
 
 class Item(NamedTuple):
@@ -40,11 +40,11 @@ class Item(NamedTuple):
 
 
 class Envelope(NamedTuple):
-    """TFRecord files whose records wrap the messages, among other things."""
+    """A TFRecord format whose records wrap the messages, and may hold other data too."""
 
     container: str  # its name in the log
-    file_prefix: str  # such a name ends with a host name, which may look like any extension
-    file_mark: str  # any file with this in its name must be one
+    file_prefix: str  # such a file name ends with a host name, which may look like any extension
+    file_mark: str  # a file with this in its name must have this format
     shape: Shape
     unwrap: Callable[[bytes], Iterator[Item]]
 
@@ -57,30 +57,30 @@ class Printout(NamedTuple):
 
 
 class JsonTraceFormat(NamedTuple):
-    """Text that was made from messages, and has lost some of their fields."""
+    """A JSON trace format. One that was converted from messages lacks some of their fields."""
 
     is_in: Callable[[str], bool]
-    read: Callable[[Iterable[bytes]], tuple[int, Iterator[Item]]]  # how many there are, and each
+    read: Callable[[Iterable[bytes]], tuple[int, Iterator[Item]]]  # returns the message count and the messages
 
 
 class Joining(Protocol):
-    """Makes one message of records that each cover a stretch of time."""
+    """Joins records that each cover a time range into one message."""
 
     def add(self, record: memoryview) -> bool:
-        """Return whether it held timings. A record that is refused leaves none of them behind."""
+        """Add a record and return whether it held timings. A rejected record adds no timings."""
 
     def finish(self, fault: str) -> SplitMessage:
-        """`fault` says why the rest of the file could not be read, if so."""
+        """Return the joined message. `fault` says why the rest of the file was unreadable, or is empty."""
 
 
 class LookAlike(NamedTuple):
-    """Something that users mistake for an input, with what it is recognised by."""
+    """A file type that users mistake for an input, and how to recognise it."""
 
     what: str
     shape: Shape | None = None
     first_keys: tuple[str, ...] = ()  # of text or JSON
     file_names: str | None = None  # a regular expression
-    text: str | None = None  # one for the start of another tool's trace in JSON, which gets a warning in a folder
+    text: str | None = None  # regex for the start of another tool's JSON trace; in a folder it gets a warning
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +91,10 @@ class InputKind:
     title: str
     shapes: tuple[Shape, ...]  # newest first
     to_root: Callable[[memoryview], Payload] = lambda data: data
-    lone: bool = False  # too plain to be told from its bytes
+    lone: bool = False  # too generic to be recognised from its bytes
     may_be_blank: bool = False  # an empty file or record is taken for one of these
     sure_keys: tuple[str, ...] = ()  # a text that opens with one of these fields holds this kind
-    telling_keys: tuple[str, ...] = ()  # otherwise it needs one of these, and few foreign ones
+    telling_keys: tuple[str, ...] = ()  # otherwise a text needs one of these fields, and few unknown ones
     renamed: Mapping[str, str] = field(default_factory=dict)
     ignored: tuple[str, ...] = ()
     envelope: Envelope | None = None
@@ -117,7 +117,7 @@ class InputKind:
         return Dialect(tuple(shape.proto for shape in self.shapes), self.renamed, self.ignored)
 
     def root_of(self, message: Any) -> Payload:
-        """Return the root message for a parsed one."""
+        """Convert a parsed message to the family's root message, serialized."""
         for shape in self.shapes:
             if shape.convert and is_of_type(message, shape.proto):
                 return shape.convert(message)
@@ -129,10 +129,10 @@ def is_of_type(message: Any, proto: str) -> bool:
 
 
 class FileRules(NamedTuple):
-    """What the names of a family's files and folders say. The first three are regular expressions."""
+    """Naming rules for a family's files and folders. The first three fields are regular expressions."""
 
     names: str | None = None  # a file with such a name must hold one of the family's messages
     with_json_copy: str | None = None  # the profiler saves a JSON copy beside such a file, which is then skipped
-    subfolder: str | None = None  # the end of a folder that is no part of a run's name
-    if_empty: str = ""  # the error for an empty file of such a name, if that is a fault
+    subfolder: str | None = None  # a folder suffix that is left out of the run's name
+    if_empty: str = ""  # the error for an empty file with such a name; "" if that is no error
     look_alikes: tuple[LookAlike, ...] = ()

@@ -23,7 +23,7 @@ def family_of(kind: InputKind) -> Family:
 
 
 def find_kind(name: str) -> InputKind:
-    """Look a kind up by its name or its message's, in any case and with any separators."""
+    """Return the input kind with this name or title, ignoring case and separators."""
 
     def plain(text: str) -> str:
         return re.sub(r"[^a-z]", "", text.lower())

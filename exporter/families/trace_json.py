@@ -17,7 +17,7 @@ CHUNK_BYTES = 8 * 2**20
 
 _QUOTE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE, _BACKSLASH = 34, 43, 44, 45, 46, 48, 57, 92
 _LOWER_CASE, _OPENS, _CLOSES, _EXPONENT, _NULL = 32, 123, 125, 101, 110  # with that bit set, [ is { and E is e
-_LATEST_NS = 4 * 10**18  # so that a start and a length can be added
+_LATEST_NS = 4 * 10**18  # so that a start plus a length fits 64 bits
 _TOO_DEEP = -1
 _START = re.compile(rb"\s*\{")
 _EVENTS = re.compile(rb'\s*"traceEvents"\s*:\s*\[')
@@ -30,7 +30,7 @@ _ABSENT = msgspec.Raw()
 
 
 class Event(msgspec.Struct, gc=False):
-    """The fields that Kineto and XLA write. Those that are raw stay JSON."""
+    """The event fields that Kineto and XLA write. `Raw` fields stay undecoded JSON."""
 
     ph: str | None = None
     cat: str | None = None
@@ -49,7 +49,7 @@ _EVENT_LIST, _MEMBERS = msgspec.json.Decoder(list[Event]), msgspec.json.Decoder(
 
 
 class TraceJson:
-    """`header` has the keys other than traceEvents, once all events have been read."""
+    """Reads a trace's events in chunks. Afterwards, `header` has the top-level keys other than traceEvents."""
 
     def __init__(self, data: Payload) -> None:
         self._data, self._events = memoryview(data), 0
@@ -79,7 +79,7 @@ class TraceJson:
             raise DamagedInputError(f"{self._place(end)}: more follows the trace's end; save each as a file of its own")
 
     def nanoseconds(self, microseconds: Sequence[msgspec.Raw]) -> LongsOut:
-        """Convert a field of the newest chunk's events. UNKNOWN stands for none."""
+        """Convert one time field of the latest chunk's events to nanoseconds. A missing time becomes UNKNOWN."""
         found = filled(len(microseconds), UNKNOWN)
         if (wrong := _parse_times(b",".join([*microseconds, b""]), found)) < len(found):
             text = shorten(bytes(microseconds[wrong]).decode(errors="replace"))
@@ -129,7 +129,7 @@ class TraceJson:
 
 @compiled
 def _find_end(data: Bytes, least: int, deepest: int) -> int:
-    """Return the place of the first outermost comma from `least` on, or of the closing bracket, or else the length."""
+    """Return the offset of the first top-level comma from `least` on, else of the closing bracket, else the length."""
     at = depth = 0
     while at < len(data):
         byte = data[at]
@@ -153,7 +153,10 @@ def _find_end(data: Bytes, least: int, deepest: int) -> int:
 
 @compiled
 def _parse_times(text: Bytes, found: LongsOut) -> int:
-    """Each number ends with a comma, and may be in quotes. Return how many came before one that is no time."""
+    """Parse microseconds into `found` as nanoseconds, and return how many precede the first invalid one.
+
+    Each number ends with a comma, and may be in quotes.
+    """
     at = 0
     for row in range(len(found)):
         if text[at] == _NULL:

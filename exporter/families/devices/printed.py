@@ -46,7 +46,7 @@ def one_after_another(text: str) -> Iterator[bytes]:
 
 
 def _device_bounds(text: str, start: int) -> tuple[list[int], bool]:
-    """Return where each device starts and the last one ends, and whether a ] was found there."""
+    """Return the offsets at which each device starts and the last one ends, and whether a ] closed the list."""
     names: list[int] = []
     depth = 0
     for token in _TOKEN.finditer(text, start):

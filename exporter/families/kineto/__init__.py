@@ -19,7 +19,7 @@ _SIGNS = re.compile(
 
 
 def _read(blocks: Iterable[bytes]) -> tuple[int, Iterator[Item]]:
-    """A worker parses it, so that the next file is read meanwhile."""
+    """Return the text unparsed. A worker parses it while the next file is read."""
     return 1, iter([Item(spooled_text(blocks))])
 
 

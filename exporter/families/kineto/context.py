@@ -1,4 +1,4 @@
-"""Where in the model each of the host's events lies: its op, its phase, its layer and its line of source."""
+"""Locate each host event in the model: its op, phase, layer and source line."""
 
 import json
 from typing import Any, NamedTuple
@@ -26,24 +26,24 @@ from exporter.families.kineto.kinds import (
 )
 from exporter.tables.columns import UNKNOWN, Numbering, number_of, numbered_rows, slot_of, take
 
-# What an event lies in. An op has a sequence number only while gradients are being recorded.
+# Flags for what encloses an event. An op has a sequence number only while gradients are being recorded.
 IN_BACKWARD, IN_INNER_BACKWARD, IN_OPTIMIZER, IN_LOADER, IN_COMPILER, RECORDS_GRADIENTS = 1, 2, 4, 8, 16, 32
-_HAS_HELPER = 64  # of a product that is computed again
+_HAS_HELPER = 64  # set on a recomputed matrix product that encloses a HELPER op
 
 
 class Context(NamedTuple):
-    op: EventKind  # the one that the event counts under. Its name is None if there is none
-    detail: Any  # of that op, as `gather.py` keeps it
-    exchange: Any  # the detail of the record_param_comms around it
+    op: EventKind  # the op that the event is attributed to; its name is None if there is no such op
+    detail: Any  # that op's arguments, as `gather.py` keeps them
+    exchange: Any  # the arguments of the enclosing record_param_comms
     scope: str | None  # the node of the backward pass, or the optimizer's step
     phase: str
     layer: str | None
     source_line: str | None
     is_input: bool
-    was_stopped: bool  # a checkpoint stops inside its last op, once that has saved its inputs and before it works
+    was_stopped: bool  # checkpoint recomputation stops in its last op, after saving inputs and before computing
 
     def path_to(self, name: str) -> str:
-        """Return an op's name, which tells its layer and its phase."""
+        """Return the op's full name: layer, scope (backward node, optimizer step or "recomputed") and `name`."""
         scope = "recomputed" if self.phase == "recomputed" else self.scope
         is_scope = scope is not None and name.endswith(scope)
         return "/".join(filter(None, [self.layer, None if is_scope else scope, name]))
@@ -68,7 +68,11 @@ class Contexts:
 
 
 def _layer_names(events: Events, paths: list[tuple[int, int]]) -> list[str | None]:
-    """A checkpointed block runs again without the modules around it, so an outermost module takes any longer path."""
+    """Return the layer name of each module path.
+
+    A checkpointed block is recomputed without its enclosing modules. So an outermost module that also appears nested
+    elsewhere gets the longer, nested path.
+    """
     modules = [module_name(events.kinds[kind].name or "") for _, kind in paths]
     holders: dict[str, int] = {}
     for (parent, _), module in zip(paths, modules, strict=True):
@@ -107,12 +111,12 @@ def _context(
         layers[layer],
         next(filter(None, map(source_line, frames)), None),
         bool(flags & IN_LOADER),
-        phase == "recomputed" and not flags & _HAS_HELPER and kind.name != "aten::bmm",  # which may need no helper
+        phase == "recomputed" and not flags & _HAS_HELPER and kind.name != "aten::bmm",  # bmm may need no helper
     )
 
 
 def inputs_of(context: Context) -> list[Any]:
-    """Return the shapes, the types and the values of the inputs of a product or an exchange."""
+    """Return the shapes, types and values of the inputs of a matrix product or a collective."""
     found = [json.loads(text) for text in context.detail[:3]] if context.op.sort >= PRODUCT else [None] * 3
     return [some if isinstance(some, list) else [] for some in found]
 
@@ -128,7 +132,10 @@ def _follow_frames(
     layers: IntsOut,
     lines: IntsOut,
 ) -> None:
-    """A layer is numbered by the layer around it and its module. A line is the kind of the user's innermost frame."""
+    """Set each event's layer and source line from the Python frames that enclose it.
+
+    A layer's number stands for its parent layer and its module. A line is the kind of the innermost user frame.
+    """
     for at in range(len(order)):
         row = order[at]
         layers[row], lines[row] = layers[frames[row]], lines[frames[row]]
@@ -193,9 +200,9 @@ def _borrow_from_forward(
     layers: IntsOut,
     lines: IntsOut,
 ) -> None:
-    """A node of the backward pass was made by the last forward op with its sequence number.
+    """Give each backward op the layer and source line of the last forward op with the same sequence number.
 
-    Each thread counts for itself. So a backward pass inside another looks among the ops that were computed again.
+    Sequence numbers are per thread, so a nested backward pass is matched against the recomputed ops.
     """
     for at in range(len(order)):
         row = order[at]

@@ -36,7 +36,7 @@ _DAY_NS = 86_400 * 10**9
 
 
 class Events:
-    """Columns have a row for each event, from 1. One that points at events has 0 for none."""
+    """A trace's events as columns, with rows numbered from 1. In a column of row numbers, 0 means no event."""
 
     def __init__(self, gathered: Gathered, host: str) -> None:
         self.size, self.host, self.kinds, self.details = gathered.size, host, gathered.kinds, gathered.details
@@ -75,18 +75,18 @@ class Events:
         return self.kinds[self.of_kinds[row]].name or ""
 
     def device(self, kind: EventKind) -> str:
-        """Kineto numbers a GPU's events with its own number in place of a process id."""
+        """Return the name of a kind's device. For GPU events, Kineto stores the GPU's number as the process id."""
         return f"{self.host}/GPU:{kind.pid}" if kind.sort == KERNEL else f"{self.host}/CPU:0"
 
     def _drop_faulty_times(self) -> int:
-        """CUPTI gives some events a start of 0, or an end before their start. Return how many those are."""
+        """Discard impossible times and return their count. CUPTI may give a start of 0, or an end before the start."""
         timed = self.rows(KERNEL, HOST_EXCHANGE)
         some = sorted(self.starts[row] for row in timed[:: len(timed) // 101 + 1] if self.starts[row] != UNKNOWN)
         middle = some[len(some) // 2] if some else 0
         return _drop_faults(timed, middle - _DAY_NS, middle + _DAY_NS, _DAY_NS, self.starts, self.lengths, self.sorts)
 
     def _host_order(self) -> IntsOut:
-        """Of two with the same times, the one that may hold the other comes first."""
+        """Return the host's events in time order. On a tie, the event that could enclose the other comes first."""
         sorts = ((MARKER, MARKER), (FRAME, HOST_EXCHANGE), (LAUNCH, GRAPH_LAUNCH), (MEMORY, MEMORY))
         return sort(joined(*(self.rows(*some) for some in sorts)), self.starts, self.lengths, minor_falls=True)
 
@@ -99,7 +99,7 @@ class Events:
 def _drop_faults(
     rows: Ints, earliest: int, latest: int, longest: int, starts: LongsOut, lengths: LongsOut, sorts: IntsOut
 ) -> int:
-    """A kernel with a wrong start keeps its length. Any other event with a wrong time is of no sort."""
+    """Count events with impossible times and set their sort to 0. A kernel with only a bad start keeps its length."""
     count = 0
     for at in range(len(rows)):
         row = rows[at]
@@ -126,14 +126,14 @@ def _find_holders(
     stack: IntsOut,
     holders: IntsOut,
 ) -> None:
-    """Point from each event to the innermost one of these sorts that is open on its thread when it begins."""
+    """Set `holders` to the innermost event of sorts `first` to `last` open on each event's thread at its start."""
     held = 0
     for at in range(len(order)):
         row = order[at]
         while held:
             top = stack[held]
             end = starts[top] + lengths[top]
-            # Times of whole microseconds can put a short event at the very end of its holder.
+            # Rounding to whole microseconds can put a short event at the very end of the event that encloses it.
             is_at_end = starts[row] == end and not lengths[row] and not first <= sorts[row] <= last
             if threads[top] == threads[row] and (starts[row] < end or is_at_end):
                 break

@@ -21,7 +21,7 @@ from exporter.tables.arrays import from_columns, spread
 from exporter.tables.columns import UNKNOWN, counting, to_arrow
 from exporter.timings.tables import Tables
 
-# Few events differ in these, so they are numbered together.
+# These fields have few distinct combinations, so they are dictionary-encoded together.
 _FIELDS = {
     "ph": "ph",
     "category": "cat",
@@ -35,13 +35,13 @@ _of_kind = attrgetter(*_FIELDS.values())
 
 
 class LoadedTrace:
-    """Parses the trace once. Its events then wait in a temporary file, since their steps are known only at the end."""
+    """A trace parsed once. Its events are spooled to a temporary file, since steps are known only at the end."""
 
     def __init__(self, payload: Payload) -> None:
         self.elements = 0
         self._places: list[tuple[int, int]] = []  # of each piece: its first event, and where it begins in the spool
         trace, spool = TraceJson(payload), Spool()
-        # The id must not depend on how the file was indented, nor on where it was cut.
+        # The trace id must not depend on the file's indentation, or on the chunk boundaries.
         digests = {name: hashlib.sha256() for name in ("start_ns", "duration_ns")}
         names = set[str | None]()
         for events in filter(None, trace.chunks()):

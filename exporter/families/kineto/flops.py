@@ -1,4 +1,4 @@
-"""The FLOPs of PyTorch's products, from the shapes that record_shapes keeps. A multiply-add counts as two."""
+"""Count the FLOPs of PyTorch's matrix products from the shapes of record_shapes. A multiply-add counts as two."""
 
 import json
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _WIDTHS |= {"shortint": 2, "byte": 1, "char": 1, "bool": 1, "unsignedchar": 1, "
 class Cost(NamedTuple):
     flops: int
     bytes_accessed: int | None  # each input and the result, once
-    width: int | None  # of what it multiplies, in bytes
+    width: int | None  # bytes per element of the multiplied tensors
 
 
 def width_of(type_name: str | None) -> int | None:
@@ -51,7 +51,7 @@ def _convolution(shapes: Shapes, values: Values) -> Count:
 
 
 def _convolution_gradients(shapes: Shapes, values: Values) -> Count:
-    """Those of the input and of the weights each cost as much as the convolution."""
+    """Count the backward pass. The input's gradient and the weights' each cost as much as the convolution."""
     result, source, weights = shapes[:3]
     of_input, of_weights, _ = json.loads(values[10].lower())
     places = prod((source if values[7] == "True" else result)[2:])
@@ -60,13 +60,13 @@ def _convolution_gradients(shapes: Shapes, values: Values) -> Count:
 
 
 def _attention(shapes: Shapes, _: Values) -> Count:
-    """A causal mask saves nothing, as in PyTorch's own count."""
+    """Count attention's two matrix products. A causal mask saves nothing, as in PyTorch's own count."""
     query, key, value = shapes[:3]
     return 2 * prod(query[:-1]) * key[-2] * (query[-1] + value[-1]), prod(query[:-1]) * value[-1]
 
 
 def _attention_gradients(shapes: Shapes, values: Values) -> Count:
-    """The model needs four products. The kernel's fifth only computes the scores again."""
+    """Count the four matrix products that the gradients need, but not the kernel's recomputation of the scores."""
     return 2 * _attention(shapes[1:], values)[0], sum(map(prod, shapes[1:4]))
 
 
@@ -76,7 +76,7 @@ _UNCOUNTED = (
     "_cudnn_rnn _cudnn_rnn_backward miopen_rnn miopen_rnn_backward mkldnn_rnn_layer mkldnn_rnn_layer_backward "
     "cudnn_convolution_backward cudnn_convolution_transpose_backward _grouped_mm _scaled_grouped_mm"
 )
-# None for those whose FLOPs cannot be told.
+# The counting function of each op, or None if its FLOPs cannot be determined.
 PRODUCTS: dict[str, Callable[[Shapes, Values], Count] | None] = {
     **{f"aten::{name}": _matrices(0) for name in ("mm", "bmm", "mv", "dot", "_scaled_mm", "_int_mm")},
     **{
@@ -91,7 +91,7 @@ PRODUCTS: dict[str, Callable[[Shapes, Values], Count] | None] = {
 
 
 def cost_of(name: str, shapes: Shapes, types: list[str], values: Values) -> Cost | None:
-    """Return None if the trace lacks something that the count needs."""
+    """Return an op's cost, or None if the trace lacks something that the count needs."""
     if not (count := PRODUCTS.get(name)):
         return None
     try:

@@ -26,7 +26,7 @@ _NO_JSON = msgspec.Raw(b"null")
 
 
 class Arguments(msgspec.Struct, gc=False):
-    """Those that some rule reads."""
+    """The event arguments that the rules read."""
 
     correlation: _Number = UNKNOWN
     sequence: _Number = msgspec.field(name="Sequence number", default=UNKNOWN)
@@ -51,7 +51,7 @@ class Arguments(msgspec.Struct, gc=False):
 
 _EXCHANGE = ("elements_in", "elements_out", "group_size", "collective", "dtype")
 _Key = Callable[[Arguments], Hashable]
-# By sort: the argument that links an event to others, and what tells apart events of one kind.
+# By sort: the argument that links an event to others, and a function that extracts the event's detail.
 _READ: dict[tuple[int, ...], tuple[str, _Key | None]] = {
     (kinds.KERNEL,): ("correlation", attrgetter("grid", "block", "copied", *_EXCHANGE)),
     (kinds.LAUNCH, kinds.GRAPH_LAUNCH): ("correlation", None),
@@ -68,7 +68,7 @@ _MANY, _ONE = msgspec.json.Decoder(list[Arguments]), msgspec.json.Decoder(Argume
 
 
 class Gathered:
-    """An event's row is its id plus 1. Kinds and details count from 1 too, so that 0 stands for none."""
+    """The collected event columns. An event's row is its id plus 1. Kinds and details count from 1; 0 means none."""
 
     @property
     def reads(self) -> Mapping[str, tuple[str, ...]]:
@@ -136,7 +136,7 @@ def _decode(args: pa.Array) -> list[Arguments]:
 
 
 def _decode_one(text: str) -> Arguments:
-    """An argument of an unusual type is taken for absent."""
+    """Decode one event's arguments, ignoring any of an unexpected type."""
     kept = {}
     with suppress(msgspec.ValidationError):
         return _ONE.decode(text)

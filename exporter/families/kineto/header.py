@@ -1,4 +1,4 @@
-"""What a trace says outside its events. Any key may be missing, or of another type than usual."""
+"""Read a trace's top-level keys other than its events. Any key may be missing, or of an unexpected type."""
 
 import json
 from typing import Any, NamedTuple, TypeVar
@@ -34,7 +34,7 @@ class Header:
         return f"rank{rank}" if rank is not None and rank >= 0 else _get(self._keys, "host_name", str) or "localhost"
 
     def gpu(self, number: int) -> Gpu | None:
-        """Some of AMD's traces list another number than their kernels have. Then all GPUs must be alike."""
+        """Return a GPU's properties. Some AMD traces list another id than kernels use; then all GPUs must match."""
         found = {}
         for entry in _get(self._keys, "deviceProperties", list) or ():
             major, minor = _get(entry, "computeMajor", int), _get(entry, "computeMinor", int)

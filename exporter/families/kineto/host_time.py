@@ -28,7 +28,7 @@ class Label(NamedTuple):
 
 
 def host_spans(events: Events, contexts: Contexts) -> Ints:
-    """Return the outermost waits, compilations and annotations, and the user's functions that run beside the model."""
+    """Return the outermost input waits, compilations and annotations, and the loop's user calls outside the model."""
     in_loop, is_span = scratch.ints(events.size), scratch.ints(events.size)
     _mark_loop(events.order, events.sorts, events.frames, in_loop)
     _mark_spans(events.order, events.sorts, events.parents, events.frames, contexts.flags, in_loop, is_span)

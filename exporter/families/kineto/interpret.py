@@ -25,13 +25,13 @@ from exporter.timings.tables import Tables, timing_tables
 
 
 def interpret(trace: Mapping[str, Any], gathered: Gathered) -> Interpreted:
-    """`trace` is its row of kineto_traces."""
+    """Derive the steps, ops and problems of one trace. `trace` is its row of kineto_traces."""
     run, trace_id, header = trace["run"], trace["trace_id"], Header(trace["header"])
     events = Events(gathered, trace["host"])
     contexts, steps = Contexts(events), find_steps(events, trace_id)
     spans = host_spans(events, contexts)
     work = find_work(events, contexts, steps, spans, run, trace_id)
-    if uncounted := uncounted_products(work):  # a step's FLOPs would be those of only some, such as the last layer's
+    if uncounted := uncounted_products(work):  # a step's FLOPs would be partial, e.g. only the last layer's
         work = without_flops(work)
     rows = _Rows(events, steps, run, trace_id)
 
@@ -65,7 +65,7 @@ class _Rows:
         self._devices = pa.array([*map(self._device_of, events.kinds)], pa.string())
 
     def _device_of(self, kind: EventKind) -> str:
-        """Flows and annotations lie on a GPU's streams too."""
+        """Return a kind's device. Besides kernels, flows and annotations can be on a GPU's streams."""
         is_on_gpu = kind.sort == NOTHING and kind.pid in self._gpus and kind.ph is not None
         return f"{self._events.host}/GPU:{kind.pid}" if is_on_gpu else self._events.device(kind)
 

@@ -1,4 +1,4 @@
-"""What an event is, going by its category and its name. docs/pytorch.md has the rules."""
+"""Classify an event by its category and name. docs/pytorch.md has the rules."""
 
 import re
 import sys
@@ -17,25 +17,25 @@ from exporter.families.kineto.flops import PRODUCTS
     GRAPH_LAUNCH,
     # Python's frames.
     FRAME,
-    MODEL_FRAME,  # of PyTorch's own, which runs the backward pass or the optimizer
+    MODEL_FRAME,  # a PyTorch frame that runs the backward pass, the optimizer or a wrapped model
     USER_FRAME,
     MODULE,
-    # Spans that say something about the ops in them.
+    # Spans that give context to the ops inside them.
     ANNOTATION,
     OPTIMIZER,
     LOADER,
     COMPILER,
-    # Ops that only run others,
-    ENGINE,  # autograd's, around a node
+    # Ops that only run other ops.
+    ENGINE,  # the autograd engine's span around a node
     NODE,
     WRAPPER,
-    # those that work,
-    HELPER,  # it allocates for the op around it
+    # Ops that do work.
+    HELPER,  # allocates for the enclosing op
     OP,
     EXCHANGE_SIZES,
-    # and those that count as one with all inside them.
+    # Ops that count as one op together with everything inside them.
     PRODUCT,
-    EXCHANGE,  # it enqueues a GPU's collective
+    EXCHANGE,  # enqueues a GPU collective
     HOST_EXCHANGE,
 ) = range(23)
 
@@ -93,7 +93,7 @@ def _sort_of(ph: str | None, category: str, name: str) -> int:
         return NOTHING
     if sort := next((sort for sort, pattern in _SORTS if pattern.match(name)), None):
         return ANNOTATION if sort == NODE and category == "user_annotation" else sort
-    if category == "user_annotation" or (category == "operator" and "::" not in name):  # in 2021 both had one category
+    if category == "user_annotation" or (category == "operator" and "::" not in name):  # 2021 traces mix the two
         return ANNOTATION
     return PRODUCT if name in PRODUCTS else OP
 
@@ -122,5 +122,5 @@ def source_line(frame: str) -> str | None:
 
 
 def function_name(frame: str) -> str:
-    """As a profile of JAX names it."""
+    """Return a frame's name as `function (FILE:LINE)`, the form used for JAX profiles."""
     return f"{frame.rpartition('): ')[2]} ({source_line(frame)})"

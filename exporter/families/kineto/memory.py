@@ -17,7 +17,7 @@ from exporter.timings.tables import slices
 
 
 def gpus_with_memory(events: Events) -> dict[int, int]:
-    """Return the number of the GPU that each detail of the memory events stands for. The others are the CPU's."""
+    """Map the detail number of each GPU memory event to its GPU's number. Details that are absent are the CPU's."""
     found = {detail: events.details[detail] for detail in distinct(events.of_details, events.rows(MEMORY))}
     return {detail: max(0, number or 0) for detail, (kind, number) in found.items() if kind}
 
@@ -25,7 +25,7 @@ def gpus_with_memory(events: Events) -> dict[int, int]:
 def allocations(
     events: Events, contexts: Contexts, steps: Ints, header: Header
 ) -> Iterator[tuple[Ints, dict[str, pa.Array]]]:
-    """Yield some events at a time, with the columns that are particular to that table."""
+    """Yield batches of memory events, each with the columns specific to kineto_allocations."""
     rows = sort(joined(events.rows(MEMORY)), events.starts)
     places, makers = Numbering(len(rows)), scratch.ints(events.size)
     state = places.slots, places.pairs, scratch.ints(len(rows) + 1), scratch.ints(events.size)
@@ -64,7 +64,10 @@ def _pair_frees(
     earlier: IntsOut,
     makers: IntsOut,
 ) -> int:
-    """Keep the rows that have a size, and return how many. Traces of 2021 have no addresses, so sizes must serve."""
+    """Pair frees with allocations in `makers`, keep only the `rows` that have a size, and return their count.
+
+    Traces from 2021 have no addresses, so their events are paired by size.
+    """
     kept = 0
     for at in range(len(rows)):
         row = rows[at]

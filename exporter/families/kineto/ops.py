@@ -1,4 +1,4 @@
-"""Describe a kernel or an op of the host, given where in the model it lies."""
+"""Build the `Op` of a kernel or a host op from its context in the model."""
 
 import re
 from math import prod
@@ -20,7 +20,7 @@ _IN_TF32 = re.compile("tf32|s1688|tensorop|xf32")
 
 
 def host_op(device: str, kind: EventKind, context: Context) -> Op:
-    """`kind` is the op's own, or that of a launch that is in no op."""
+    """Return the `Op` of a host event. `kind` is that of the op, or of a launch outside any op."""
     is_exchange = kind.sort == HOST_EXCHANGE
     role = "collective" if is_exchange else "input" if context.is_input else "compute"
     op = _in_model(device, kind.name or "", role, kind.lane, context)
@@ -30,7 +30,7 @@ def host_op(device: str, kind: EventKind, context: Context) -> Op:
 
 
 def kernel_op(device: str, kind: EventKind, detail: Any, context: Context, has_op: bool) -> Op:
-    """Without an op of its own, as in a CUDA graph, a kernel goes by its own name."""
+    """Return the `Op` of a kernel or copy. A kernel without an op, as in a CUDA graph, is named after itself."""
     name, (grid, block, copied, *exchange) = kind.name or "", detail
     is_kernel = (kind.category or "").lower() == "kernel"
     role = kernel_role(name, None) if is_kernel else "copy"
@@ -56,7 +56,7 @@ def has_own_kernels(context: Context) -> bool:
 
 
 def with_tf32(ops: list[Op]) -> list[Op]:
-    """Only the names of a product's kernels tell whether it multiplied 32 bits in tensor cores."""
+    """Change fp32 to tf32 for matrix products that used tensor cores, which only their kernels' names reveal."""
 
     def product(op: Op) -> object:
         return op.device, op.op_name, op.shape
@@ -89,7 +89,10 @@ def _with_cost(op: Op, context: Context) -> Op:
 
 
 def _with_sizes(op: Op, context: Context, of_kernel: Any) -> Op:
-    """Newer traces give sizes with the kernel or with record_param_comms. Older ones have only the input's shape."""
+    """Return a collective with its bytes and group size.
+
+    Newer traces record both on the kernel or on record_param_comms. Older traces have only the input's shape.
+    """
     op = op._replace(multiplies=False)
     for elements_in, elements_out, group_size, name, dtype in filter(None, (of_kernel, context.exchange)):
         if group_size is not None:

@@ -11,7 +11,7 @@ from exporter.families.kineto.work import kernel_launches
 from exporter.tables.columns import having, lacking
 from exporter.timings.ops import Op
 
-_MOST_LOST = 0.01  # of the launches in steps, without kernels
+_MOST_LOST = 0.01  # the share of launches in steps that may lack kernels before a warning
 
 
 def problems(events: Events, steps: Steps, ops: list[Op], uncounted: list[str]) -> Iterator[tuple[str, str]]:
@@ -34,7 +34,7 @@ def problems(events: Events, steps: Steps, ops: list[Op], uncounted: list[str]) 
 
 
 def options_off(events: Events, ops: list[Op]) -> str | None:
-    """What the events show counts, since older traces do not state their options."""
+    """Return the profiler options that were off, inferred from the events since older traces do not list them."""
     is_off = {
         "record_shapes": len(events.rows(PRODUCT)) and not any(op.shape for op in ops),
         "with_stack": not len(events.rows(FRAME, MODULE)) and not any(op.source_line for op in ops),

@@ -14,13 +14,13 @@ from exporter.timings.work import Step, Window
 
 
 class Steps(NamedTuple):
-    all: list[Step]  # after one that stands for none
-    of_events: Ints  # places in that list
+    all: list[Step]  # index 0 is a placeholder for no step
+    of_events: Ints  # each event's index in `all`
     markers: Ints
 
 
 def find_steps(events: Events, trace_id: int) -> Steps:
-    """The host's events go by their start, and a kernel goes with its launch."""
+    """Return the trace's steps. A host event is assigned by its start time, and a kernel to its launch's step."""
     markers = sort(joined(events.rows(MARKER)), events.starts)
     of_events = _by_clock(events, markers)
     if len(markers) > 1 and _is_stub(events, markers[-1]):
@@ -28,7 +28,7 @@ def find_steps(events: Events, trace_id: int) -> Steps:
     marked = {
         step: (events.starts[row], events.starts[row] + events.lengths[row]) for step, row in enumerate(markers, 1)
     }
-    # Work on other streams, such as prefetching, runs ahead, so only the main ones tell when the GPU was at a step.
+    # Work on other streams, such as prefetching, runs ahead, so only the main streams define a step's GPU time.
     kernels = _on_main_streams(events)
     firsts, lasts = extents(kernels, of_events, len(markers) + 1, events.starts, events.lengths)
     work = {step: (firsts[step], lasts[step]) for step in marked if lasts[step] != UNKNOWN}
@@ -41,7 +41,7 @@ def find_steps(events: Events, trace_id: int) -> Steps:
 
 
 def _on_main_streams(events: Events) -> Ints:
-    """Return the work of the stream that computes longest on each GPU."""
+    """Return the kernels and copies on each GPU's main stream: the stream with the most compute time."""
     totals = Counter[tuple[str | None, str | None]]()
     for kind, ns in zip(
         events.kinds, sums_by(events.kernels, events.of_kinds, len(events.kinds), events.lengths), strict=True
@@ -53,7 +53,7 @@ def _on_main_streams(events: Events) -> Ints:
 
 
 def _is_stub(events: Events, marker: int) -> bool:
-    """A profiler that is stopped just after `step()` leaves a last marker with no op in it."""
+    """Return whether the last marker has no op, as when the profiler stops just after `step()`."""
     ops = events.rows(ENGINE, HOST_EXCHANGE)
     ((first,), (last,)) = extents(ops, scratch.ints(events.size), 1, events.starts, scratch.longs(events.size))
     return first <= last < events.starts[marker]
@@ -70,7 +70,7 @@ def _by_clock(events: Events, markers: Ints) -> Ints:
 
 
 def _queued_before(events: Events, rows: Ints, work: dict[int, Extent]) -> list[Extent]:
-    """The first step may have had to wait for kernels that were launched before the recording."""
+    """Return the extent of the kernels launched before the recording, which may have delayed the first step."""
     if not work:
         return []
     first = min(start for start, _ in work.values())

@@ -1,6 +1,6 @@
-"""A trace's events as pieces of work: kernels, their launches, and the ops that ran on the CPU.
+"""Build a trace's `Work`: kernels, their launches, and the ops that ran on the CPU.
 
-An op on the CPU that encloses others is a `call`, and the stretches between them are its own time.
+A CPU op that encloses other ops is a `call`, and the gaps between those ops are its self time.
 """
 
 from collections import Counter
@@ -18,7 +18,7 @@ from exporter.tables.columns import counting, having, joined, numbered_rows, sor
 from exporter.timings.ops import SPAN, Op
 from exporter.timings.work import Ops, Trace, Work
 
-_WHOLE, _CALL, _OWN_TIME, _LAST_OWN_TIME = range(4)  # what a row is of its op
+_WHOLE, _CALL, _OWN_TIME, _LAST_OWN_TIME = range(4)  # which part of its op a row covers
 
 
 def find_work(events: Events, contexts: Contexts, steps: Steps, spans: Ints, run: str, trace_id: int) -> Work:
@@ -107,7 +107,7 @@ def _describe_spans(events: Events, rows: Ints) -> tuple[Ints, list[Op]]:
 
 
 def uncounted_products(work: Work) -> list[str]:
-    """Return the products whose FLOPs the trace does not tell, if they have over a twentieth of all products' time."""
+    """Return the op types of matrix products with unknown FLOPs, if they take over 5% of all products' time."""
     times = sums_by(counting(0, work.op_rows), work.of_ops, len(work.ops), work.lengths)
     products = [(op, ns) for op, ns in zip(work.ops, times, strict=True) if op.role == "compute" and op.multiplies]
     unknown = Counter[str]()
@@ -122,7 +122,7 @@ def without_flops(work: Work) -> Work:
 
 
 def _cpu_rows(events: Events, contexts: Contexts) -> tuple[Ints, Ints, Longs, Longs]:
-    """Return the rows of the ops that call nothing of a GPU's, with what each is of its op, and their times."""
+    """Return the rows, parts (`_WHOLE` etc.), starts and lengths of the ops that make no GPU call."""
     is_on_cpu, holders = scratch.ints(events.size), scratch.ints(events.size)
     _mark_cpu_ops(events.order, events.sorts, events.parents, contexts.owners, contexts.flags, is_on_cpu, holders)
     ops = having(events.order, is_on_cpu)
@@ -149,7 +149,10 @@ def _widen(column: Ints, found: LongsOut) -> None:
 def _find_executions(
     kernels: Ints, launches: Ints, sorts: Ints, owners: Ints, kinds: Ints, executions: IntsOut, targets: IntsOut
 ) -> None:
-    """`targets` has the kind of a kernel of each execution. Each kernel of a graph is an execution by itself."""
+    """Set each kernel's execution, and in `targets` the kind of one kernel of each launching event.
+
+    Each kernel of a CUDA graph is an execution by itself.
+    """
     for at in range(len(kernels)):
         row, launch = kernels[at], launches[kernels[at]]
         has_op = sorts[launch] == LAUNCH and sorts[owners[launch]] >= HELPER
@@ -162,7 +165,10 @@ def _find_executions(
 def _mark_cpu_ops(
     order: Ints, sorts: Ints, parents: Ints, owners: Ints, flags: Ints, is_on_cpu: IntsOut, holders: IntsOut
 ) -> None:
-    """While compiling, ops run on fake tensors. An op that only enqueues a collective is no work either."""
+    """Mark the ops that compute on the CPU, and set `holders` to the marked op that encloses each.
+
+    Ops that call the GPU or only enqueue a collective are excluded, as are ops run on fake tensors while compiling.
+    """
     for at in range(len(order)):
         row = order[at]
         if sorts[row] >= ENGINE and owners[row] == row and sorts[row] != EXCHANGE:
@@ -189,7 +195,10 @@ def _split_own_time(
     to_starts: LongsOut,
     to_lengths: LongsOut,
 ) -> int:
-    """Make one stretch before each inner op, and one after the last. `passed` is how far each has got, plus 1."""
+    """Write a row for each op, and self-time rows before each inner op and after the last. Return the row count.
+
+    `passed` is how much of each enclosing op has been covered, plus 1.
+    """
     count = 0
     for at in range(len(ops)):
         row, holder = ops[at], holders[ops[at]]

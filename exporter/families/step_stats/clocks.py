@@ -1,4 +1,4 @@
-"""A node's times in nanoseconds, whichever unit was recorded. One from a broken clock is UNKNOWN."""
+"""Convert a node's times to nanoseconds, whichever unit was recorded. A time from a broken clock is UNKNOWN."""
 
 from statistics import median_low
 
@@ -9,7 +9,7 @@ from exporter.tables.columns import UNKNOWN
 _LATEST_NS, _LONGEST_NS = 9 * 10**18, 10**17
 _LONGEST_QUEUE_NS = 10**13  # no op waits for a thread for three hours
 _DAY_NS = 86_400 * 10**9
-_FIRST_DATE_NS, _LAST_DATE_NS = 1_262_304_000 * 10**9, 4 * 10**18  # another time counts from something other than 1970
+_FIRST_DATE_NS, _LAST_DATE_NS = 1_262_304_000 * 10**9, 4 * 10**18  # other times are not Unix times
 _HALF = 2**32
 
 
@@ -74,7 +74,7 @@ def find_queues(rows: Ints, starts: Longs, ready_micros: Longs, ready_nanos: Lon
 
 @compiled
 def bound_times(starts: Longs, bounds: LongsOut) -> None:
-    """Find the first and the last start, and the same among those that are dates."""
+    """Set `bounds` to the first and last start, then the first and last start that is a plausible Unix time."""
     for row in range(len(starts)):
         if starts[row] != UNKNOWN:
             bounds[0], bounds[1] = min(bounds[0], starts[row]), max(bounds[1], starts[row])
@@ -83,7 +83,7 @@ def bound_times(starts: Longs, bounds: LongsOut) -> None:
 
 
 def forget_other_clocks(starts: LongsOut, of_executor: Ints, bounds: Longs) -> None:
-    """More than a day from the median of its trace, or of its executors if it has any, means another clock."""
+    """Set starts over a day from the median to UNKNOWN. The median is of the executors' rows, if there are any."""
     if bounds[1] - bounds[0] >= _DAY_NS:
         timed = [
             (start, by_executor) for start, by_executor in zip(starts, of_executor, strict=True) if start != UNKNOWN

@@ -47,7 +47,7 @@ def _provide_ops(builder: Builder, is_executor: list[bool]) -> None:
 
 
 def _provide_shapes(builder: Builder) -> None:
-    """An unknown rank is NULL, so that it does not look like a scalar."""
+    """Provide NULL shapes for tensors of unknown rank, so that they do not look like scalars."""
     unknown = builder.field(OUTPUTS, "tensor_description.shape.unknown_rank")
     if pc.any(unknown).as_py():
         for column, field in (("shape", "size"), ("dim_names", "name")):

@@ -1,7 +1,7 @@
-"""Steps that came from a timeline: what they lack, and how to know the same step as a proto.
+"""Steps imported from a timeline: the fields that they lack, and how to match them with the same step's proto.
 
-Of two timelines, one without doubts and with a step number wins. Two traces are the same step if they have as many ops,
-and the starts of all those, or of their kernels, add up to the same.
+Two traces are the same step if they have equally many ops, and the start times of all ops, or of all kernels, have the
+same sum. Of two timelines of one step, the one with no recording problem and with a step number is kept.
 """
 
 from collections.abc import Mapping, Sequence
@@ -36,7 +36,7 @@ def rows(run: str, messages: Mapping[int, Message]) -> pa.Table:
 
 
 def fingerprints(nodes: pa.Table) -> dict[int, Fingerprint]:
-    """Count the rows, and sum the starts. Timeline's `op_time` may move an op to its kernels, but never a kernel."""
+    """Return each trace's row count and sums of starts. Timeline's `op_time` may move ops, but never kernels."""
     found: dict[int, Fingerprint] = {}
     for batch in nodes.to_batches():
         devices, runs = batch["raw_device"], pc.run_end_encode(batch["trace_id"])

@@ -1,22 +1,22 @@
 """Apply the rules to the step statistics of many traces at once.
 
-Step statistics have these traps:
+The rules handle these pitfalls:
 
-- GPU work is listed under `stream:all`, again under `stream:N`, and copies under `memcpy` too: `ops` takes kernels from
+- GPU work is listed under `stream:all`, again under `stream:N`, and copies under `memcpy` too. `ops` takes kernels from
   the most complete of these lists, and likewise copies.
-- Rows under a GPU's executor device are host time: Their role is `launch`, and no total counts them as compute.
-- `/host:CPU` repeats the executor's rows: It is left out, as are `sync` and unclassified streams.
-- A function call encloses its body: Its role is `call`. Step statistics tell a call only by its op type, so one that
-  XLA compiled is a `call` although no rows lie inside it.
-- Some rows have microseconds only: Nanoseconds are used where `all_start_nanos` is set.
-- Some GPU rows count from another epoch: A row more than a day from its trace's median keeps its duration and has a
+- Rows under a GPU's executor device are host time. Their role is `launch`, and no total counts them as compute.
+- `/host:CPU` repeats the executor's rows. It is left out, as are `sync` and unclassified streams.
+- A function call encloses its body, so its role is `call`. Only the op type identifies a call, so a function that XLA
+  compiled is a `call` although it encloses no rows.
+- Some rows have only microseconds. Nanoseconds are used where `all_start_nanos` is set.
+- Some GPU rows count from another epoch. A row more than a day from its trace's median keeps its duration and gets a
   NULL start.
-- TensorFlow 1.15 and 2.5 stored `scheduled_nanos` times 1000, wrapped at 64 bits: `queue_ns` undoes that where the
+- TensorFlow 1.15 and 2.5 stored `scheduled_nanos` times 1000, wrapped at 64 bits. `queue_ns` undoes that where the
   plain difference is implausible.
-- Summing `total_bytes`, or output sizes, is no peak: `peak_memory` replays allocations and frees for each task and
-  allocator.
-- An op that waits, such as a dequeue or a collective, looks busy: Its role is `input`, `collective` or `wait`, so it
-  makes no device busy.
+- The sum of `total_bytes`, or of output sizes, is not the peak. `peak_memory` replays allocations and frees for each
+  task and allocator.
+- An op that waits, such as a dequeue or a collective, looks busy. Its role is `input`, `collective` or `wait`, so it
+  does not count as busy time.
 """
 
 from collections import Counter
@@ -52,17 +52,17 @@ from exporter.timings.ops import NO_OP
 from exporter.timings.tables import timing_tables
 from exporter.timings.work import Ops, Step, Trace, Work
 
-_MOST_OPS = 2**20  # TensorFlow's collector, one for each task, drops a step's other rows without a word
+_MOST_OPS = 2**20  # TensorFlow's collector, one per task, silently drops a step's further rows
 _NO_KERNELS = "a GPU trace has no kernels, only their launches, so kernel time is unknown"
 _DROPPED = f"a step has as many ops as TensorFlow records at most, {_MOST_OPS:,}, so its last ones are probably missing"
 _TEXTS = ("raw_device", "device", "node_name", "op_name", "op_type", "timeline_label")
 _LAUNCHES, _RUNS_KERNEL = 1, 2
-_GROUP, _RANK, _GPU_USE, _NEEDS_TIME, _OF_KIND = range(5)  # what is known of each kind
+_GROUP, _RANK, _GPU_USE, _NEEDS_TIME, _OF_KIND = range(5)  # offsets in a kind's `facts`, and their count
 
 
 @lru_cache(maxsize=2)
 class _Described:
-    """What follows from each kind's texts. Most batches of a run have the same kinds."""
+    """The op, lane and facts of each kind of row. Cached, since most batches of a run have the same kinds."""
 
     def __init__(self, kinds: frozenset[tuple[Any, ...]]) -> None:
         self.numbers = {texts: number for number, texts in enumerate(sorted(kinds, key=ascii), 1)}
@@ -82,11 +82,11 @@ class _Described:
 
 
 class _Kinds:
-    """Rows are of one kind if they agree on their texts. Kinds count from 1."""
+    """Groups rows into kinds, numbered from 1. Rows of one kind have equal `_TEXTS` columns."""
 
     def __init__(self, nodes: pa.Table) -> None:
         texts = {name: as_one_array(nodes[name]) for name in _TEXTS}
-        # An executor's label holds sizes, which vary, and nothing that its type does not tell.
+        # Ignore executors' labels, except for transfers: they add only sizes to the op type, and sizes vary.
         raw_devices, names = texts["raw_device"], texts["node_name"]
         is_tracer = pa.array(
             [roles.lane_of(raw, "").kind != roles.EXECUTOR for raw in raw_devices.dictionary.to_pylist()]
@@ -207,7 +207,7 @@ def _choose_work(
     rows: IntsOut,
     steps: IntsOut,
 ) -> int:
-    """Take one trace's executor rows and, for each device's kernels and its copies, the most complete list."""
+    """Select one trace's executor rows, and each device's most complete kernel and copy lists. Return the count."""
     for row in range(first, end):
         best[facts[_OF_KIND * kinds[row] + _GROUP]] = MOST >> 32
     for row in range(first, end):

@@ -49,7 +49,7 @@ KINDS = (
         "RunMetadata",
         (Shape("RunMetadata", _is_run_metadata),),
         _from_run_metadata,
-        may_be_blank=True,  # as it is after an untraced step
+        may_be_blank=True,  # RunMetadata is empty after an untraced step
         sure_keys=("step_stats", *_NOT_EXPORTED),
         renamed=_OLD_NAMES,
         ignored=_NOT_EXPORTED,

@@ -1,4 +1,4 @@
-"""Which rows of a StepStats are work, and in which role. The rules are in docs/tables.md."""
+"""Decide which rows of a StepStats are work, and their roles. The docstring of interpret.py lists the rules."""
 
 import re
 from functools import lru_cache
@@ -43,7 +43,7 @@ def lane_of(raw_device: str, device: str) -> Lane:
 
 @lru_cache(maxsize=2**15)
 def describe(lane: Lane, node_name: str, op_name: str, op_type: str | None, label: str) -> Op | None:
-    """Return None for a row that only repeats others."""
+    """Return the `Op` of a row, or None if the row only repeats other rows."""
     op = Op(lane.device, op_name, op_type, "compute", lane.name, framework_name=None if op_type is None else op_name)
     if lane.kind == EXECUTOR:
         if node_name == "RecvTensor":

@@ -60,7 +60,10 @@ def _has_id_and_name(data: memoryview) -> bool:
 
 
 def flat_model(data: memoryview) -> bytes | memoryview:
-    """Field 1 is the root node if nested, and a map entry if flat; only a node has a name after its id."""
+    """Return a model in the flat layout.
+
+    Field 1 is the root node of a nested model, and a map entry of a flat one. Only a node has a name after its id.
+    """
     first = next(wire.children(data, 1), None)
     return _parse_nested(NESTED_MODEL, data) if first and _has_id_and_name(first) else data
 

@@ -88,7 +88,7 @@ class XSpaceFamily(StreamedFamily, ConvertingFamily):
     )
 
     def identities(self, decoded: "Decoded", messages: Sequence[Message]) -> list[list[str]]:
-        """Two hosts may record the same content, and only their files' names tell them apart."""
+        """Return the file's stem for each profile that names no host, since two hosts may record equal content."""
         from exporter.families.xspace.columns import host_from_file, named_hosts
 
         named = named_hosts(decoded.levels)

@@ -81,7 +81,7 @@ def _resolve(metadata: str, path: str, field: str, builder: Builder) -> pa.Array
 
 
 def _number_keys(builder: Builder, table: str) -> Numbering:
-    """No map has a key twice, so an entry's number is its row plus 1."""
+    """Number the (plane, key) pairs of a metadata map. Keys are unique, so an entry's number is its row plus 1."""
     planes, keys = unmasked(builder.levels[table].parents), unmasked(builder.field(table, "key"))
     entries = Numbering(len(keys))
     _number_entries(planes, keys, entries.slots, entries.pairs)

@@ -1,4 +1,4 @@
-"""Tell a profile that came from a *.trace.json.gz as the same recording when its *.xplane.pb arrives."""
+"""Match a profile imported from a *.trace.json.gz with the *.xplane.pb of the same recording."""
 
 import hashlib
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ def rows(run: str, messages: Mapping[int, Message]) -> pa.Table:
 
 
 def fingerprint(events: Events) -> int | None:
-    """Hash the gaps between the host's first events, which even a JSON that was cut has to the nanosecond."""
+    """Hash the gaps between the host's first events, which even a truncated JSON has to the nanosecond."""
     timed, starts = events.rows(events.kinds.on_host & events.kinds.lasts), [UNKNOWN]
     for _ in range(_STARTS):
         starts.append(_next_start(timed, events.starts, starts[-1]))

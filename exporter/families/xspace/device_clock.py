@@ -1,9 +1,7 @@
-"""Bring all of a TPU's events onto its own clock, which only its ops carry.
+"""Move all of a TPU's events onto the device clock, which only its ops record.
 
-The host's offsets of one device may be a fifth of a second off within a program, and several ops may share one.
-
-A TPU's ops carry its own clock, from which the host's offsets may be 200 ms apart. Its programs, copies and other
-events are moved onto that clock by the ops at their edges. `xplane_events.offset_ps` stays as recorded.
+Host-clock offsets may be 200 ms off within one program, and several ops may share one offset. Programs, copies and
+other events are moved by the ops at their edges. `xplane_events.offset_ps` stays as recorded.
 """
 
 from exporter.base.loops import Ints, Longs, LongsOut, compiled
@@ -17,7 +15,10 @@ _MOST_AT_ONE_TIME = 64
 
 
 def follow_the_ops(events: Events) -> None:
-    """An asynchronous copy begins with the op of its name, and ends with the one in its `hlo_op`."""
+    """Set the exact times of the device events that lack the device clock, from the ops at their edges.
+
+    An asynchronous copy begins with the op of the same name, and ends with the op named in its `hlo_op`.
+    """
     kinds, numbers = events.kinds, dict[str | None, int]()
     on_device, has_clock = kinds.on_device & kinds.has_place, kinds.has_device_clock
     if not (on_device & has_clock and on_device & ~has_clock):
@@ -77,7 +78,7 @@ def _moved(
     exact_starts: LongsOut,
     exact_lengths: LongsOut,
 ) -> int:
-    """Move a time as the nearest edge of an op moves, but not past the edge on its other side."""
+    """Return `time` shifted like the nearest op start or end, but not past the op edge on its other side."""
     before, after = ops[max(0, place - 1)], ops[min(place, len(ops) - 1)]
     if exact_starts[before] == UNKNOWN or exact_starts[after] == UNKNOWN:
         return time

@@ -40,7 +40,7 @@ def _of(column: Ints, ids: pa.Array | slice, null: int | None = None) -> pa.Arra
 
 
 def _allocators(kinds: Kinds) -> dict[int, str]:
-    """Name the allocator of each kind that tells it. Several devices' allocators may have one name, or none."""
+    """Return allocator names by kind. The device ordinal is added if the name is missing or shared by devices."""
     is_memory = (kinds.named(Name.ALLOCATION) | kinds.named(Name.DEALLOCATION)) & kinds.has_start
     stats = {number: kinds.all[number].stats for number in kinds.numbers(is_memory)}
     keys = {n: (s.get("allocator_name"), s.get("index_on_host", s.get("device_ordinal"))) for n, s in stats.items()}
@@ -70,7 +70,7 @@ class EventTables:
         return self._flags(self._events.kinds.has_place)
 
     def complete(self, piece: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
-        """Return some rows of the events or their stats, with the derived columns."""
+        """Return a piece of the events or their stats, with the derived columns added."""
         events, found = self._events, {}
         if rows := piece.get(EVENTS):
             ids = as_one_array(rows["event_id"])

@@ -1,4 +1,4 @@
-"""One profile's events as columns, and ways to choose among them. Chosen rows are always in order."""
+"""One profile's events as columns, and ways to select rows. Selected rows are always in ascending order."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -26,8 +26,11 @@ class Span(NamedTuple):
 
 
 class Events:
-    """`starts` and `lengths` are in nanoseconds by the host's clock, which every line shares. The exact ones are by a
-    TPU's own clock where that is recorded."""
+    """One profile's events as columns.
+
+    `starts` and `lengths` are in nanoseconds on the host's clock, which every line shares. `exact_starts` and
+    `exact_lengths` use a TPU's own clock where that is recorded.
+    """
 
     def __init__(self, gathered: Gathered, outline: Outline, threads: int) -> None:
         self.outline, self.kinds, self.size = outline, Kinds(gathered, outline), gathered.size
@@ -65,8 +68,11 @@ class Events:
         )
 
     def _enclosing_ops(self) -> Ints:
-        """Kernels of one stream may overlap, but only the event of a whole CUDA graph holds others. A function that
-        TensorFlow compiled is one op, which blocks while its XLA ops run on other threads."""
+        """Return a column with the op that encloses each op, wait for XLA or compilation.
+
+        Kernels of one stream may overlap, but only the event of a whole CUDA graph encloses others. A function that
+        TensorFlow compiled is one op, which blocks while its XLA ops run on other threads.
+        """
         kinds = self.kinds
         order, found = self._ancestors(self.rows(kinds.is_op & ~(kinds.is_kernel & ~kinds.has("cuda_graph_exec_id"))))
         waits = kinds.on_host & kinds.named(Name.WAIT_FOR_XLA) if kinds.is_cpu_xla_op else 0
@@ -87,12 +93,12 @@ class Events:
         _to_nanoseconds(self.of_kinds, line_starts, self.starts, self.lengths)
 
     def column(self, *written: Ints) -> IntsOut:
-        """Return a column in which only these rows will be given values."""
+        """Return a column of zeros, sparse if `written`, the only rows that will get values, are few."""
         rows = sum(min(1024 * len(some), some[-1] - some[0]) for some in written if len(some))
         return scratch.ints(self.size, is_sparse=rows < _FEW_ROWS)
 
     def marks(self, *chosen: Ints, room: Ints | None = None) -> IntsOut:
-        """Return a column in which each of these rows points at itself. The rows of `room` may get values later."""
+        """Return a column with each chosen row set to its own number. The rows of `room` may get values later."""
         column = self.column(*chosen, *[] if room is None else [room])
         for rows in chosen:
             fill(column, rows, self.itself, self.itself)
@@ -116,19 +122,19 @@ class Events:
         return self.kinds.all[self.of_kinds[row]]
 
     def numbers(self, stat: OwnNumber) -> Longs:
-        """The column means nothing for the events that lack the stat."""
+        """Return a stat's column. Its values are meaningless for events that lack the stat."""
         return self._numbers.get(stat, self.starts)
 
     def number(self, stat: OwnNumber, row: int) -> int | None:
         return self._numbers[stat][row] if stat in self.kind(row).stats else None
 
     def span(self, row: int) -> Span:
-        """An unknown time counts as 0."""
+        """Return an event's start, end and row. An unknown time becomes 0."""
         start, length = known(self.starts[row]), known(self.lengths[row])
         return Span(start or 0, 0 if start is None or length is None else start + length, row)
 
     def by_line(self, rows: Ints) -> Iterator[tuple[Line, range, Ints]]:
-        """Yield each line that has some of these rows, with all its rows and with those."""
+        """Yield each line that has some of `rows`, with the range of all its rows and its part of `rows`."""
         at = 0
         while at < len(rows):
             line, its_rows = self.lines[bisect_right(self._line_starts, rows[at]) - 1]
@@ -146,13 +152,13 @@ class Events:
         return order, found
 
     def nearest(self, *chosen: Ints) -> IntsOut:
-        """Return a column that points at the innermost of these rows that each event starts in, other than itself."""
+        """Return a column with the innermost chosen row that each event starts in, other than the event itself."""
         order, found = self._ancestors(*chosen)
         nesting.drop_ended(order, self.starts, self.lengths, found)
         return found
 
     def in_spans_of_plane(self, mask: Mask, room: Ints | None = None) -> IntsOut:
-        """Return a column that points at the event of these kinds, on any line of its plane, that each starts in."""
+        """Return a column with the `mask` event that each event starts in, on any line of the same plane."""
         spans, planes = self.rows(mask & self.kinds.lasts), dict[int, range]()
         found = self.column(self.rows(self.kinds.on_device if len(spans) else 0), room or spans)
         for line, rows in self.lines if len(spans) else ():
@@ -164,12 +170,12 @@ class Events:
 
     @cached_property
     def launches(self) -> Ints:
-        """Points from a kernel to the host's call."""
+        """A column with the host's launch call of each kernel."""
         kernels = self.rows(self.kinds.on_device & self.kinds.has("correlation_id"))
         return first_with_key(kernels, self.rows(self.kinds.is_launch), self.numbers("correlation_id"))
 
     def forget_relations(self) -> None:
-        """Free what only the rules about how events relate need."""
+        """Free the columns that are needed only to nest and link events."""
         self.starts, self.lengths = self.exact_starts, self.exact_lengths
         self._chosen.clear()
         vars(self).pop("launches", None)
@@ -178,7 +184,7 @@ class Events:
             self._numbers.pop(stat, None)
 
     def time_by_kind(self, rows: Ints, via: Ints) -> Longs:
-        """Sum the lengths of some rows, by the kind of the row that each points at."""
+        """Sum the lengths of `rows`, grouped by the kind of the event `via[row]`."""
         sums = scratch.longs(len(self.kinds.all))
         _sum_lengths(rows, via, self.of_kinds, self.exact_lengths, sums)
         return sums

@@ -1,9 +1,9 @@
-"""Tell the executions of XLA programs apart, on TPUs, GPUs and CPUs.
+"""Identify each execution of an XLA program, on TPUs, GPUs and CPUs.
 
-With one CPU device, JAX's calls are paired with executions in order, from a moment when its queue was empty. The queue
-counts as empty if a call came after all earlier work had ended, the first execution began right after its call, or the
-host woke as the last one ended. A profile can look so by chance, so wait for the last result before starting and
-stopping.
+With one CPU device, JAX's calls are paired with executions in order, from a moment when the device's queue was empty.
+The queue counts as empty if a call came after all earlier work had ended, the first execution began right after its
+call, or the host woke as the last execution ended. A profile can meet these tests by chance, so users should wait for
+the last result before starting and stopping the profiler.
 """
 
 import re
@@ -20,12 +20,12 @@ from exporter.families.xspace.vocabulary import Name
 from exporter.tables.columns import MOST, Numbering, filled, having, ints_of, lacking, longs_of, number_of
 
 _GPU_MODULE = ":XLA GPU module"
-_NO_RUN_ID = -1  # as TensorFlow gives it
+_NO_RUN_ID = -1  # TensorFlow's value for no run id
 
 
 @dataclass
 class Pairing:
-    """The executions on one CPU device, which only their order joins to their calls."""
+    """The executions on one CPU device, which can be paired with their calls only by order."""
 
     pairs: list[tuple[int, int]] = field(default_factory=list)  # an execution's first op, and its call
     has_earlier: bool = False  # executions without a call
@@ -34,10 +34,10 @@ class Pairing:
 
 @dataclass(frozen=True)
 class Executions:
-    ids: IntsOut  # of an op, one event that stands for its execution
-    modules: Ints  # of a TPU's event, or a launch on a line of its own, the event of the program that it ran in
-    calls: Ints  # of the first XLA op of an execution on the CPU, the host's call
-    lacking_call: Ints  # the rows of such ops that were dispatched before the profile began
+    ids: IntsOut  # per op: the event that represents its execution
+    modules: Ints  # per TPU event, or launch on a separate line: the event of the program that it ran in
+    calls: Ints  # per first XLA op of a CPU execution: the host's call
+    lacking_call: Ints  # the rows of XLA CPU ops that were dispatched before the profile began
     by_order: Pairing
 
 
@@ -64,7 +64,7 @@ def find_executions(events: Events) -> Executions:
 
 
 def _place_launches(events: Events, is_program: int, launches: Ints, modules: IntsOut) -> None:
-    """ROCm lists launches apart, so each goes with the execution of its module that was running then."""
+    """Assign each launch to the running execution of its module, since ROCm lists launches on separate lines."""
     spans: dict[str, list[Span]] = defaultdict(list)
     for span in sorted(map(events.span, events.rows(is_program & events.kinds.has_place) if len(launches) else ())):
         kind = events.kind(span.row)
@@ -85,7 +85,7 @@ def _place_launches(events: Events, is_program: int, launches: Ints, modules: In
 
 
 def _cpu_executions(events: Events, ids: IntsOut) -> list[tuple[int, int, str, int]]:
-    """One execution is one run_id of one program. Return its start, its first listed op, its module and its run_id."""
+    """Return the start, first listed op, module and run_id of each CPU execution (one run_id of one program)."""
     kinds, programs = events.kinds, dict[object, int]()
     if not len(rows := events.rows(kinds.is_cpu_xla_op & kinds.has_place & kinds.has("run_id"))):
         return []
@@ -160,7 +160,7 @@ def _calls_of(
 
 @lru_cache(maxsize=4096)
 def function_key(name: str) -> str:
-    """The same for a function and its module, such as jit(<lambda>) and jit__lambda."""
+    """Return a key that is equal for a function and its module, such as jit(<lambda>) and jit__lambda."""
     return re.sub(r"^(jit|pjit|pmap)+", "", re.sub(r"[\W_]", "", name))
 
 

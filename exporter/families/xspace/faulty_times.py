@@ -16,10 +16,10 @@ _LONGEST_OVERLAP_NS = 1_000_000  # neighbours on a stream overlap by microsecond
 
 
 def find_faults(events: Events) -> Ints:
-    """Return a column with what is wrong with each event's time."""
+    """Return a column with each event's time fault, as an index into FAULTS."""
     kinds, starts, lengths = events.kinds, events.exact_starts, events.exact_lengths
     hour = _median_hour(events, events.rows(kinds.on_host)) or _median_hour(events, events.all) or [0]
-    faults = scratch.ints(events.size, is_sparse=True)  # and if they are many, they are no more than 4 bytes an event
+    faults = scratch.ints(events.size, is_sparse=True)  # at worst 4 bytes an event, if faults are many
     _mark_faults(events.rows(kinds.has_start), starts, lengths, hour[0], faults)
     has_launch = kinds.flags(kinds.has("correlation_id"))
     for _, _, kernels in events.by_line(lacking(events.rows(kinds.is_kernel & kinds.has_start), faults)):
@@ -29,7 +29,7 @@ def find_faults(events: Events) -> Ints:
 
 
 def _median_hour(events: Events, rows: Ints) -> list[int]:
-    """Return none if no row has a start."""
+    """Return the hour of the median start as a one-item list, or [] if no row has a start."""
     bounds = longs_of([MOST, UNKNOWN])
     _bound_starts(rows, events.exact_starts, bounds)
     first, last = bounds[0] // _HOUR_NS, bounds[1] // _HOUR_NS
@@ -68,7 +68,10 @@ def _mark_faults(rows: Ints, starts: Longs, lengths: Longs, hour: int, faults: I
 def _mark_late_ends(
     rows: Ints, starts: Longs, lengths: Longs, kinds: Ints, has_launch: Bytes, launches: Longs, faults: IntsOut
 ) -> None:
-    """A stream runs its kernels in order, except for the branches of one CUDA graph, which share a launch."""
+    """Mark kernels that end long after the next kernel on their stream.
+
+    A stream runs its kernels in order, except for the branches of one CUDA graph, which share a launch.
+    """
     for at in range(1, len(rows)):
         row, following = rows[at - 1], rows[at]
         is_one_launch = has_launch[kinds[row]] and has_launch[kinds[following]] and launches[row] == launches[following]
@@ -81,7 +84,7 @@ def _mark_late_ends(
 
 @compiled
 def correct_times(faults: Ints, awaited: Longs, starts: LongsOut, lengths: LongsOut) -> None:
-    """Forget what cannot be true, and add the time that each op went on after its own event."""
+    """Set impossible times to UNKNOWN, and extend each op by the time that it ran after its own event."""
     for row in range(len(faults)):
         if faults[row] == OTHER_CLOCK:
             starts[row] = UNKNOWN

@@ -18,11 +18,11 @@ from exporter.protobuf.split import ElementSpan, SplitMessage
 from exporter.protobuf.wire import varint, wrap
 from exporter.tables.columns import UNKNOWN
 
-MOST_EVENTS = 1_000_000  # that XLA keeps by default
+MOST_EVENTS = 1_000_000  # the number of events that XLA keeps by default
 _CUT = f"the JSON keeps only the first {MOST_EVENTS:,} events; export the .xplane.pb instead"
 _PLANES, _LINES, _EVENTS, _STATS = 1, 3, 4, 4  # field numbers
-_LATEST_NS = 9 * 10**15  # so that picoseconds fit
-# The JSON mixes an event's own stats with those of its metadata, where a TPU keeps these.
+_LATEST_NS = 9 * 10**15  # so that picoseconds fit 64 bits
+# The JSON mixes an event's own stats with its metadata's. A TPU profile keeps these stats in the metadata.
 _OF_METADATA = ("hlo_category", "flops", "bytes_accessed", "source", "shape_with_layout", "tf_op", "program_id")
 _INTEGER = re.compile(r"-?[1-9]\d{0,19}|0")
 _ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
@@ -59,7 +59,7 @@ def _arguments(event: Event) -> dict[str, str]:
 class _Plane:
     def __init__(self) -> None:
         self.head = message_class("profiler.XPlane")()
-        self.stretches: dict[object, list[tuple[int, int, int]]] = {}  # of each line: their events and place in a spool
+        self.stretches: dict[object, list[tuple[int, int, int]]] = {}  # per line: event count, spool start and end
         self._lines: dict[object, Any] = {}
         self._waiting = defaultdict[int | str | None, list[bytes]](list)
         self._event_ids: dict[tuple[object, ...], int] = {}
@@ -92,7 +92,7 @@ class _Plane:
             )
             for stat in shared:
                 entry.stats.add().MergeFromString(self._stat(*stat))
-        # On a CPU an op may end on another thread. The JSON lacks that link, so it goes to the latest op of that name.
+        # A CPU op may end on another thread. The JSON lacks that link, so link each end to the latest op of its name.
         if "hlo_op" in own:
             own |= {"_pt": "0", "_p": str(zlib.crc32(own["hlo_op"].encode()))}
         elif (event.name or "").startswith("end: "):
@@ -102,7 +102,7 @@ class _Plane:
         self._waiting[event.tid].append(wrap(_EVENTS, b"".join([*numbers, *stats])))
 
     def _stat(self, name: str, text: str) -> bytes:
-        """The JSON has every value as text."""
+        """Return a serialized XStat. The JSON has every value as text, so integers are parsed back."""
         if name not in self._stat_ids:
             self._stat_ids[name] = number = len(self._stat_ids) + 1
             self.head.stat_metadata[number].id, self.head.stat_metadata[number].name = number, name

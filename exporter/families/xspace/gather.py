@@ -25,7 +25,7 @@ READS = {
 
 MENDED = "\ufffd"
 LONGEST_PS = 10**18
-# What an event's own times say of it. An aggregated event has no start, and a placed one lies somewhere on its line.
+# Flags for an event's times. HAS_START: not aggregated. IS_PLACED: valid start and length. LASTS: at least 1 ns.
 HAS_START, IS_PLACED, LASTS, TIME_BITS = 1, 2, 4, 3
 
 _STATS: tuple[Stat, ...] = (*get_args(Text), *get_args(SharedNumber), *get_args(OwnNumber))
@@ -34,7 +34,7 @@ _STAT_BITS = 6
 
 
 class Gathered:
-    """Takes the rows of both tables in any order, from any thread."""
+    """Collects the rows of xplane_events and xplane_event_stats, in any order and from any thread."""
 
     reads = READS
 
@@ -42,7 +42,7 @@ class Gathered:
         self.size = count + 1
         self.offsets, self.lengths = scratch.longs(self.size), scratch.longs(self.size)  # in picoseconds
         self.numbers: dict[Stat, LongsOut] = {}
-        # A sort is a line, TIME_BITS and a metadata id. A list of stats is a shorter list, one more stat and its value.
+        # A sort is (line, time flags, metadata id). A stat list is a linked list: (shorter list, stat, value).
         self.sorts, self.of_sorts = Numbering(), scratch.ints(self.size)
         self._lists, self.of_lists = Numbering(), scratch.ints(self.size)
         self._texts: dict[str, int] = {}
@@ -64,7 +64,7 @@ class Gathered:
     def _add_stats(
         self, ids: pa.Array, names: pa.Array, signed: pa.Array, unsigned: pa.Array, *texts: pa.Array
     ) -> None:
-        """A number counts modulo 2^64, since its signedness varies. A text may stand in for one."""
+        """Collect stats. Numbers are taken modulo 2^64, since their signedness varies, and may be given as text."""
         of_names = from_arrow(pc.index_in(names.dictionary, pa.array(_STATS)), -1)
         codes, values = scratch.ints(len(ids)), filled(len(ids), UNKNOWN)
         _find_codes(from_arrow(names.indices, -1), of_names, codes)
@@ -131,7 +131,7 @@ def _add_events(
 
 @compiled
 def whole_ns(offset_ps: int, length_ps: int) -> int:
-    """A length is the difference of the rounded ends, so that events that nest in picoseconds still do."""
+    """Return a length in ns as the difference of the rounded start and end, so that rounding preserves nesting."""
     rest = 0 if offset_ps == UNKNOWN else offset_ps % 1000 if offset_ps >= 0 else -(-offset_ps % 1000)
     return max(0, rest + length_ps) // 1000
 
@@ -151,7 +151,7 @@ def _copy_numbers(codes: Ints, is_valid: Bytes, numbers: Longs, first_number: in
 
 @compiled
 def _use_of(code: int, entry: int, first_number: int, address: int) -> int:
-    """Twice a text's place in its dictionary, plus 1 if it stands for the number in it."""
+    """Return twice a string's dictionary index, plus 1 if the string is to be parsed as a number."""
     return 2 * entry + (code >= first_number and code != address)
 
 

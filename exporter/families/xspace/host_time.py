@@ -1,9 +1,9 @@
 """What the host did while a device may have been waiting for it.
 
-The training loop is every call that holds a step marker or a call of the program with the most op time. `detail` names
-what the loop calls directly, so `log_metrics` and not the `sleep` inside it. A generator that makes batches is such a
-call too, since nothing tells it from a function. The loop's own statements have no name, and `detail` is NULL if they
-are most of the host's time.
+The training loop is every call that encloses a step marker or a call of the program with the most op time. Spans are
+named after what the loop calls directly: `log_metrics`, and not the `sleep` inside it. A generator that makes batches
+is such a call too, since it looks like any function. The loop's own statements have no name, so a cause's `detail` is
+NULL if they take most of the host's time.
 """
 
 import re
@@ -35,13 +35,13 @@ from exporter.tables.columns import (
     take,
 )
 
-_CAUSES = ("", "host", "unknown", "input", "compile")  # each wins over those before it
+_CAUSES = ("", "host", "unknown", "input", "compile")  # a later cause overrides an earlier one
 
 
 class HostSpans(NamedTuple):
     rows: Ints
     labels: list[tuple[Line, str, str | None]]  # thread, cause and name
-    of_labels: Ints  # for each of the rows, from 1
+    of_labels: Ints  # per row: its index in `labels`, from 1
 
 
 def host_spans(
@@ -65,7 +65,7 @@ def host_spans(
         fetches = lacking(having(fetches, in_loop), events.nearest(fetches))
         fetches = lacking(
             fetches, events.marks(take(events.nearest(fetches), waits), room=fetches)
-        )  # those know the stage
+        )  # skip fetches that enclose a wait, since the wait names the stage
     waits = lacking(waits, _reads_ahead(events, markers, dispatches)) if len(waits) else waits
 
     causes, stage_names = events.column(events.rows(kinds.on_host)), dict[str | None, int]()
@@ -85,7 +85,7 @@ def host_spans(
 
 
 def unrecorded_ops(events: Events) -> Mask:
-    """Tell TensorFlow's eager calls, if they take a fifth of a CPU's profile and mostly have no op event."""
+    """Return the kinds of TensorFlow's eager calls if they take a fifth of a CPU profile and mostly lack op events."""
     kinds = events.kinds
     is_eager = kinds.named(Name.EAGER_OP) & kinds.has_place & ~kinds.named(Name.ABOUT_DATA)
     if not is_eager or kinds.on_device:
@@ -97,7 +97,7 @@ def unrecorded_ops(events: Events) -> Mask:
 
 
 def _reads_ahead(events: Events, *of_loop: Ints) -> Ints:
-    """Tell what lies in the eager calls of other threads than the loop's. They fetch for later, and hold no step up."""
+    """Mark the events inside eager calls on threads other than the loop's. These prefetch, and delay no step."""
     lines = {line for rows in of_loop for line, *_ in events.by_line(rows)}
     is_call = events.kinds.where(events.kinds.named(Name.EAGER_CALL), lambda kind: lines and kind.line not in lines)
     return events.nearest(events.rows(is_call))
@@ -128,7 +128,7 @@ def _compiles(events: Events, dispatches: Ints) -> Ints:
 
 
 def _of_main_program(events: Events, links: Links, dispatches: Ints) -> Ints:
-    """Choose the calls of the program with the most op time."""
+    """Return the calls of the program with the most op time."""
     kinds = events.kinds
     names = {number: kinds.all[number].name for number in distinct(events.of_kinds, dispatches)}
     functions = {number: function_key(_readable(name)) for number, name in names.items() if name is not None}
@@ -149,7 +149,7 @@ def _of_main_program(events: Events, links: Links, dispatches: Ints) -> Ints:
 
 
 def _calls_of_the_loop(events: Events, timed: Ints, main: Ints) -> Ints:
-    """The loop is whatever holds a step marker or a call of the main program. Choose what it calls directly."""
+    """Return the training loop's direct calls. The loop is whatever encloses a step marker or a `main` call."""
     kinds, is_call = events.kinds, events.marks(main, room=events.rows(events.kinds.on_host))
     anchors = having(
         events.rows(kinds.on_host), events.marks(main, events.rows(kinds.is_host_marker & kinds.has_place))
@@ -164,7 +164,7 @@ def _calls_of_the_loop(events: Events, timed: Ints, main: Ints) -> Ints:
 
 @compiled
 def _mark_between(rows: Ints, moments: Ints, starts: Longs, lengths: Longs, marks: IntsOut) -> None:
-    """Mark the events that hold the start of none of the moments."""
+    """Mark the `rows` during which no event of `moments` starts."""
     place = 0
     for at in range(len(rows)):
         row = rows[at]

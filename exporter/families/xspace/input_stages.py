@@ -1,14 +1,14 @@
-"""Charge each wait for input to the stages of tf.data or Grain behind it.
+"""Attribute each wait for input to the tf.data or Grain stages that caused it.
 
-`input_stages` follows each wait down the pipeline: into the events that a stage encloses, and across threads to the
-event that produced the element it consumed. Each instant goes to the deepest stage at work. While an element waits for
-a thread of its stage, the time goes to the elements that those threads are making. A distribution strategy's pipeline
-on the device is joined to the host's by time. Give your stages a `name=`, and it becomes their `label`. `autotuned`,
-`parallelism` and `buffer_size` say what each stage ran with.
+Each wait is followed down the pipeline: into the events that a stage encloses, and across threads to the event that
+produced the consumed element. Each instant goes to the deepest active stage. While an element waits for a thread of its
+stage, the time goes to the elements that those threads are making. A distribution strategy's pipeline on the device is
+joined to the host's by time. In the `input_stages` view, a stage's `name=` becomes its `label`, and `autotuned`,
+`parallelism` and `buffer_size` give its settings.
 
-Any event with an `_ipl_stage_name` stat is a stage too, as Grain's are. The outermost on the loop's thread is a wait.
-The time of a prefetching stage goes to the stages that ran on other threads meanwhile; those in other processes are not
-in the profile.
+Any event with an `_ipl_stage_name` stat is a stage too, as in Grain. The outermost such event on the loop's thread is a
+wait. The time of a prefetching stage goes to the stages that ran on other threads meanwhile. Stages in other processes
+are not in the profile.
 """
 
 import re
@@ -37,7 +37,7 @@ class Stage(NamedTuple):
 
 
 def input_waits(events: Events) -> Ints:
-    """Choose the events in which the program waits for an element. A pipeline's own threads wait on its behalf."""
+    """Return the events in which the program waits for input, excluding waits on the pipeline's own threads."""
     kinds = events.kinds
     for_pipeline = kinds.on_line("", "^tf_data_$")
     is_named = kinds.named(Name.WAIT_FOR_INPUT) | kinds.named(Name.ROOT_STAGE)
@@ -48,19 +48,19 @@ def input_waits(events: Events) -> Ints:
 
 
 def _marked_stages(kinds: Kinds) -> Mask:
-    """Any library may mark its stages, as Grain does."""
+    """Return the kinds that a library, such as Grain, marks as stages with `_ipl_stage_name`."""
     return kinds.on_host & kinds.has("_ipl_stage_name") & ~kinds.named(Name.STAGE)
 
 
 def _on_the_loops_threads(kinds: Kinds, stages: Mask) -> Mask:
-    """Those are the threads with markers, or else those that call compiled functions."""
+    """Return the `stages` on the loop's threads: those with markers, or else those that call compiled functions."""
     of_loop = kinds.is_host_marker or kinds.named(Name.JAX_CALL) | kinds.has("tf_function_call")
     lines = {kind.line for kind in kinds.among(of_loop if stages else 0)}
     return kinds.where(stages, lambda kind: kind.line in lines if lines else "_c" not in kind.stats)
 
 
 def charge_stages(events: Events, waits: Ints) -> dict[int, Counter[Stage]]:
-    """Return the parts of each wait. Every instant goes to the deepest stage that was working on its element."""
+    """Return each wait's nanoseconds by stage. An instant goes to the deepest stage working on the awaited element."""
     if not len(waits):
         return {}
     pipeline = _Pipeline(events, waits)
@@ -114,7 +114,10 @@ def _during(in_a_row: list[Span], start: int, end: int) -> list[Span]:
 
 @lru_cache(maxsize=1024)
 def _stage(path: str, name: str) -> Stage:
-    """A user's name is an identifier. A fused stage lists those of its parts, and a root repeats its input's."""
+    """Return a `Stage` labelled with the names that the user gave, which are identifiers.
+
+    A fused stage lists the names of its parts. A root stage only repeats its input's name, and gets no label.
+    """
     labels = [part for part in re.split(r"fused\(|[,)]", name) if part.isidentifier() and path not in _WRAPPERS]
     return Stage(_NUMBERED_COPY.sub(r"\1", path), ", ".join(labels) or None)
 
@@ -124,7 +127,7 @@ def _prefetches(kind: EventKind) -> bool:
 
 
 class _Pipeline:
-    """Which iterator events made the element that another one gave out."""
+    """Links each iterator event to the events that produced its element."""
 
     def __init__(self, events: Events, waits: Ints) -> None:
         kinds = events.kinds
@@ -150,7 +153,7 @@ class _Pipeline:
         produced: dict[int | None, list[Span]] = defaultdict(list)
         for span in map(events.span, having(stages, holders)):
             holder, parent_id = holders[span.row], events.number("parent_id", span.row)
-            # Older versions use an id again, so take its next consumer.
+            # Older TensorFlow versions reuse element ids, so take the next consumer of this id.
             if is_produce[holder] and (element := events.number("element_id", holder)) is not None:
                 produced[parent_id].append(span)
                 found = consumers.get((parent_id, element), [])
@@ -160,7 +163,7 @@ class _Pipeline:
         busy = {stage_id: _without_overlap(spans, -(2**63), 2**63) for stage_id, spans in produced.items()}
         self._busy_threads = {row: busy.get(stage, []) for (stage, _), found in consumers.items() for _, row in found}
 
-        # No id links these to the threads that work for them, so time must serve.
+        # No id links these stages to the threads that feed them, so they are matched by time.
         prefetches = events.rows(kinds.where(is_marked, _prefetches))
         self._fed_apart = {*events.rows(kinds.named(Name.STAGE_TO_DEVICE)), *prefetches}
         roots = lacking(
@@ -180,6 +183,6 @@ class _Pipeline:
         if row in self._fed_apart and row not in self._inputs:
             return _during(self._roots_apart, start, end)
         own = self._inputs.get(row, [])
-        # Until its element is begun, it waits for a thread, and so for the elements that the threads are making.
+        # Until work on its element begins, the event waits for a free thread, and so for the threads' current elements.
         begun = min((span.start for span in own), default=start)
         return _during(self._busy_threads.get(row, []), start, min(begun, end)) + _without_overlap(own, start, end)

@@ -1,15 +1,13 @@
 """Apply the rules to one profile, of any size.
 
-1. Gather. `gather.py` keeps each event's times, the few stats that link it to others, and its kind. Events are of one
-   kind if they agree on their line, name and the stats in `vocabulary.py`. A profile has thousands of kinds and
-   millions of events.
-2. Interpret. Python decides things of kinds, and compiled loops apply that to events: nesting, links, steps, waits and
-   then ops.
-3. Write. The events' own tables are written with their step and nesting, beside the derived ones.
+1. Gather. `gather.py` keeps each event's times, the few stats that link it to others, and its kind.
+2. Interpret. Python classifies the kinds, which are few, and compiled loops apply the results to the events: nesting,
+   links, steps, waits and then ops.
+3. Write. The event tables are written with their step and nesting columns, along with the derived tables.
 
-A profile over 4 MiB is never decoded whole. `protobuf/decode/pieces.py` reads its outline, which is all but the events,
-and cuts those into pieces of 3 MiB. All workers decode the pieces for the first step, and again for the third. The
-rules see the same columns however it was cut. A continuous profile arrives already split (`protobuf/split.py`).
+A profile over 4 MiB is never decoded whole. `protobuf/decode/pieces.py` reads its outline (everything but the events)
+and cuts the events into pieces of 3 MiB. All workers decode the pieces to gather, and again to write. The rules see the
+same columns wherever the cuts fall. A continuous profile arrives already split (`protobuf/split.py`).
 """
 
 from collections.abc import Iterator, Mapping
@@ -76,7 +74,7 @@ def interpret(tables: Mapping[str, pa.Table], gathered: Gathered, threads: int) 
         *problems.invalid_text([*outline.texts_with(MENDED), *gathered.mended], outline.run),
     ]
 
-    # An op that is of no program's execution may be of a tf.function's.
+    # An op outside any XLA program's execution may belong to a tf.function call.
     calls = events.rows(kinds.has("tf_function_call"))
     if len(calls):
         fill(executions.ids, lacking(work, events.marks(events.rows(kinds.is_launch))), links.functions, events.itself)

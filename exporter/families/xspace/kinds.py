@@ -27,13 +27,13 @@ def _is_copy(kind: EventKind) -> bool:
 
 
 def _may_be_work(line: Line, has_other_devices: bool) -> bool:
-    """Beside devices, a plane without a number is one of their tools' own."""
+    """Return whether a line may hold device work. If other devices exist, an unnumbered plane belongs to a tool."""
     is_device = re.fullmatch(r"/device:\w+:\d+", line.plane) if has_other_devices else "Megascale" not in line.plane
     return bool(is_device) and role_of(Of.LINE, line.name) != "none"
 
 
 class Kinds:
-    """EventKind 0 is that of no event, and is in no mask."""
+    """A profile's event kinds, and masks that select them. Kind 0 stands for no event, and is in no mask."""
 
     def __init__(self, gathered: Gathered, outline: Outline) -> None:
         numbering = Numbering()
@@ -61,7 +61,7 @@ class Kinds:
         self.on_device = self.on_line("^/device:")
         self.on_host = self.any & ~self.on_device
         self.is_kernel = self._on_streams()  # or a copy
-        # Beside kernels, such lines are derived from them.
+        # On a plane with kernels, op and module lines are derived from the kernels, so they are not counted.
         self._computes = self.where(self.is_kernel, lambda kind: not _is_copy(kind))
         with_kernels = {kind.line.plane_index for kind in self.among(self._computes)}
         on_cores = self.on_device & ~self.on_line("^/device:GPU") & ~self._on_planes(with_kernels)
@@ -81,7 +81,7 @@ class Kinds:
         self.is_op = self.is_kernel | self.is_core_op | self.is_unread | of_host
 
     def _on_streams(self) -> Mask:
-        """A plugin names its lines as it likes, but describes the kernels on them as XLA does."""
+        """Return the kinds on GPU streams. A plugin's streams have any name, so their kernel stats identify them."""
         streams = self.on_line("^/device:", "^Stream #")
         others = self.on_line("^/device:", "^$") & ~streams
         is_described = self.has("kernel_details") | self.has("memcpy_details") | self.has("Memset_details")
@@ -92,7 +92,7 @@ class Kinds:
         return self.where(self.on_device if planes else 0, lambda kind: kind.line.plane_index in planes)
 
     def _unread(self) -> Mask:
-        """Tell the timed events of the devices on which no more than copies are understood."""
+        """Return the timed kinds on devices where no kernel or op is recognised, apart from copies."""
         planes = {kind.line.plane_index for kind in self.among(self._computes | self.is_core_op)}
         timed = self.on_device & self.lasts & ~self.is_device_marker & ~self.named(Name.LOST)
         timed = self.where(timed & ~self.is_kernel & ~self.is_core_op, lambda kind: kind.line.plane_index not in planes)
@@ -116,7 +116,7 @@ class Kinds:
         return self._masks.get(stat, 0)
 
     def on_line(self, plane: str, line: str = "") -> Mask:
-        """Both are regular expressions."""
+        """Return the kinds whose `Line.sort` matches the regular expressions `plane` and `line`."""
         return self._with(lambda key: isinstance(key, tuple) and re.search(plane, key[0]) and re.search(line, key[1]))
 
     def flags(self, mask: Mask) -> bytes:

@@ -1,14 +1,12 @@
-"""Follow each event back to the one that dispatched it.
+"""Follow each event back to the one that dispatched it, and so on to a step's marker.
 
-Each event is followed back to a step's marker, from one event to the next:
-
-- A host event: The op, marker or linked event that it lies in on its thread.
-- A consumer (`_ct`, `_c`): Its producer (`_pt`, `_p`). A thread pool's links are ignored.
-- A kernel: The host call with the same `correlation_id`.
-- A TPU op: The module that it lies in, and from there the host's `DoEnqueueProgram`, by link or by `run_id`.
-- An XLA op on the CPU: The call with the same `run_id`. With one device, the n-th execution of a function goes with its
-  n-th call.
-- An event with a `group_id`: The marker of that group.
+- A host event leads to the op, marker or linked event that encloses it on its thread.
+- A consumer (`_ct`, `_c`) leads to its producer (`_pt`, `_p`). A thread pool's links are ignored.
+- A kernel leads to the host call with the same `correlation_id`.
+- A TPU op leads to its enclosing module, and from there to the host's `DoEnqueueProgram`, by link or by `run_id`.
+- An XLA op on the CPU leads to the call with the same `run_id`. With one device, the n-th execution of a function leads
+  to its n-th call.
+- An event with a `group_id` leads to the marker of that group; steps.py applies this rule.
 """
 
 import re
@@ -27,8 +25,8 @@ _RUN_ID_BITS = 2**27 - 1  # what a TPU keeps of the host's run_id
 
 @dataclass(frozen=True)
 class Links:
-    causes: Ints  # one step back: its producer, its launch or the event that it runs in
-    origins: Ints  # all the way back: a step marker, or an event that nothing explains
+    causes: Ints  # the direct cause: the event's producer, launch or enclosing event
+    origins: Ints  # the root cause: a step marker, or an event that has no cause
     orphans: Ints  # set for an origin that was dispatched by a call that the profile lacks
     for_input: Ints  # set if tf.data ran it
     functions: Ints  # the outermost tf.function call on the way back
@@ -65,7 +63,7 @@ def trace_back(events: Events, executions: Executions) -> Links:
 
 
 def _unmatched(rows: Ints, found: Ints) -> Ints:
-    """Where nothing at all matches, the profile has no such links, and time must serve."""
+    """Return the rows without a match, or none if no row has one: the profile then lacks links, so time is used."""
     unmatched = lacking(rows, found)
     return unmatched if len(unmatched) < len(rows) else unmatched[:0]
 
@@ -83,8 +81,10 @@ def _producers(events: Events) -> IntsOut:
 
 @compiled
 def _match_links(consumers: Ints, wanted: Longs, producers: Ints, ids: Longs, starts: Longs, found: IntsOut) -> None:
-    """Ids may be used again, so take the latest producer that began before the consumer. Failing that take the next,
-    since a device's clock may run a little behind the host's."""
+    """Link each consumer to the latest earlier producer with the same id, since ids may be reused.
+
+    If there is no earlier producer, the next is taken, since a device's clock may run a little behind the host's.
+    """
     low = 0
     for at in range(len(consumers)):
         row, link = consumers[at], wanted[consumers[at]]
@@ -114,7 +114,7 @@ def _enqueue_by_run_id(events: Events, modules: Ints, causes: IntsOut) -> None:
 
 
 def _runs_tf_data(events: Events) -> tuple[Ints, Ints]:
-    """A function that tf.data calls may name no producer, but its executor repeats its id."""
+    """Return tf.data's events, and the executors of its functions, matched by id since they may name no producer."""
     kinds = events.kinds
     calls = events.rows(kinds.named(Name.TF_DATA_FUNCTION) & kinds.has("id"))
     executors = events.rows(kinds.named(Name.EXECUTOR) & kinds.has("id") if len(calls) else 0)

@@ -13,7 +13,7 @@ def put(column: IntsOut, rows: Ints, value: int) -> None:
 
 @compiled
 def fill(column: IntsOut, rows: Ints, source: Ints, via: Ints) -> None:
-    """Give those of the rows that have no value that of the row that `via` points at."""
+    """Set each of `rows` that is still 0 in `column` to `source[via[row]]`."""
     for at in range(len(rows)):
         row = rows[at]
         if not column[row] and source[via[row]]:
@@ -48,7 +48,7 @@ def first_with_key(rows: Ints, among: Ints, keys: Longs) -> IntsOut:
 
 @compiled
 def near_bound(rows: Ints, column: Longs, value: int, guess: int) -> int:
-    """`lower_bound`, which is quick if the answer lies near the guess, as that for a neighbouring event mostly does."""
+    """Return `lower_bound`, searching outward from `guess`. This is fast when consecutive lookups are close."""
     low, high, reach = guess, guess, 1
     while low > 0 and column[rows[low - 1]] >= value:
         high, low, reach = low - 1, max(0, low - reach), 2 * reach
@@ -67,7 +67,7 @@ def _find_first(rows: Ints, among: Ints, keys: Longs, found: IntsOut) -> None:
 
 
 def by_time(rows: Ints, times: Longs, spans: Ints, starts: Longs, lengths: Longs, found: IntsOut) -> None:
-    """Point from each row to the span that holds its time; where spans overlap, to the one begun last."""
+    """Set `found` to the span that contains each row's time. Of overlapping spans, the last to start is taken."""
     if len(spans) and len(rows):
         edges, owners = scratch.longs(2 * len(spans) + 1), scratch.ints(2 * len(spans) + 1)
         order = in_order(spans, starts, lengths, minor_falls=True)

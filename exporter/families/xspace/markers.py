@@ -1,4 +1,4 @@
-"""Which of the host's markers make one step, and of which kind. The rules are in docs/profiles.md."""
+"""Group the host's markers into steps, and find each step's kind. The rules are in docs/profiles.md."""
 
 import re
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ _EVALUATION = re.compile(r"(?i)(?<![a-z])(eval|valid|val(?![a-z])|test|predict|i
 
 @dataclass
 class Marked:
-    """A marker with those inside it, or a whole step."""
+    """A marker with its nested markers, or a whole step."""
 
     number: int
     kind: str | None
@@ -36,7 +36,7 @@ def may_be_one_kind(one: str | None, other: str | None) -> bool:
 
 
 def marked_steps(events: Events) -> list[Marked]:
-    """Markers of one kind and number are one step if they overlap, or follow each other with no other between."""
+    """Return the steps. Markers of one kind and number form one step if they overlap or are consecutive."""
     steps, latest = list[Marked](), dict[tuple[int, str | None], Marked]()
     last, last_on_line = None, dict[Line, Marked]()
     for part in _with_kinds(_outermost(events)):
@@ -52,7 +52,7 @@ def marked_steps(events: Events) -> list[Marked]:
 
 
 def _outermost(events: Events) -> list[Marked]:
-    """Two threads may each run a loop, so a marker is inside only one of its own thread."""
+    """Return the outermost markers. Nesting is per thread, since two threads may each run a loop."""
     parts, latest = list[Marked](), dict[Line, Marked]()
     spans = map(events.span, events.rows(events.kinds.is_host_marker))
     for start, end, row in sorted(spans, key=lambda span: (span.start, -span.end)):
@@ -67,7 +67,10 @@ def _outermost(events: Events) -> list[Marked]:
 
 
 def _drop_numbers(parts: list[Marked]) -> None:
-    """A name that only one step has, such as "train 7", holds a number if others are like it or it is the step's."""
+    """Strip the number from names that only one step has, such as "train 7".
+
+    The number is stripped if other names differ only in their number, or if it is the step's own number.
+    """
     numbers = defaultdict[str | None, set[int]](set)
     for part in parts:
         numbers[part.kind].add(part.number)
@@ -79,7 +82,7 @@ def _drop_numbers(parts: list[Marked]) -> None:
 
 
 def _with_kinds(parts: list[Marked]) -> list[Marked]:
-    """Names that mostly follow each other with one number, as "fwd_bwd" and "update" do, are one kind: the first."""
+    """Set each marker's kind. Names that mostly share a step, like "fwd_bwd" and "update", get the first name."""
     _drop_numbers(parts)
     by_thread = groupby(sorted(parts, key=lambda part: part.line[:2]), lambda part: (part.line, part.number))
     turns = [[*dict.fromkeys(part.kind for part in some)] for _, some in by_thread]

@@ -1,4 +1,4 @@
-"""How the events of a line lie in one another.
+"""Compute how the events of a line nest.
 
 Each instant of a line is the self time of the running event that began last.
 """
@@ -9,7 +9,7 @@ from exporter.tables.columns import MOST
 
 @compiled
 def is_flat(first: int, end: int, starts: Longs, lengths: Longs) -> bool:
-    """Tell whether each event begins after the one before it has ended."""
+    """Return whether each event begins after the previous one has ended."""
     row = first + 1
     if starts[first] < 0:
         return False
@@ -30,8 +30,11 @@ def nest_line(
     depths: IntsOut,
     nested: LongsOut,
 ) -> None:
-    """An event's parent is the one begun last among those open at its start. Each instant is the own time of the event
-    begun last, so those never add up to more than the line. The rest of an event is `nested`."""
+    """Set each event's parent, depth and nested time (its length minus its self time).
+
+    The parent is the last to start of the events open at an event's start. Each instant is self time of the open event
+    that started last, so self times never add up to more than the line's length.
+    """
     held = clock = 0
     for at in range(len(order) + 1):
         row = order[at] if at < len(order) else 0
@@ -64,7 +67,7 @@ def find_ancestors(order: Ints, parents: Ints, wanted: Ints, found: IntsOut) -> 
 
 @compiled
 def drop_ended(order: Ints, starts: Longs, lengths: Longs, found: IntsOut) -> None:
-    """An ancestor may have ended, since the Python tracer's calls straddle others."""
+    """Clear ancestors that ended before the event began. The Python tracer's calls can partly overlap others."""
     for at in range(len(order)):
         row = order[at]
         if found[row] and starts[found[row]] + lengths[found[row]] < starts[row]:

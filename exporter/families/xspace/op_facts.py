@@ -1,4 +1,4 @@
-"""What a profile knows of XLA's ops apart from their executions: from its programs, and from a TPU's metadata."""
+"""Static facts about XLA ops, from the profile's stored programs and from a TPU's metadata."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ from exporter.protobuf import wire
 
 _TEXTS, _NUMBERS = ("hlo_category", "tf_op", "source", "shape_with_layout"), ("program_id", "flops", "bytes_accessed")
 _BREAKDOWN, _HBM, _ALL_SPACES = "memory_access_breakdown", 1, 2**31 - 1
-_MOST_UPDATES = 16  # in a damaged profile they may form a cycle
+_MOST_UPDATES = 16  # limits a chain of -update ops, which may form a cycle in a damaged profile
 _FIGURES = {"hlo_category", "flops", "bytes_accessed", "source", "shape_with_layout"}
 _OF_PROGRAM = ("in_entry", "phase", "layer", "product_phase", "product_layer", "loop_trips", "precision")
 _LOOPS = ("while", "conditional", "call")
@@ -20,13 +20,13 @@ _LOOPS = ("while", "conditional", "call")
 
 @lru_cache(maxsize=4096)
 def split_module(name: str) -> tuple[str, int | None]:
-    """A module is named with its program id: jit_f(123)."""
+    """Split a name such as jit_f(123) into the module and the program id."""
     match = re.search(r"\(([0-9]{1,38})\)$", name)
     return (name[: match.start()], int(match[1]) % 2**64) if match else (name, None)
 
 
 def core_op_name(name: str | None, display_name: str | None) -> str | None:
-    """A TPU names an event after its whole instruction: %fusion.3 = f32[8] fusion(...)."""
+    """Return a TPU op's name. The event's name is the whole instruction: %fusion.3 = f32[8] fusion(...)."""
     return display_name or (name and re.split(r"\s", name.removeprefix("%"), maxsplit=1)[0])
 
 
@@ -46,7 +46,7 @@ class OpFacts:
             self.of_metadata[plane, key][name] = text if name in _TEXTS else number
         for plane, key, data in outline.rows("xplane_metadata_stats", *columns[:2], "bytes_value", named=(_BREAKDOWN,)):
             self.of_metadata[plane, key]["hbm_bytes"] = None if data is None else _hbm_bytes(data)
-        # A TPU's ops name their program in their metadata, and others in each event.
+        # TPU ops have their program id in their metadata; other ops have it in each event.
         ran = {kind.stats["program_id"] % 2**64 for kind in kinds.among(kinds.has("program_id"))}
         on_tpu = (stats for (plane, _), stats in self.of_metadata.items() if "/TPU:" in outline.planes[plane][1])
         self.programs = hlo.stored_programs(outline, ran | {stats.get("program_id") or 0 for stats in on_tpu})
@@ -82,7 +82,7 @@ class OpFacts:
             return {}
         category, opcode = tpu.get("hlo_category"), stored.get("opcode")
         shape = tpu.get("shape_with_layout") and re.sub(r"\{[^{}]*\}", "", tpu["shape_with_layout"])
-        # The figures of a loop are those of the ops inside it.
+        # A loop's FLOPs and bytes are already counted in the ops inside it.
         figures = () if category in _LOOPS else ("flops", "bytes_accessed", "hbm_bytes")
         if "custom" in (category or "") and not tpu.get("flops"):  # a TPU gives 0 for a kernel whose cost it lacks
             tpu = tpu | {"flops": stored.get("flops")}
@@ -98,7 +98,7 @@ class OpFacts:
         }
 
     def _start_of(self, program_id: int | None, op_name: str | None) -> str | None:
-        """A -done may follow its -start by way of -update ops."""
+        """Return the name of the -start op behind a -done op, following any -update ops between them."""
         seen = [op_name]
         while True:
             stored = self.instruction(program_id, seen[-1])
@@ -112,7 +112,10 @@ class OpFacts:
 
 
 def _hbm_bytes(breakdown: bytes) -> int | None:
-    """Each entry has a memory space in field 2, and its bytes in field 3. Space 0 is not known."""
+    """Return the HBM bytes of a memory access breakdown, or None if any entry's memory space is unknown.
+
+    Each entry has its memory space in field 2, where 0 means unknown, and its bytes in field 3.
+    """
     try:
         entries = [dict(wire.fields(entry)) for entry in wire.children(memoryview(breakdown), 1)]
     except wire.WireError:

@@ -1,14 +1,14 @@
-"""What each kind of event is called as an op, and which role it has.
+"""Give each kind of event its op name and role.
 
 These events are ops:
 
-- Host threads: TensorFlow ops (`name:Type`), tf.data iterators (type `Dataset`) and XLA ops. An XLA op lasts until its
-  `end:` event, which includes any wait for a thread, but not the later ops that the same task of the thread pool ran
-  before recording it.
-- GPU streams, NVIDIA or AMD, and a plugin's lines that have `kernel_details`: Kernels, named after their XLA or
-  TensorFlow op if they have one. In a CUDA graph they keep their own names.
-- A TPU's `XLA Ops` and `Sparse Core Ops` lines: Each op, and each `barrier-cores` on `XLA TraceMe`. Each SparseCore is
-  a device.
+- On host threads: TensorFlow ops (`name:Type`), tf.data iterators (type `Dataset`) and XLA ops. An XLA op lasts until
+  its `end:` event. That includes any wait for a thread, but not later ops that the same thread pool task ran before it
+  recorded the end.
+- On NVIDIA or AMD GPU streams, and on a plugin's lines that have `kernel_details`: kernels, named after their XLA or
+  TensorFlow op if they have one. In a CUDA graph, kernels keep their own names.
+- On a TPU: each op on the `XLA Ops` and `Sparse Core Ops` lines, and each `barrier-cores` on `XLA TraceMe`. Each
+  SparseCore is a device.
 """
 
 import re
@@ -30,7 +30,7 @@ _ANNOTATIONS: tuple[Text, ...] = ("tf_op", "level 3", "level 2", "level 1", "lev
 
 
 def describe_ops(kinds: Kinds, outline: Outline, facts: OpFacts) -> dict[int, Op]:
-    """Return the op that each kind is, by its number, as if nothing launched or enclosed anything."""
+    """Return the `Op` of each kind, by kind number, before launches and nesting are taken into account."""
     is_kernel, is_core_op, is_unread = map(kinds.flags, (kinds.is_kernel, kinds.is_core_op, kinds.is_unread))
     found = {}
     for number in kinds.numbers(kinds.is_op | kinds.on_host & kinds.names_xla_op):
@@ -115,7 +115,7 @@ def _on_stream(op: Op, kind: EventKind) -> Op:
 
 @lru_cache(maxsize=2**14)
 def _op_of_kernel(name: str) -> str:
-    """The kernel of a fusion has the op's name, with _ for the dot."""
+    """Return the op name for a kernel. A fusion's kernel has its op's name, with _ in place of the dot."""
     stem = name.removesuffix(".kd")
     is_fusion = re.fullmatch(r"\w*", stem) and ("fusion" in stem or stem.startswith(("wrapped_", "triton_")))
     return re.sub(r"_(\d+)$", r".\1", stem) if is_fusion else name

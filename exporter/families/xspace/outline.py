@@ -27,7 +27,7 @@ class Line(NamedTuple):
     device: str = ""
     name: str = ""
     start_ns: int | None = None  # since 1970, if the profile says when it began
-    sort: tuple[str, str] = "", ""  # as much of the plane's name and its own as the rules look at
+    sort: tuple[str, str] = "", ""  # the prefixes of the plane's name and the line's name that the rules test
 
 
 def is_a_date(ns: int) -> bool:
@@ -62,7 +62,7 @@ class Outline:
         self.start_ns, self.end_ns = min(dates, default=epoch), ended if epoch is not None and epoch < ended else None
 
     def rows(self, table: str, *columns: str, named: tuple[str, ...] = ()) -> list[tuple[Any, ...]]:
-        """Return some columns of one of the small tables, perhaps only of the rows that have one of these names."""
+        """Return some columns of a small table as tuples. With `named`, only rows with one of those names."""
         rows = self._tables[table]
         if named and rows:
             names = as_one_array(rows["name"])
@@ -84,7 +84,7 @@ class Outline:
         return {key: name for key, (name, _) in self.metadata.items()}
 
     def texts_with(self, character: str) -> list[str]:
-        """Search the names and text values of the small tables."""
+        """Return the names and text values in the small tables that contain `character`."""
         columns = (
             chunk for table in self._tables.values() if table for column in table.columns for chunk in column.chunks
         )

@@ -1,6 +1,6 @@
-"""Tell whether the order of JAX's calls on one CPU device fixes which execution is whose.
+"""Decide whether JAX's calls on one CPU device can be paired reliably with executions by their order.
 
-It does if the device's queue is known to have been empty at some time: at the start, in between or at the end.
+They can if the device's queue is known to have been empty at some time: at the start, in between or at the end.
 """
 
 from collections import Counter, defaultdict
@@ -43,7 +43,10 @@ def is_in_doubt(events: Events, executions: Executions) -> bool:
 
 
 def _was_awaited(events: Events, call: int, start: int, end: int) -> bool:
-    """Say whether the calling thread woke when this execution ended, or the profile went on for longer than it took."""
+    """Return whether the calling thread woke when the execution ended.
+
+    Also True if the profile went on after that end for longer than the execution took.
+    """
     if events.outline.end_ns is not None and events.outline.end_ns - end > end - start:
         return True
     ((_, rows, _),) = events.by_line(events.itself[call : call + 1])

@@ -15,7 +15,7 @@ from exporter.families.xspace.vocabulary import Name
 from exporter.tables.columns import UNKNOWN, distinct, having, lacking
 from exporter.timings.work import Step
 
-FILE_FAULT = "steplake: "  # begins the one warning that is not the profiler's own
+FILE_FAULT = "steplake: "  # prefix of the warning that steplake, not the profiler, adds to a truncated profile
 _LEAST_UNCLAIMED_SHARE = 0.01  # a few small ops run between the steps of any loop
 _FAULTS = {
     OTHER_CLOCK: "started over a day from the rest of the profile, so by another clock; that start is unknown",
@@ -42,7 +42,7 @@ def reported(errors: list[str], warnings: list[str]) -> Iterator[Problem]:
 
 
 def missing_kernels(events: Events) -> Iterator[Problem]:
-    """The profiler blames its GPU tracer only if it has found a GPU."""
+    """Report a GPU in use with no kernels. A GPU tracer error counts as use: it is logged only if a GPU was found."""
     kinds = events.kinds
     if kinds.is_kernel & ~kinds.named(Name.COPY):
         return

@@ -1,7 +1,7 @@
-"""Each execution of a program on a device.
+"""Build `program_runs`: one row for each execution of a program on a device.
 
-It lasts as long as its own event on a TPU, or as a tf.function's call on the host. Elsewhere it lasts from its first op
-to its last.
+An execution lasts as long as its module event on a TPU, or its tf.function call on the host. Elsewhere it lasts from
+its first op to its last.
 """
 
 from collections.abc import Iterator
@@ -85,7 +85,10 @@ def _group_rows(
     firsts: IntsOut,
     seconds: IntsOut,
 ) -> int:
-    """Group rows by execution and device. Those without an execution go by program and step, and count from -1 down."""
+    """Group op rows by execution and device, and return the row count.
+
+    Rows without an execution are grouped by step and op, under keys that count down from -1.
+    """
     count = 0
     for row in range(len(executions)):
         op, execution = ops[row], executions[row]

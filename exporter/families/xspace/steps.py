@@ -1,8 +1,8 @@
 """Decide which step each event of a profile belongs to.
 
-A device's `Steps` line takes its numbers from the work inside it. If that work leads to no marker, the line's own names
-are the numbers, and so are `step_name` stats. Unnamed groups count as steps only in a profile that has none of these,
-because tf.data's work has groups too.
+A marker on a device's `Steps` line takes the step of the work inside it. If no device work leads to a host marker, the
+step numbers come from the names of those markers and from `step_name` stats. Unnamed groups count as steps only if the
+profile has no other steps, because tf.data's work has groups too.
 """
 
 from collections import Counter
@@ -20,9 +20,9 @@ from exporter.tables.columns import having, ints_of, lacking, longs_of, take
 
 @dataclass(frozen=True)
 class Steps:
-    """A number may be used again, so a step is its place in `names`, from 1."""
+    """A profile's steps. Step numbers may repeat, so a step is identified by its index in `names`, from 1."""
 
-    names: list[tuple[int, int]]  # its number, and which use of that it is
+    names: list[tuple[int, int]]  # step number and occurrence
     kinds: list[str | None]
     of_events: Ints
     markers: Ints  # rows
@@ -35,7 +35,7 @@ class _Register:
         self._seen: Counter[tuple[object, int]] = Counter()
 
     def add(self, series: object, number: int, kind: str | None = None) -> int:
-        """Return the next step of a series. The n-th with one number is the same step in every series."""
+        """Return the index of a series' next step. The n-th use of a number is the same step in every series."""
         self._seen[series, number] += 1
         if (name := (number, self._seen[series, number])) not in self.places:
             self.places[name] = len(self.places) + 1
@@ -44,7 +44,7 @@ class _Register:
 
 
 def assign_steps(events: Events, links: Links) -> Steps:
-    """Each rule fills in what the surer ones before it left open."""
+    """Assign events to steps. The most reliable rules run first, and later rules fill in unassigned events."""
     kinds, itself, register = events.kinds, events.itself, _Register()
     host_markers, marked = events.rows(kinds.is_host_marker), marked_steps(events)
     host_origins, device_origins = (
@@ -73,7 +73,7 @@ def assign_steps(events: Events, links: Links) -> Steps:
     if not register.places:  # only then is an unnamed group a step, since tf.data work has groups too
         _fill_by_group(events, links, _number_groups(events, register), steps)
 
-    # Work that leads to no host marker goes with its device's marker, or else with the clock.
+    # Work that leads to no host marker takes the step of its device's marker, or else the step running at its start.
     for rows in (inside, markers):
         if is_linked and len(rows := lacking(rows, steps)):
             begins_on_device = events.marks(device_origins, room=rows)
@@ -108,7 +108,7 @@ def _fill_by_group(events: Events, links: Links, of_markers: Ints, steps: IntsOu
 
 
 def _number_device_markers(events: Events, rows: Ints, register: _Register) -> Ints:
-    """For a device whose work leads to no host marker: its Steps line and named groups give the steps."""
+    """Return a column of steps from the Steps line and named groups, for devices not linked to a host marker."""
     steps, by_group, latest = events.column(rows), dict[int, int](), dict[object, tuple[int, int]]()
     for row in sorted(rows, key=lambda row: events.span(row).start):
         kind, group = events.kind(row), events.number("group_id", row)
@@ -133,7 +133,7 @@ def _number_groups(events: Events, register: _Register) -> Ints:
 
 @compiled
 def _fill_from_contents(rows: Ints, markers: Ints, holders: Ints, found: IntsOut, steps: IntsOut) -> None:
-    """A device's marker is of the step that dispatched the work inside it, if that is one step."""
+    """Give each device marker the step of the work inside it, if all that work is of one step."""
     for at in range(len(rows)):
         holder, step = holders[rows[at]], steps[rows[at]]
         if holder and step and found[holder] != step:

@@ -57,7 +57,7 @@ class Name(StrEnum):
     DEALLOCATION = "^MemoryDeallocation$"
 
 
-# Events of one kind agree on these,
+# Events of one kind have equal values for the Text and SharedNumber stats.
 Text = Literal[
     "hlo_op", "hlo_module", "module_name", "name", "tf_function_call", "allocator_name", "kernel_details",
     "tf_op", "level 0", "level 1", "level 2", "level 3", "memcpy_details", "memset_details", "Memset_details",
@@ -68,7 +68,7 @@ SharedNumber = Literal[
     "program_id", "_pt", "_ct", "queue_id", "core_type", "device_ordinal", "cuda_graph_exec_id", "index_on_host",
     "parallelism", "buffer_limit",
 ]  # fmt: skip
-# and on which of these they have.
+# Events of one kind have the same set of OwnNumber stats, but each event has its own values.
 OwnNumber = Literal[
     "step_num", "epoch_num", "step_name", "group_id", "run_id", "correlation_id", "_p", "_c", "id", "parent_id",
     "element_id", "device_offset_ps", "device_duration_ps",
@@ -87,12 +87,12 @@ def last_number(text: str) -> int | None:
 
 
 def stated_number(text: str) -> int | None:
-    """The same for a stat, which must end in its number. A tracer's "JitTracer(~int32[])" has none."""
+    """Return the number that ends a stat's text, or None, as for a JAX tracer's "JitTracer(~int32[])"."""
     return int(match[1]) if (match := _NUMBER.search(text.strip())) else None
 
 
 def match_names(names: Collection[str]) -> dict[str, tuple[Name, ...]]:
-    """Return what each name matches. Profiles of one job share most names, so they are remembered."""
+    """Return the `Name` patterns that each name matches. Results are cached, as a job's profiles share most names."""
     found = {name: known for name in names if (known := _remembered.get(name)) is not None}
     if new := [name for name in names if name not in found]:
         found |= dict.fromkeys(new, ())

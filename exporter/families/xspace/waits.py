@@ -11,7 +11,7 @@ from exporter.tables.columns import UNKNOWN, in_order
 
 
 def awaited_ns(events: Events, links: Links) -> Longs:
-    """Return how long each op went on after its own event, until the `end:` event that consumes it."""
+    """Return how long each op ran after its own event ended, until its linked `end:` event."""
     kinds = events.kinds
     ends = kinds.named(Name.END_OF_OP) if kinds.is_cpu_xla_op else 0
     awaited = scratch.longs(events.size, is_sparse=not ends)
@@ -40,7 +40,10 @@ def _find_waits(
     lengths: Longs,
     awaited: LongsOut,
 ) -> None:
-    """The pool's task that finishes an op runs the ops that waited for it, and only then records the end."""
+    """Set `awaited` for each op, excluding later ops that ran before its `end:` event.
+
+    The thread pool task that finishes an op first runs the ops that depend on it, and only then records the end.
+    """
     task = following = 0
     for at in range(len(rows)):
         op, finish = causes[rows[at]], starts[rows[at]]

@@ -25,12 +25,12 @@ from exporter.timings.work import Marker, Step, Window
 
 
 def find_windows(events: Events, steps: Steps, for_input: Ints, executions: Ints) -> list[Step]:
-    """Return each step, after one that stands for none."""
+    """Return the steps with their time windows. Index 0 is a placeholder for no step."""
     found = [Step(events.outline.trace_id, None)]
     if not steps.names:
         return found
     kinds = events.kinds
-    # Such work may run after the host has moved on.
+    # Device ops and the ops of XLA executions are asynchronous: they may run after the host's marker has ended.
     queued = [lacking(events.rows(kinds.is_op & kinds.on_device), for_input)]
     queued.append(having(lacking(events.rows(kinds.is_op & kinds.on_host), for_input), executions))
     queued_rows = joined(*queued) if all(map(len, queued)) else max(queued, key=len)
@@ -78,7 +78,7 @@ def _markers(events: Events, steps: Steps) -> dict[int, dict[str, Marker]]:
 
 
 def _unclaimed(events: Events, rows: Ints, executions: Ints, work: dict[int, Extent]) -> list[Extent]:
-    """Of the executions that no step claims, only the one that ends last before each step's work matters."""
+    """Return an extent for each step, up to the last end of earlier executions that belong to no step."""
     if not len(rows):
         return []
     edges = sorted(start for start, _ in work.values())
@@ -107,7 +107,10 @@ def _last_ends(
     edges: Longs,
     ends: LongsOut,
 ) -> None:
-    """`firsts` is for the row of each execution that began first. A row without an execution is its own."""
+    """Set `ends[i]` to the last end among executions that began before `edges[i]`, but not before the previous edge.
+
+    `firsts` is scratch space for each execution's earliest row. A row without an execution counts as one by itself.
+    """
     place = 0
     for turn in range(2):
         for at in range(len(rows)):

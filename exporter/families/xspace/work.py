@@ -1,6 +1,6 @@
-"""A profile's events as pieces of work.
+"""Build a profile's `Work` from its events.
 
-An op that encloses others is a `call`, and the stretches between them are its own time.
+An op that encloses other ops is a `call`, and the gaps between those ops are its self time.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from exporter.timings.ops import LOST, NO_OP, SPAN, Op
 from exporter.timings.roles import CONTROL
 from exporter.timings.work import Ops, Step, Trace, Work
 
-# What may differ between the events of one kind. Above these bits is the GPU that an event launched work on.
+# Flags that may differ between events of one kind. The higher bits number the GPU that an event launched work on.
 _FOR_INPUT, _AWAITS, _ENCLOSES, _OWN_TIME, _LAST_OWN_TIME, _GPU = 1, 2, 4, 8, 16, 32
 
 
@@ -38,7 +38,7 @@ def find_work(
     spans: HostSpans,
     problems: list[Problem],
 ) -> Work:
-    """The first rows are the ops, in the order of their events."""
+    """Return the profile's `Work`. Its rows are the ops in event order, then self time, host spans and lost time."""
     kinds, lost = events.kinds, [problem for problem in problems if problem.lost_ns]
     ops, inner = events.rows(kinds.mask_of(described)), having(events.rows(kinds.lasts), events.enclosing_ops)
     variants = events.column(events.rows(kinds.any if len(inner) or kinds.is_kernel or kinds.on_host else 0))
@@ -109,9 +109,10 @@ def find_work(
 def _launch_targets(
     events: Events, described: dict[int, Op], variants: IntsOut
 ) -> tuple[list[str | None], dict[str | None, str]]:
-    """A host event is a launch if a kernel carries its correlation id or, failing that, its name.
+    """Return the list of GPUs, and the GPU of each op name that has kernels.
 
-    Note the first kind in `variants`, as a place in the list that is returned. Return the GPUs by name too.
+    A host event is a launch if a kernel has its correlation id or, failing that, its name. A match by correlation id is
+    recorded in `variants`, as an index into the returned list.
     """
     kinds, by_name = events.kinds, dict[str | None, str]()
     on_gpus: dict[str, list[int]] = {}
@@ -130,7 +131,7 @@ def _launch_targets(
 
 
 def _with_shape(op: Op, variant: int) -> Op:
-    """A loop whose body ran on other threads only waited."""
+    """Return the op as self time or a `call`, by its variant. A loop whose body ran on other threads is a `call`."""
     role = "compute" if op.role == CONTROL else op.role
     if variant & _OWN_TIME:
         return op._replace(role=role, is_own_time=True, calls=int(variant & _LAST_OWN_TIME > 0))
@@ -185,10 +186,11 @@ def _own_time(
     to_starts: LongsOut,
     to_lengths: LongsOut,
 ) -> int:
-    """Make one stretch before each inner op, and one after the last, which stands for the call.
+    """Write self-time rows before each inner op and after the last, and return their count.
 
-    An op that compiles has done nothing else so far, although only the last phase has an event. Between the kernels of
-    a CUDA graph, the GPU is idle. `passed` is how much of each holder is accounted for.
+    The last row carries the call count. An op's time up to the end of a compilation is not self time, although only the
+    compiler's last phase has an event. Gaps between a CUDA graph's kernels are idle time, and get no rows. `passed` is
+    how much of each enclosing op has been covered.
     """
     count = 0
     for turn in range(3):

@@ -1,4 +1,4 @@
-"""The role of an XLA op, where the table in timings/roles.py needs more than one name to tell."""
+"""Find the role of an XLA op in the cases where one lookup in timings/roles.py is not enough."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,7 @@ from functools import lru_cache
 from exporter.timings.ops import Op, chip_of, collective_kind
 from exporter.timings.roles import ASYNC, Of, role_of
 
-HOST_OFFLOAD = "host offload"  # the detail of such a copy
+HOST_OFFLOAD = "host offload"  # the `detail` of a copy to or from host memory
 _MOVE = re.compile(r"\b(copy|slice)-(start|update|done)")
 
 
@@ -21,7 +21,7 @@ def without_numbers(op_name: str) -> str:
 
 
 def with_role(op: Op, opcode: str | None, wraps: Collection[str], text: str | None) -> Op:
-    """`opcode` may be a TPU's category, and `text` is the instruction if a TPU's core ran it."""
+    """Return the op with its role. `opcode` may be a TPU category; `text` is the instruction, if a TPU core ran it."""
     name, spelled = op.op_name or "", _opcode_in(text or "")
     opcode = opcode or spelled
     if text and role_of(Of.XLA_TEXT, text) == "collective":
@@ -41,7 +41,7 @@ def with_role(op: Op, opcode: str | None, wraps: Collection[str], text: str | No
 
 
 def _on_a_core(op: Op, names: str, text: str) -> Op:
-    """A -start only hands the work over. What follows it waits for that work."""
+    """Return an asynchronous TPU op with its role. A -start only issues the work; -update and -done wait for it."""
     is_move = _MOVE.search(names)
     if is_move and "S(5)" in text:
         return op._replace(role="copy", detail=HOST_OFFLOAD)
@@ -63,7 +63,7 @@ def _attribute(text: str, key: str) -> str | None:
 
 
 def with_other_halves(ops: dict[int, Op]) -> dict[int, Op]:
-    """Return those of the ops that another one tells more about. A -done is what its -start is."""
+    """Return the ops that a related op changes: a collective's -done takes its -start's role; repeats are flagged."""
     collectives = {(op.device, op.program_id, op.op_name): op for op in ops.values() if op.role == "collective"}
     repeats, found = _repeats(collectives.values()), {}
     for number, op in ops.items():
@@ -75,9 +75,10 @@ def with_other_halves(ops: dict[int, Op]) -> dict[int, Op]:
 
 
 def _repeats(collectives: Iterable[Op]) -> set[tuple[str, str | None]]:
-    """A collective that a TensorCore hands over is recorded there, and again on each of its SparseCores.
+    """Return the (device, op name) of SparseCore collectives that duplicate another core's record.
 
-    The TensorCore's op is named after the SparseCore's. If no name fits, the kind must serve.
+    An offloaded collective is recorded on the TensorCore, and again on each of its SparseCores. The records are matched
+    by name or, if no name matches, by the kind of collective.
     """
     handed_over, on_sparse_cores = (defaultdict[tuple[str, str | None], list[Op]](list) for _ in range(2))
     for op in sorted(collectives, key=lambda op: op.device):

@@ -1,10 +1,12 @@
-"""TensorFlow's timeline.json, read back into the StepStats that it renders.
+"""Convert TensorFlow's timeline.json back into the StepStats that it was made from.
 
 A merged file has no step numbers, so its steps count from 0. A step begins where the list of devices starts again, if
-the ops before and after do not overlap in time. Only the first step's devices are named, and their order varies, so
-later ones are matched by the names of their ops. Where that fails the ops keep the file's device, and steps that
-overlap count as one. `recording_problems` then has `uncertain_merge`, except for overlapping steps that have only one
-device and no dataflow arrows.
+the ops before and after do not overlap in time. Steps that overlap count as one. Only the first step's devices are
+named, and their order varies, so later steps' devices are matched by the names of their ops. Where matching fails, the
+ops keep the file's device.
+
+Overlapping steps and failed matches are reported as `uncertain_merge` in `recording_problems`. The exception is
+overlapping steps with only one device and no dataflow arrows, which cannot be detected.
 """
 
 import json
@@ -18,7 +20,7 @@ _CUT_IN_FIRST_EVENT = re.compile(r'\{\s+"traceEvents": \[[^}]{0,200}\}?\s*')
 
 
 def _is_timeline(text: str) -> bool:
-    """Its first event names the process of the allocators, whether or not memory is shown."""
+    """Return whether the text is a timeline, whose first event names the Allocators process even without memory."""
     try:
         first = json.JSONDecoder().raw_decode(text, found.end())[0] if (found := _EVENTS.search(text)) else None
     except (ValueError, RecursionError):

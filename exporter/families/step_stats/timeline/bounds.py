@@ -1,4 +1,4 @@
-"""Find where the steps of a merged timeline begin. The file marks none, and only its last event can confirm one."""
+"""Find the step boundaries of a merged timeline. They are unmarked, and certain only once the whole file is read."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,10 +21,10 @@ class _Stretch:
     end: int
     ops: int = 0
     first_flows: int = 0
-    follows_fall: bool = False  # of the pid
+    follows_fall: bool = False  # the pid decreased just before this stretch
     has_fall: bool = False
     sources: set[int] = field(default_factory=set)  # the pids with a _SOURCE
-    earliest: dict[int, int] = field(default_factory=dict)  # by pid, of the other ops
+    earliest: dict[int, int] = field(default_factory=dict)  # by pid: the first start of the other ops
 
     def take(self, later: "_Stretch") -> None:
         self.start, self.end = min(self.start, later.start), max(self.end, later.end)
@@ -36,11 +36,14 @@ class _Stretch:
 
     def overlaps(self, later: "_Stretch") -> bool:
         pid, start, _, name, _, _ = later.first
-        is_of_a_function = name == SOURCE and later.earliest.get(pid, start) < start  # whose call began before it
+        is_of_a_function = name == SOURCE and later.earliest.get(pid, start) < start  # its call began earlier
         return is_of_a_function or (later.start < self.end and self.start < later.end)
 
     def goes_on_with(self, later: "_Stretch") -> bool:
-        """Steps may be merged in any order, but a step's devices may also be listed against the order of time."""
+        """Return whether `later` continues this stretch's step.
+
+        Time order alone does not decide, since both merged steps and one step's devices may be listed out of order.
+        """
         return self.overlaps(later) or (later.start < self.end and self.sources.isdisjoint(later.sources))
 
 
@@ -51,7 +54,7 @@ def _settle(stretches: list[_Stretch], belong_together: Callable[[_Stretch, _Str
 
 
 class Bounds:
-    """A step may begin where the pid falls, or where a device's list begins again."""
+    """Finds step boundaries. A step may begin where the pid decreases, or where a device's op list restarts."""
 
     def __init__(self) -> None:
         self._stretches: list[_Stretch] = []
@@ -74,12 +77,12 @@ class Bounds:
             last.earliest[pid] = start
 
     def add_first_flow(self) -> None:
-        """Each step numbers its dataflow arrows from 0."""
+        """Count a dataflow arrow with id 0. Each step numbers its arrows from 0, so two of these mean two steps."""
         if self._stretches:
             self._stretches[-1].first_flows += 1
 
     def steps(self, lists_a_device_twice: bool) -> list[Bound]:
-        """Only then can the pid fall within a step."""
+        """Return the steps. The pid can decrease within one step only if the file lists a device twice."""
         _settle(self._stretches, _Stretch.overlaps)
         steps: list[_Stretch] = []
         for stretch in self._stretches:

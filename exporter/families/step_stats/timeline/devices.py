@@ -8,9 +8,9 @@ from exporter.families.device_names import UNKNOWN_DEVICE, parse_device
 from exporter.families.step_stats.timeline.ops import ON_EVERY_DEVICE, Op
 
 _LEAST_SHARE_KNOWN = 0.5
-_MOST_HOLDERS = 64  # an op that ran on more devices tells nothing about any
+_MOST_HOLDERS = 64  # an op name seen on more devices than this is ignored for matching
 
-Match = tuple[float, int]  # how alike its ops are, and a pid of the first step
+Match = tuple[float, int]  # the similarity of the op names, and a pid of the first step
 
 
 class Devices:
@@ -20,7 +20,7 @@ class Devices:
         self._holders: dict[str, list[int]] = defaultdict(list)
 
     def of_step(self, ops: list[Op]) -> tuple[dict[int, str], str]:
-        """Return the device of each pid, and a reason to doubt that if there is one."""
+        """Return the device of each pid, and a warning if that mapping is uncertain (otherwise "")."""
         ran: dict[int, set[str]] = defaultdict(set)
         for pid, _, _, name, _, _ in ops:
             ran[pid].add(name)
@@ -45,7 +45,10 @@ class Devices:
                 self._holders[name].append(pid)
 
     def _match(self, ran: dict[int, set[str]], first: dict[int, set[str]]) -> tuple[dict[int, int], set[int]]:
-        """Pair the likest first. What is left over keeps its own pid, if that is free."""
+        """Map this step's pids to the first step's, most similar first, and also return the uncertain pids.
+
+        An unmatched pid maps to itself, if that pid is still free.
+        """
         matches = {pid: self._matches(names, first) for pid, names in ran.items()}
         pairs = sorted((-score, old != pid, pid, old) for pid, some in matches.items() for score, old in some)
         places, taken, unsure = dict[int, int](), set[int](), set[int]()

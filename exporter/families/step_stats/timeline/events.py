@@ -43,7 +43,7 @@ def trace_events(blocks: Iterable[bytes]) -> Iterator[Event]:
 
 
 def _unquoted(texts: Iterator[str]) -> Iterator[str]:
-    """TensorFlow returns the timeline as a string, which some then save with `json.dump`."""
+    """Unquote a timeline that was saved as one JSON string, as `json.dump` of TensorFlow's result does."""
     first = next(texts, "")
     if not first.lstrip().startswith('"'):
         return chain([first], texts)
@@ -57,12 +57,12 @@ def _unquoted(texts: Iterator[str]) -> Iterator[str]:
 
 
 class _Tree:
-    """Builds one event at a time. ijson's own builder takes memory by the square of the depth."""
+    """Builds one event at a time. ijson's own builder needs memory quadratic in the nesting depth."""
 
     def __init__(self) -> None:
         self._stack: list[Any] = [[]]
         self._key = ""
-        self._events: object = None  # stands for their array. No array keeps its elements
+        self._events: object = None  # identifies the array of events; no array stores its elements
 
     def grow(self, tokens: list[tuple[str, Any]]) -> list[Event]:
         """Return the events that these tokens complete."""

@@ -32,7 +32,7 @@ def _whole(event: Event, key: str) -> int:
 
 
 def step_stats(ops: list[Op], devices: Mapping[int, str]) -> bytes:
-    """The names and labels are put together again in the forms that the executor and the tracers use."""
+    """Return the ops as a serialized StepStats, with names and labels in the executor's and tracers' formats."""
     step = message_class("StepStats")()
     lists = {pid: step.dev_stats.add(device=devices[pid]).node_stats for pid in sorted(devices)}
     is_cut = {pid: "/stream:" in device or "/memcpy" in device for pid, device in devices.items()}
@@ -43,7 +43,7 @@ def step_stats(ops: list[Op], devices: Mapping[int, str]) -> bytes:
     }
     for pid, start, length, name, kind, inputs in ops:
         if is_cut[pid]:
-            # What told a copy from a kernel was cut off, but the tracer also lists it among the copies.
+            # The timeline drops the text that marks a copy, so look for the same event on a memcpy lane.
             label = COPY if not kind or (units[pid], start, length, name) in copies else ""
             name = name if kind in ("", _NO_TYPE) else f"{name}:{kind}"
         else:

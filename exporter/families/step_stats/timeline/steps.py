@@ -25,7 +25,7 @@ _UNCUT = (
 
 
 def read_steps(blocks: Iterable[bytes]) -> tuple[int, Iterator[Item]]:
-    """Also return how many they are."""
+    """Return the number of steps in a timeline, and an iterator over them."""
     found = _Ops()
     for number, event in enumerate(trace_events(blocks), 1):
         try:

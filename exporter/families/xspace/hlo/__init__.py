@@ -15,7 +15,7 @@ from exporter.tables.arrays import constant, from_rows, with_columns
 from exporter.timings.tables import Tables
 
 _PROGRAM = r"\((\d{1,20})\)$"
-_MOST_REMEMBERED_BYTES = 8 * 2**20  # of tables. Their rows as objects take several times that
+_MOST_REMEMBERED_BYTES = 8 * 2**20  # of cached tables; their rows as Python objects take several times more
 
 Instructions = dict[str, dict[str, Any]]  # rows by name
 
@@ -27,7 +27,7 @@ class Programs(NamedTuple):
 
 
 class _Memory:
-    """Every host of a job stores the same programs, so a process decodes each once."""
+    """An LRU cache of decoded programs, since every host of a job stores the same programs."""
 
     def __init__(self) -> None:
         self._tables: OrderedDict[bytes, tuple[Tables, Instructions]] = OrderedDict()
@@ -57,7 +57,7 @@ _MEMORY = _Memory()
 
 
 def stored_programs(outline: Outline, ran: set[int]) -> Programs:
-    """A profile also stores every program that its process compiled earlier. Those are left out."""
+    """Decode the programs whose ids are in `ran`. The profile also stores others that its process compiled earlier."""
     found, tables = Programs({}, [], []), {}
     columns, names = ("plane_index", "event_metadata_id", "bytes_value"), ("Hlo Proto", "HLO Proto", "hlo proto")
     for plane, key, serialized in outline.rows("xplane_metadata_stats", *columns, named=names):

@@ -11,7 +11,7 @@ Exchange = tuple[int | None, int | None]  # bytes, and the size of the group
 
 
 def of_instruction(op: Any, operands: Sequence[Any]) -> Exchange:
-    """`operands` are shapes."""
+    """Return a collective instruction's bytes and group size. `operands` are shapes."""
     listed, by_mesh = op.collective_device_list, op.mesh_axes_replica_group_list
     group = max((len(one.replica_ids) for one in (*op.replica_groups, *listed.replica_groups)), default=0)
     group = group or max(
@@ -25,7 +25,7 @@ def of_instruction(op: Any, operands: Sequence[Any]) -> Exchange:
 
 
 def of_text(text: str) -> Exchange:
-    """The same from an instruction as a TPU records it."""
+    """Return a collective's bytes and group size from the instruction text that a TPU records."""
     if not (call := re.match(r"%\S+ = .*? ([a-z-]+)\((.*?%[\w.-]+)\)", text)):
         return None, None
     shapes = re.findall(r"\b[a-z]+(\d{1,3})\w*\[([\d,]{0,400})\]", call[2])
@@ -35,7 +35,10 @@ def of_text(text: str) -> Exchange:
 
 
 def _exchange(opcode: str, sizes: list[int], group: int) -> Exchange:
-    """As in NCCL's tests, the bytes are those of the whole array. A ragged exchange sends only a part of it."""
+    """Return the whole array's bytes, as NCCL's tests do, and the group size.
+
+    A ragged collective sends only part of the array, so its bytes are None.
+    """
     times = 0 if opcode.startswith("ragged") else group if opcode.startswith("all-gather") else 1
     total = sum(sizes) * times
     return total if 0 < total < 2**63 else None, group if 0 < group < 2**31 else None

@@ -1,13 +1,13 @@
-"""Count the FLOPs of matrix products and convolutions. The formulas are in docs/model.md.
+"""Count the FLOPs of matrix products and convolutions.
 
-- A dot, or cuBLAS's gemm: 2 x output elements x the contracted dimensions.
-- A convolution, or cuDNN's in any direction: 2 x batch x input features of a group x output features x the window
+- A dot, or cuBLAS's gemm, costs 2 x output elements x the contracted dimensions.
+- A convolution, or cuDNN's in any direction, costs 2 x batch x input features of a group x output features x the window
   positions that fall on an input element rather than on padding.
-- Fused attention of cuDNN or Transformer Engine: 2 x batch x heads x queries x keys x the features of a key and a
-  value; twice that backward. A causal mask saves none.
-- A Pallas kernel: Its `cost_estimate`, if it states one.
-- A fusion: Those of the products inside it.
-- Anything else, such as a sort: NULL.
+- Fused attention of cuDNN or Transformer Engine costs 2 x batch x heads x queries x keys x the features of a key and a
+  value, and twice that backward. A causal mask saves nothing.
+- A Pallas kernel costs its `cost_estimate`, if it states one.
+- A fusion costs the sum of the products inside it.
+- Any other op, such as a sort, has NULL FLOPs.
 """
 
 import json
@@ -24,7 +24,7 @@ _GEMM = re.compile(r"__cublas\$(gemm|lt\$matmul(\$f8)?)$")
 _LIBRARY_PRODUCT = re.compile(r"__cublas\$|__cudnn\$conv|__onednn\$(matmul|conv)|__cudnn\$fmha|te_fused_attn_")
 _NO_PRODUCT = re.compile(r"(?i)topk|sort|__cublas\$triangularSolve|__cudnn\$(convReorder|norm)")
 _HIGHEST = 2
-_MOST_WINDOW = 100_000  # counting taps takes time in proportion
+_MOST_WINDOW = 100_000  # `count_taps` takes time proportional to the window
 
 
 def multiplies(op: Any) -> bool | None:
@@ -36,7 +36,7 @@ def multiplies(op: Any) -> bool | None:
 
 
 def count_flops(op: Any, operands: Sequence[Any], payloads: Sequence[bytes]) -> int:
-    """`operands` are shapes."""
+    """Return an instruction's FLOPs, or raise UnknownCostError. `operands` are shapes."""
     target, output = op.custom_call_target, result(op.shape)
     if op.opcode == "dot":
         return _dot(operands[0], output, op.dot_dimension_numbers.lhs_contracting_dimensions)
@@ -69,13 +69,13 @@ def config_of(op: Any, payloads: Sequence[bytes]) -> bytes:
 
 
 def stated_flops(op: Any, payloads: Sequence[bytes]) -> int:
-    """A Pallas kernel may state its cost. Return 0 if it does not."""
+    """Return the FLOPs in a Pallas kernel's `cost_estimate`, or 0 if it has none."""
     found = re.search(rb'"cost_estimate":\s*\{[^{}]*"flops":\s*"?(\d{1,18})', config_of(op, payloads))
     return int(found[1]) if found else 0
 
 
 def precision(op: Any, operand: Any, payloads: Sequence[bytes]) -> str | None:
-    """Unless the highest precision is asked for, an accelerator may multiply 32 bits in fewer."""
+    """Return a product's precision. 32-bit operands count as tf32 unless the highest precision is requested."""
     if (bits := element_bits(operand)) == 32:
         is_highest = _HIGHEST in op.precision_config.operand_precision or b"HIGHEST" in config_of(op, payloads)
         return "fp32" if is_highest else "tf32"
@@ -92,7 +92,7 @@ def _gemm_contraction(op: Any, payloads: Sequence[bytes]) -> list[int]:
 
 
 def _cudnn_attention(operands: Sequence[Any], config: bytes) -> int:
-    """Its two products each have one term for every score and every feature of a head."""
+    """Return the forward FLOPs of cuDNN attention: two products, with a term for each score and head feature."""
     scores = re.search(rb'"intermediate_tensor_shape":\s*\{[^{}\[]*"dimensions":\s*\[([^\]]{1,200})\]', config)
     if not scores:
         raise UnknownCostError
@@ -101,7 +101,7 @@ def _cudnn_attention(operands: Sequence[Any], config: bytes) -> int:
 
 
 def _engine_attention(_: Sequence[Any], config: bytes) -> int:
-    """Transformer Engine states its sizes."""
+    """Return the forward FLOPs of Transformer Engine's attention, from the sizes in its config."""
     sizes = {name.decode(): int(size) for name, size in re.findall(rb"\b(\w{1,40}) = (\d{1,18}) : i64", config)}
     features = sizes["qk_head_dim"] + sizes["v_head_dim"] if "qk_head_dim" in sizes else 2 * sizes["head_dim"]
     return 2 * prod(sizes[name] for name in ("input_batch", "attn_heads", "q_max_seqlen", "kv_max_seqlen")) * features

@@ -1,4 +1,4 @@
-"""The memory that the compiler gave a program, and what holds it at the peak."""
+"""The memory that the compiler assigned to a program, and the buffers that are live at the peak."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -26,7 +26,7 @@ def _counted(assignment: Any) -> list[Any]:
 
 
 def totals(assignment: Any) -> dict[str, int]:
-    """Return columns of xplane_programs. A donated argument is also an output."""
+    """Return the memory columns of xplane_programs. A donated argument also counts as an output."""
     if not assignment.buffer_allocations:
         return {}
     sizes = Counter[str]()
@@ -52,7 +52,7 @@ def buffer_rows(assignment: Any, located: Located, parameters: Mapping[int, Any]
                 "op_name": name or parameter.name,
             }
             continue
-        # Without a trace, the largest buffer stands for the allocation.
+        # Without a heap simulator trace, attribute the whole allocation to its largest buffer.
         held = {max(sizes, key=sizes.__getitem__, default=-1): allocation.size}
         if kind == "temp" and (events := next((traces[number] for number in sizes if number in traces), None)):
             held = _live_at_peak(events, sizes)
@@ -71,7 +71,7 @@ def _live_at_peak(events: Any, sizes: Mapping[int, int]) -> dict[int, int]:
 
 
 def _replay(events: Any, sizes: Mapping[int, int]) -> Iterator[tuple[int, dict[int, int]]]:
-    """Yield the level and the live buffers after each event. Buffers that share their memory count once."""
+    """Yield the bytes in use and the live buffers after each event. Buffers that share memory count once."""
     level, live, owners, holders, users = 0, dict[int, int](), dict[int, int](), dict[int, int](), Counter[int]()
     for event in events:
         number = event.buffer_id

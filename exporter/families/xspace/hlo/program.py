@@ -17,7 +17,7 @@ from exporter.timings.model_names import Place, Program, agreed, place_of
 from exporter.timings.roles import Of, role_of
 
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
-_NO_LINE = re.compile(r"^:|tensorflow/python/framework/ops\.py:")  # TensorFlow gives that one for every op
+_NO_LINE = re.compile(r"^:|tensorflow/python/framework/ops\.py:")  # TensorFlow gives this file for every op
 _SHARED = ("parameter", "constant", "broadcast", "bitcast")  # XLA merges equal ones, whatever their names
 _RUN_OTHERS = ("while", "conditional", "call", "async-start")  # other ops call only tiny functions, as `reduce` does
 
@@ -25,22 +25,22 @@ _RUN_OTHERS = ("while", "conditional", "call", "async-start")  # other ops call 
 class _Work(NamedTuple):
     multiplies: bool | None
     flops: int | None
-    metadata: Any  # that which names it best
+    metadata: Any  # the metadata that names the op best
     opcodes: frozenset[str] = frozenset()
-    inside: Place = Place()  # that a fusion's instructions agree on
-    product: Place = Place()  # of the costliest one
+    inside: Place = Place()  # the phase and layer that a fusion's instructions agree on
+    product: Place = Place()  # the phase and layer of the costliest matrix product
     precision: str | None = None
 
 
 class _Caller(NamedTuple):
-    """What an instruction without a name takes from the loop that it lies in."""
+    """What an unnamed instruction inherits from the loop or call that encloses it."""
 
     place: Place = Place()
     trips: int | None = None  # of a loop over layers
 
 
 class ProgramRows(NamedTuple):
-    """Rows of each table. Those of instructions also have what only op_kinds keeps."""
+    """One program's rows for each table. Instruction rows also have fields that only op_kinds stores."""
 
     instructions: list[dict[str, Any]]
     program: dict[str, Any]
@@ -58,7 +58,7 @@ def decode(serialized: bytes) -> ProgramRows:
 
 
 def _if_known(count: Callable[..., int], *arguments: Any) -> int | None:
-    """Ids, axes and sizes are the file's word, so any of them may lead nowhere."""
+    """Return `count(*arguments)`, or None if it fails or overflows: the file's ids, axes and sizes may be invalid."""
     try:
         return _if_fits(count(*arguments))
     except (LookupError, ValueError, OverflowError):
@@ -100,7 +100,7 @@ class _Program:
         return [row for *_, row in found]
 
     def _trips(self, op: Any, place: Place) -> int | None:
-        """A loop outside any layer repeats the model, not its layers."""
+        """Return a loop's known trip count, or None outside any layer, where a loop repeats the whole model."""
         found = re.search(rb'"known_trip_count":\s*\{\s*"n":\s*"?(\d{1,9})', config_of(op, self._module.payloads))
         return int(found[1]) if found and place.layer else None
 
@@ -165,7 +165,7 @@ class _Program:
         """Return the work inside a fusion, and its bytes."""
         number = op.called_computation_ids[0]
         if number not in self._fused:
-            self._fused[number] = _Work(None, None, None), None  # what a fusion that calls itself finds
+            self._fused[number] = _Work(None, None, None), None  # ends the recursion if a fusion calls itself
             if inside := self.instructions(number):
                 work = _together([self._work(part, inside) for part in inside.values()])
                 opcodes = work.opcodes | {part.opcode for part in inside.values()}
@@ -180,7 +180,7 @@ def _is_fusion(op: Any) -> bool:
 
 
 def _is_telling(metadata: Any) -> bool:
-    """A fusion may have no name, or only that of a function's argument."""
+    """Return whether the op name has a scope path. A fusion may have no name, or only a function argument's."""
     return "/" in metadata.op_name
 
 
@@ -200,7 +200,7 @@ def _together(parts: list[_Work]) -> _Work:
 
 
 def _source_lines(index: Any) -> dict[int, str]:
-    """Return FILE:LINE for each frame: its own, or that of the user's code which called it."""
+    """Return FILE:LINE for each frame. A frame in an installed package gets the line of the user's calling code."""
     files = dict(enumerate(index.file_names, 1))
     places = {
         number: f"{files[place.file_name_id]}:{place.line}"

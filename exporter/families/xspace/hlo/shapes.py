@@ -1,4 +1,4 @@
-"""The sizes and the spelling of XLA's shapes."""
+"""The sizes and the text form of XLA's shapes."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _UNNUMBERED_BITS = {"pred": 8, "token": 0}
 
 
 class UnknownCostError(ValueError):
-    """The program does not tell."""
+    """The program lacks the information needed to count an op's cost."""
 
 
 @cache
@@ -63,5 +63,5 @@ def part_of(shape: Any, index: Iterable[int]) -> Any:
 
 
 def result(shape: Any) -> Any:
-    """A library call returns a tuple of its result and its workspace."""
+    """Return the result's shape, without the workspace that a library call returns with it in a tuple."""
     return shape.tuple_shapes[0] if shape.tuple_shapes else shape

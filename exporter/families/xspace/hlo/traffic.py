@@ -12,7 +12,7 @@ Instructions = Mapping[int, Any]  # those of one computation, by id
 
 _RENAMING = frozenset({"parameter", "constant", "bitcast", "tuple", "get-tuple-element"})
 _READS_A_PART = frozenset({"slice", "dynamic-slice", "gather"})
-_UPDATE_OPERAND = {"dynamic-update-slice": 1, "scatter": 2}  # these write that much of their first operand, in place
+_UPDATE_OPERAND = {"dynamic-update-slice": 1, "scatter": 2}  # the operand that is written in place into operand 0
 
 
 def count_bytes(op: Any, beside: Instructions) -> int:
@@ -26,7 +26,7 @@ def count_bytes(op: Any, beside: Instructions) -> int:
 
 
 def count_fusion_bytes(inside: Instructions, root_id: int) -> int:
-    """Only its parameters and its result touch memory."""
+    """Return the bytes that a fusion reads and writes. Only its parameters and its result touch memory."""
     readers: dict[int, list[tuple[Any, int]]] = defaultdict(list)
     for op in inside.values():
         if op.opcode != "bitcast":

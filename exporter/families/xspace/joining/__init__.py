@@ -20,7 +20,7 @@ from exporter.protobuf.pool import literal_class
 from exporter.protobuf.split import ElementSpan, SplitMessage
 
 _PLANES, _LINES = 1, 3
-_FURTHEST_NS = 10**15  # stretches of a line that lie further apart are on different clocks, and stay apart
+_FURTHEST_NS = 10**15  # parts of a line further apart than this use different clocks, and are not joined
 
 
 class _Stretch(NamedTuple):
@@ -38,13 +38,13 @@ class _Line:
 
 
 class _Metadata:
-    """One of a plane's maps. Equal entries become one, and 0 is left for ids that a record does not explain."""
+    """One of a plane's metadata maps. Equal entries are merged; id 0 is reserved for ids that a record omits."""
 
     def __init__(self, entries: Any) -> None:
         self._entries, self._ids = entries, dict[bytes, int]()
 
     def id_of(self, value: Any, identity: bytes) -> tuple[int, Any]:
-        """Also return the stored entry, if it is new."""
+        """Return an entry's new id, and the stored entry if this call added it (otherwise None)."""
         if identity in self._ids:
             return self._ids[identity], None
         value.id = self._ids[identity] = len(self._ids) + 1
@@ -62,7 +62,7 @@ class _Plane:
         return len(self.head.event_metadata) + len(self.head.stat_metadata) + len(self.head.stats)
 
     def learn(self, plane: Any) -> tuple[Ids, Ids]:
-        """Take in a record's metadata, and return its new ids for events and for stats."""
+        """Merge a record's metadata into this plane. Return the maps from old to new ids, for events and for stats."""
         stats, events, added = Ids(), Ids(), []
         for entry in sorted(plane.stat_metadata, key=lambda entry: entry.key):
             stats[entry.key], _ = self._stats.id_of(entry.value, entry.value.name)
@@ -86,7 +86,7 @@ class _Plane:
         return events, stats
 
     def line_for(self, line: Any, seen: Counter[Hashable]) -> _Line:
-        """Lines of one record stay apart even if they have the same id, so `seen` counts them."""
+        """Return the joined line for a record's line. `seen` counts ids, to keep one record's equal ids apart."""
         seen[key := line.id or line.name] += 1
         alike = self.lines.setdefault((key, seen[key]), [])
         for known in alike[-8:]:
@@ -172,7 +172,7 @@ class Joiner:
         return SplitMessage(self._space.SerializeToString(), (_PLANES, _LINES), runs, self._spool)
 
     def _shifted(self, stretches: list[_Stretch], shift_ps: int) -> Iterator[_Stretch]:
-        """A later record began earlier, so the line's offsets count from there."""
+        """Yield the stretches with shifted offsets, for a line whose start was moved back by a later record."""
         for old in stretches:
             yield from self._store(
                 renumber_line(memoryview(self._spool.read(old.start, old.end)), None, None, shift_ps)

@@ -3,5 +3,5 @@ def renumber(
 ) -> tuple[int, int, bytes]:
     """Return how many bytes of the line were used, how many events they held, and those events renumbered.
 
-    Each map is sorted pairs of int64. ValueError says that the line is malformed.
+    Each map is sorted pairs of int64. Raises ValueError if the line is malformed.
     """

@@ -9,7 +9,7 @@
 /* Tags, as in xplane.proto. */
 enum { LINE_EVENT = 4 << 3 | 2, METADATA_ID = 1 << 3, OFFSET = 2 << 3, OCCURRENCES = 5 << 3 };
 enum { EVENT_STAT = 4 << 3 | 2, REF_VALUE = 7 << 3 };
-enum { LONGEST_NUMBER = 11 }; /* with its tag */
+enum { LONGEST_NUMBER = 11 }; /* bytes of a varint with its tag */
 
 typedef struct {
     const char *pairs; /* NULL keeps every id */
@@ -65,7 +65,7 @@ static inline uint64_t new_id(Ids ids, uint64_t old) {
     if (!ids.pairs) return old;
     const size_t count = (size_t)ids.size / 16;
     size_t low = 0, high = count;
-    if (old - 1 < count && id_at(ids, 2 * (old - 1)) == (int64_t)old) low = high = old - 1; /* as most are */
+    if (old - 1 < count && id_at(ids, 2 * (old - 1)) == (int64_t)old) low = high = old - 1; /* the usual case */
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
         if (id_at(ids, 2 * middle) < (int64_t)old)

@@ -16,7 +16,7 @@ _IS_COMPILED = find_spec(f"{__package__}._renumber") is not None
 
 
 class Ids(dict[int, int]):
-    """New ids by old ones. Any other becomes 0."""
+    """Maps old metadata ids to new ones. An id that is not in the map becomes 0."""
 
     @cached_property
     def packed(self) -> bytes:
@@ -26,7 +26,7 @@ class Ids(dict[int, int]):
 def renumber_line(
     line: memoryview, events: Ids | None, stats: Ids | None, shift_ps: int
 ) -> Iterator[tuple[int, bytes]]:
-    """Yield the events alone, some at a time, with their number. Without `Ids`, ids stay as they are."""
+    """Yield a line's renumbered events in batches, as (count, bytes). A map that is None leaves ids unchanged."""
     return (renumber_in_c if _IS_COMPILED else renumber_in_python)(line, events, stats, shift_ps)
 
 
