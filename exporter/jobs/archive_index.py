@@ -18,7 +18,7 @@ class ArchiveListing(NamedTuple):
 
 
 class ArchiveIndex:
-    """A cache: a file of it that is lost, damaged or out of date only costs reading that archive again."""
+    """A cache of archive listings. If a cache file is lost, damaged or stale, that archive is just read again."""
 
     def __init__(self, lake: Storage | None = None) -> None:
         self._lake = lake

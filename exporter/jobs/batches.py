@@ -25,7 +25,7 @@ _MESSAGE_OVERHEAD = 512  # so that a batch of tiny messages is bounded too
 
 
 def weight(message: Message) -> int:
-    """A byte of a bulk gives several times the rows that another does."""
+    """Return a message's weighted size. A byte of a streamed family gives several times the rows of other bytes."""
     return (
         len(message.payload) * (_BULK_WEIGHT if isinstance(FAMILIES[message.family], StreamedFamily) else 1)
         + _MESSAGE_OVERHEAD
@@ -63,7 +63,7 @@ class Batcher:
 
 
 class BatchWriter:
-    """Writes the files of one attempt. Its tasks are like `model`, and `pattern_of` names each one's files."""
+    """Writes the files of one attempt. Each task is a copy of `model`, and `pattern_of` names its files."""
 
     def __init__(self, model: Task, pattern_of: Callable[[int], DataPath | None], workers: Workers) -> None:
         self._model, self._pattern_of, self._workers = model, pattern_of, workers
@@ -77,7 +77,7 @@ class BatchWriter:
     def write(
         self, work: Iterable[Message | Reading], meanwhile: Callable[[], object] = lambda: None
     ) -> list[TaskResult]:
-        """`meanwhile` is called when all the work has been handed out."""
+        """Run the work, and return each task's result. `meanwhile` is called once all tasks are submitted."""
         batcher = Batcher()
         try:
             for item in work:
@@ -116,8 +116,8 @@ class BatchWriter:
     def _collect(self) -> None:
         task, future = self._pending[0]
         result = future.result()
-        # Workers do not see each other's traces. A repeat across batches is rare, so that batch is done again.
-        while repeated := self._added.intersection(result.trace_ids):  # files that are read again may give more
+        # Workers do not see each other's traces. A duplicate across batches is rare, so its batch is simply redone.
+        while repeated := self._added.intersection(result.trace_ids):  # rereading files may give more traces
             task.storage.delete([file.path for file in result.files])
             task = replace(task, known=task.known | repeated)
             result = self._workers.submit(_run, task).result()
@@ -134,7 +134,7 @@ def _run(task: Task) -> TaskResult:
     if not task.reading:
         return run_task(task)
     reading: Reading = pickle.loads(task.reading)
-    # A worker that Dask has given up on may still be writing, and other rows, so each try has its own names.
+    # A worker that Dask has given up on may still be writing different rows, so each try has its own file names.
     pattern, first, total = task.pattern, secrets.randbelow(PIECES * 9 // 10), TaskResult()
 
     def pattern_of(serial: int) -> DataPath | None:

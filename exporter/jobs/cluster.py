@@ -16,7 +16,7 @@ _POLL_SECONDS = 0.5
 
 
 class Cluster(Executor):
-    """Dask itself would wait for ever for new workers."""
+    """An executor that fails its tasks after `seconds` without a worker. Dask itself would wait for ever."""
 
     def __init__(self, client: Any, address: str, seconds: float) -> None:
         self._client, self._address, self._seconds = client, address, seconds
@@ -24,7 +24,7 @@ class Cluster(Executor):
         self._open: set[Future[Any]] = set()
         self._staffed_at = time.monotonic()
         self._stopped = threading.Event()
-        for duty in (self._count_workers, self._watch):  # apart, since a silent scheduler blocks the first
+        for duty in (self._count_workers, self._watch):  # separate threads: a silent scheduler blocks the first
             threading.Thread(target=duty, daemon=True).start()
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
@@ -33,7 +33,7 @@ class Cluster(Executor):
         ours.add_done_callback(self._open.discard)
         try:
             self._executor.submit(function, *arguments, **keywords).add_done_callback(lambda done: _pass_on(done, ours))
-        except Exception as error:  # Dask has no one type for a client that has lost its scheduler
+        except Exception as error:  # Dask has no single exception type for a lost scheduler
             _fail(ours, SteplakeError(redact(f"the Dask cluster took no task: {error}")))
         return ours
 
@@ -64,7 +64,7 @@ def _pass_on(done: Future[Any], ours: Future[Any]) -> None:
     from distributed import KilledWorker
 
     error = CancelledError() if done.cancelled() else done.exception()
-    if isinstance(error, KilledWorker):  # one task has ended several workers in turn
+    if isinstance(error, KilledWorker):  # one task has killed several workers in turn
         error = MemoryError()
     elif isinstance(error, CancelledError | ImportError):
         error = SteplakeError(f"the Dask cluster did not finish a task: {type(error).__name__}: {error}")
@@ -94,5 +94,5 @@ def join(address: str, seconds: float) -> Iterator[tuple[Cluster, int]]:
         except (OSError, ValueError) as error:
             raise SteplakeError(redact(f"no Dask scheduler at {address}: {error}")) from None
         with client, Cluster(client, redact(address), seconds) as cluster:
-            cluster.submit(int).result()  # which waits for the first worker
+            cluster.submit(int).result()  # waits for the first worker
             yield cluster, sum(client.nthreads().values())

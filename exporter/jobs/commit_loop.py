@@ -1,4 +1,4 @@
-"""The one way in which messages reach a lake: write their files, commit, and go on from what the log then says."""
+"""The only path from messages to a lake: write their files, commit, and continue from the log's new state."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -28,21 +28,21 @@ class WriteOptions(NamedTuple):
 
 
 class Feed(Protocol):
-    """The messages of one run, a commit's worth at a time."""
+    """Supplies the messages of one run, one commit at a time."""
 
     run: str
 
     def has_more(self, state: RunState) -> bool:
-        """Take note of the run's state, which another job may have changed, and say whether anything is left."""
+        """Take in the run's state, which another job may have changed, and return whether any messages are left."""
 
     def messages(self) -> Iterable[Message | Reading]:
-        """Yield one commit's messages, or files for workers to read. After a lost race they are asked for again."""
+        """Yield one commit's messages, or files for workers to read. This is called again after a lost race."""
 
     def entry(self, results: "list[TaskResult]") -> Entry | None:
         """Return what the log should say about the sources, or None if nothing is to be committed."""
 
     def settle(self, results: "list[TaskResult]") -> None:
-        """Be done with those messages."""
+        """Mark the last messages as done, so that they are not yielded again."""
 
 
 def prepare(lake: Lake) -> None:
@@ -51,7 +51,7 @@ def prepare(lake: Lake) -> None:
 
 
 def prepare_store(lake: Lake) -> None:
-    """Enough before `commit_all`, which makes views.sql once it has handed out its work and would only wait."""
+    """Prepare the lake, except for views.sql, which `commit_all` writes while it waits for its workers."""
     if not lake.exists and any(map(may_be_trace, lake.all_paths())):
         raise UsageError(f"{lake.label} holds traces, so it cannot become a lake; the lake goes last")
     lake.prepare_store(UPKEEP)
@@ -90,7 +90,7 @@ def _commit(attempt: Attempt, feed: Feed, results: "list[TaskResult]", ops: "New
 
 
 def _write_ops(attempt: Attempt, results: "list[TaskResult]", ops: "NewOps", options: WriteOptions) -> None:
-    """They count as the first batch's. Batches are numbered from 1, so the pattern's own serial is free."""
+    """Write the run's new ops, and count them in the first result. They take serial 0, as batches start at 1."""
     from exporter.lake.data_file import write_tables  # late: it loads Arrow
 
     if tables := ops.missing_from(attempt.storage, () if options.replace else attempt.state.files.values()):

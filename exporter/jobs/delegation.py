@@ -11,7 +11,10 @@ from exporter.sources.file import FINGERPRINT_BYTES, SourceFile
 
 
 def delegate_reading(feeds: list[SourceFeed], workers: Workers, summary: Summary) -> bool:
-    """Return whether that is all of them. A path on disk may mean something else on each machine, so it stays here."""
+    """Let the workers read the sources that they can reach, and return whether they read every run's.
+
+    Local paths are read by this process, since a path may mean something else on each machine.
+    """
     verdicts: dict[str, bool | None] = {}
     for file in (file for feed in feeds for file in feed.pending):
         source = file.storage.label
@@ -26,12 +29,12 @@ def delegate_reading(feeds: list[SourceFeed], workers: Workers, summary: Summary
 
 
 def _is_seen(file: SourceFile, workers: Workers) -> bool | None:
-    """Return None if this process cannot read the file either."""
+    """Return whether a worker reads the same first bytes as this process, or None if this process cannot read them."""
     try:
         head = file.fetch(0, FINGERPRINT_BYTES)
     except StorageError:
         return None
-    file.release()  # it may be rewritten before its turn
+    file.release()  # the file may be rewritten before it is exported
     try:
         pickled = pickle.dumps(file)
     except Exception:  # as with a live session among the storage options

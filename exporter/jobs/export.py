@@ -1,4 +1,4 @@
-"""The main job."""
+"""The `export` function: export sources to a lake."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -53,12 +53,12 @@ def export(
 ) -> ExportResult:
     """Export what is new in the sources to the lake, and return the summary that `--json` prints.
 
-    The arguments are the flags of `export-to-parquet`. `storage_options` go to fsspec for both
-    sides; `source_options` and `lake_options` override them for one. `progress` is called with
-    the bytes done and the bytes in all.
+    The arguments are the flags of `export-to-parquet`. `storage_options` go to fsspec for both the sources and the
+    lake; `source_options` and `lake_options` override them for one of the two. `progress` is called with the bytes done
+    and the bytes in all.
 
-    A source that fails is listed under "problems" and makes "ok" false; the others are still
-    exported. SteplakeError is raised if the arguments or the lake cannot be used.
+    A source that fails is listed under "problems" and makes "ok" false; the others are still exported. SteplakeError is
+    raised if the arguments or the lake cannot be used.
     """
     check_positive(steps_per_partition=steps_per_partition, workers=workers)
     options, wanted = WriteOptions(steps_per_partition, dry_run, replace), find_kind(kind) if kind else None
@@ -78,7 +78,7 @@ def export(
             runs, others = job.export_all(folders)
             summary.warnings += (f"{one.feed.run}: {merges.ADVICE}" for one in runs if merges.is_due(one.state))
             if not dry_run:
-                if is_new:  # even if it gained nothing
+                if is_new:  # create the lake even if nothing was exported
                     prepare(target)
                 if new_labels and not any(one.feed.has_gained for one in runs):
                     _label_unchanged_run(target, runs, new_labels, summary)
@@ -94,7 +94,10 @@ def export(
 
 
 def _names_a_run(lake: Lake, link: str) -> bool:
-    """The first release named runs after links. Such a run goes on until its link moves, or it would be doubled."""
+    """Return whether a run is named after this symbolic link, as the first release named runs.
+
+    Such a run keeps its name until the link moves. Otherwise its traces would be exported again as a second run.
+    """
     folders = log.read_log(lake.storage, RunState(path_key(os.path.basename(link)))).folders
     return link in folders and (len(folders) == 1 or os.path.realpath(link) in folders)
 
@@ -109,12 +112,12 @@ class _Job:
     may_merge: bool
     workers: int | None
     scheduler: str | None
-    heads: dict[str, int] = field(default_factory=dict)  # of all runs' logs, when the job began
+    heads: dict[str, int] = field(default_factory=dict)  # each run's newest entry number when the job began
 
     def export_all(self, folders: list[Folder]) -> tuple[list[RunExport], list[RunState]]:
         """Return the runs that the folders feed, and the other runs that were read on the way.
 
-        Of several new folders with one name, the first goes ahead, and the others are named once it is done.
+        Of several new folders with one name, the first is exported, and only then are the others' runs named.
         """
         done: dict[str, RunExport] = {}
         others: dict[str, RunState] = {}
@@ -135,7 +138,7 @@ class _Job:
                 return list(done.values()), [state for key, state in others.items() if key not in done]
 
     def _run(self, name: str, state: RunState, folders: list[Folder]) -> RunExport:
-        # A run that this job has just replaced must not lose those traces to a further folder.
+        # Replace a run only once in a job, or a further folder would remove the traces that were just written.
         options = self.options._replace(replace=False) if name in self.summary.grown_runs else self.options
         feed = SourceFeed(
             self.lake, name, state, folders, self.summary, options, self.kind, self.may_merge, self.labels
@@ -154,7 +157,10 @@ class _Job:
 
 
 def _label_unchanged_run(lake: Lake, runs: list[RunExport], labels: dict[str, str], summary: Summary) -> None:
-    """Labels go with new traces, or else last night's runs would get tonight's commit. One run alone is meant."""
+    """Add the labels although no run gained a trace, but only if the sources are one run. Its existing labels stay.
+
+    Otherwise labels go only with new traces, so that last night's runs do not get tonight's commit.
+    """
     runs = [one for one in runs if one.state.files]
     if len(runs) == 1 and not summary.has_failed:
         prepare(lake)
@@ -177,7 +183,8 @@ def _refresh(lake: Lake, states: list[RunState], summary: Summary) -> None:
 
 
 def _tidy_runs_without_sources(lake: Lake, states: Iterable[RunState], folders: list[Folder]) -> Iterator[RunState]:
-    """Runs that are fed from elsewhere may have a live job, so they are left alone."""
+    """Clean up after dead jobs in runs under these folders. Runs fed from elsewhere may have a live job, so are left.
+    """
     roots = tuple(f"{url}/" for folder in folders for url in (folder.url, folder.real_url))
     for state in states:
         if state.markers and (not state.head or any(f"{url}/".startswith(roots) for url in state.folders)):

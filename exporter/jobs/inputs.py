@@ -41,7 +41,7 @@ def find_folders(
     names_a_run: IsRun | None = None,
     index: ArchiveIndex | None = None,
 ) -> Iterator[list[Folder]]:
-    """List the sources. One that cannot be listed becomes a problem in the summary."""
+    """Yield the sources' folders. A source that cannot be listed becomes a problem in the summary."""
     check_run_name(run)
     locations = [os.fspath(s) for s in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
     if not locations or "" in locations:
@@ -85,7 +85,7 @@ def find_folders(
 
 
 def _open_archives(folders: list[Folder], index: ArchiveIndex, summary: Summary) -> bool:
-    """Add the folders inside each archive, in place of that file. Return whether all could be listed."""
+    """Replace each archive file by the folders inside it. Return whether every archive could be listed."""
     are_listed = True
     for folder in folders[:]:
         archives = [Archive(file) for file in folder.files if is_archive(file.name)]

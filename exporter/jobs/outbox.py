@@ -1,4 +1,4 @@
-"""What a Writer has been given and has not committed yet, and the thread that commits it."""
+"""A Writer's queue of uncommitted messages, and the thread that commits them."""
 
 import atexit
 import math
@@ -25,16 +25,16 @@ _POLL_SECONDS = 0.1
 
 
 class Outbox:
-    """Safe across threads, and in a signal handler, since only its own thread commits.
+    """A queue that is safe to use from any thread and in a signal handler, since only its own thread commits.
 
-    That thread lives while something is waiting.
+    That thread lives only while messages are waiting.
     """
 
     def __init__(
         self, name: str, commit: Callable[[list[Message]], None], is_silent: Callable[[], bool], flush_seconds: float
     ) -> None:
         self._name, self._commit, self._is_silent, self._flush_seconds = name, commit, is_silent, flush_seconds
-        self._ended_at = time.monotonic()  # the last commit
+        self._ended_at = time.monotonic()  # when the last commit ended
         self.clear()
         _OUTBOXES.add(self)
 
@@ -46,8 +46,8 @@ class Outbox:
         self._changed = threading.Condition()  # guards all below
         self._waiting: list[Message] = []
         self._bytes = 0
-        self._done = self._urgent = 0  # how many messages are committed, and how many should be at once
-        self._begun = self._ended = 0  # commits
+        self._done = self._urgent = 0  # counts of messages: committed, and to be committed without delay
+        self._begun = self._ended = 0  # counts of commits
         self._has_thread = False
         self._failure: Exception | None = None  # of the last commit
         self._pause = 0.0
@@ -55,7 +55,7 @@ class Outbox:
     def add(self, message: Message) -> None:
         size = batches.weight(message)
         with self._changed:
-            # A caller that merely outruns a healthy store is slowed down, and loses nothing.
+            # A caller that is merely faster than a healthy store is slowed down, and loses nothing.
             while self._waiting and self._bytes + size > MOST_BYTES:
                 if cause := self._failure or (self._is_silent() and "the store does not answer"):
                     raise SteplakeError(
@@ -67,8 +67,8 @@ class Outbox:
             self._bytes += size
             if not self._has_thread or self._bytes - size < batches.BATCH_BYTES <= self._bytes:
                 self._wake()
-        _SIGTERM.arm()  # last, so that no call returns whose message a SIGTERM would lose
-        if _LAST_FLUSH.is_set():  # it is a later exit handler that adds
+        _SIGTERM.arm()  # last, so that `add` never returns while a SIGTERM would lose its message
+        if _LAST_FLUSH.is_set():  # called from an exit handler that runs after ours
             self.flush_at_exit()
 
     def flush(self, until: float = math.inf) -> None:
@@ -102,7 +102,7 @@ class Outbox:
                 self._commit(batch)
             except Exception as error:
                 failure = error
-            if failure and not self._failure and self._urgent <= self._done:  # or else `flush` tells
+            if failure and not self._failure and self._urgent <= self._done:  # otherwise `flush` raises it
                 notice(f"{self._name}: a commit failed, and will be tried again: {failure}")
             with self._changed:
                 if failure:
@@ -115,7 +115,7 @@ class Outbox:
                 self._changed.notify_all()
 
     def _next_batch(self) -> list[Message]:
-        """Wait until a commit is due."""
+        """Wait until a commit is due and return its messages, or [] if none are waiting."""
         with self._changed:
             while self._waiting:
                 delay = self._pause or (0 if self._bytes >= batches.BATCH_BYTES else self._flush_seconds)
@@ -128,7 +128,7 @@ class Outbox:
             return []
 
     def flush_at_signal(self, until: float) -> None:
-        """If the process goes on, it may be killed at any moment, so from now on nothing is held back."""
+        """Flush, and commit all later messages at once: a process that survives SIGTERM may be killed at any time."""
         self._flush_seconds = 0
         try:
             self.flush(until)
@@ -169,7 +169,10 @@ class _InlineExecutor(ThreadPoolExecutor):
 
 
 def _when_the_main_thread_ends() -> None:
-    """Other threads may go on adding, and s3fs and gcsfs look up host names on a pool that is about to refuse work."""
+    """Flush every outbox, and make fsspec's event loop run its executor's calls inline.
+
+    Other threads may go on adding, and s3fs and gcsfs look up host names on a pool that is about to refuse work.
+    """
     _flush_all()
     if "fsspec.asyn" in sys.modules:
         sys.modules["fsspec.asyn"].get_loop().set_default_executor(_InlineExecutor())
@@ -188,9 +191,9 @@ def _leave_to_parent() -> None:
 
 _SIGTERM = SigtermGuard(_flush_at_signal, lambda: any(outbox.has_work for outbox in _outboxes()))
 
-# Thread pools, which the stores need, refuse work by the time that `atexit` runs, and the children of
-# multiprocessing skip it. It still serves for what other threads add after the main one has ended.
-# No public hook of Python's runs before the pools close.
+# `atexit` is not enough: the thread pools that stores need refuse work by then, and multiprocessing's children skip it.
+# Python has no public hook that runs before the pools close, so a private one is used. `atexit` still flushes what
+# other threads add after the main thread has ended.
 with suppress(RuntimeError):  # the main thread has ended already
     threading._register_atexit(_when_the_main_thread_ends)  # type: ignore[attr-defined]
 atexit.register(_LAST_FLUSH.set)

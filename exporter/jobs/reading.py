@@ -1,4 +1,4 @@
-"""Read some of a run's source files, here or on a remote worker, and tell how each fared."""
+"""Read some of a run's source files, in this process or on a remote worker, and report each file's outcome."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -15,12 +15,12 @@ from exporter.sources.reader import Reader, prepared
 class Outcome(NamedTuple):
     url: str
     result: SourceRecord | StorageError
-    is_new: bool  # its trouble, if it has any
+    is_new: bool  # the file's problem, if any, has not been reported before
     bytes_read: int
 
 
 class Reading:
-    """Files with what the log knows of each. Until it is begun, it can travel to another process."""
+    """Files to read, each with its record from the log. It can be pickled until reading begins."""
 
     def __init__(
         self, files: list[tuple[SourceFile, SourceRecord | None]], kind: str | None, most_bytes: float
@@ -29,7 +29,7 @@ class Reading:
         self._ended: dict[str, tuple[Reader, StorageError | None]] = {}
 
     def messages(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[Message]:
-        """Yield about `most_bytes` of messages. `advance` is told of the bytes that were passed."""
+        """Yield about `most_bytes` of messages. `advance` is called with each further count of bytes read."""
         left, kind = self._most_bytes, KINDS[self._kind] if self._kind else None
         with closing(prepared([Reader(file, previous, kind) for file, previous in self._files])) as ready:
             for reader in ready:
@@ -52,7 +52,7 @@ class Reading:
                     return
 
     def outcomes(self, refusals: Iterable[tuple[str, str]]) -> list[Outcome]:
-        """Return one for each file that was reached, given the messages that the decoder refused."""
+        """Return the outcome of each file that was reached, given the messages that the decoder refused."""
         for url, reason in refusals:
             self._ended[url][0].refuse(reason)
         return [

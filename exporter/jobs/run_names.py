@@ -24,7 +24,7 @@ from exporter.sources.reader import Reader
 
 
 class RunNames:
-    """Names the folders by the lake's state at one moment. `taken` are names that a dry run has given data."""
+    """Assigns folders to runs, by the lake's state at one moment. `taken` has the runs that a dry run has filled."""
 
     def __init__(
         self, lake: Lake, summary: Summary, kind: InputKind | None, rereads: bool, taken: Collection[str]
@@ -48,7 +48,7 @@ class RunNames:
             except log.DamagedLogError as error:
                 self._summary.add_damage(self._lake, error)
                 continue
-            except StorageError as error:  # so nothing tells whether it has moved
+            except StorageError as error:  # so it is unknown whether the folder has moved
                 self._summary.add_problem(error.url, "failed", error.reason)
                 continue
             if not may_merge and not state.traces and not self._is_exported(folder, state):
@@ -59,7 +59,7 @@ class RunNames:
             self.by_run[name].append(folder)
 
     def _read(self, names: Collection[str] | None) -> None:
-        """Runs that a dead job left untidy are read too."""
+        """Read the states of these runs, or of all if None, and of any run that has a write marker."""
 
         def note(error: log.DamagedLogError) -> None:
             self._errors[error.key] = error
@@ -102,7 +102,7 @@ class RunNames:
         return self._is_free(name) or comes_from(self._state(name), folder)
 
     def _moved_run(self, folder: Folder) -> str | None:
-        """Return the run of this name, or of a longer one, that has one of the folder's traces."""
+        """Return the run that already has one of the folder's traces, among runs whose names end with the folder's."""
         from exporter.families.identify import identify  # late: it loads Arrow
 
         if self.listings.keys() - self.states.keys() - self._errors.keys():
@@ -149,12 +149,15 @@ def _first_alike(file: SourceFile, records: Collection[SourceRecord]) -> SourceR
 
 
 def _is_copy(file: SourceFile, state: RunState) -> bool:
-    """Say whether the run's own file is still there on the same filesystem, so that each may go on differently."""
+    """Return whether the run's original file is still on the same filesystem, so that `file` is a copy, not a move.
+
+    A copy and its original may grow differently.
+    """
     protocol, _, path = file.url.rpartition("://")
     ending = path[len(run_folder(posixpath.dirname(path))) :]
     for url in (url for url in state.sources if url.endswith(ending) and url.rpartition("://")[0] == protocol):
         with suppress(OSError, StorageError):
-            if file.is_on_disk and not os.path.samefile(url, path):  # as it is under two mount points
+            if file.is_on_disk and not os.path.samefile(url, path):  # two mount points can show the same file
                 return True
             if (
                 file.is_in_object_store
@@ -166,7 +169,10 @@ def _is_copy(file: SourceFile, state: RunState) -> bool:
 
 
 def _evidence(state: RunState) -> list[str]:
-    """Two experiments may have the same list of devices, but never the same timings."""
+    """Return the URLs of the sources that identify a run: those with timings, or else all that were exported.
+
+    Two experiments may have the same list of devices, but never the same timings.
+    """
     exported = {
         url: KINDS[record.kind] for url, record in state.sources.items() if record.exported and record.kind in KINDS
     }
@@ -174,7 +180,7 @@ def _evidence(state: RunState) -> list[str]:
 
 
 def _longer_names(folder: Folder) -> Iterator[str]:
-    """Yield the ends of the folder's real path, from the shortest that is longer than its name."""
+    """Yield longer names for a folder's run: the suffixes of its real path, shortest first."""
     path = re.sub(r"^\w+://", "", folder.real_url)
     outer, *inner = re.split(r"::\w+:/", path)
     parts = [part for part in "/".join([ARCHIVE_ENDING.sub("", outer), *inner]).split("/") if part]

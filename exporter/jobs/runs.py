@@ -35,7 +35,7 @@ class Exporting:
     summary: Summary
 
     def run_all(self, runs: list[RunExport], at_once: int) -> None:
-        """Large files go last, one by one and by size. So a job that is killed for one has committed all the rest."""
+        """Export small files, then large ones singly by size, so that a job killed on one has committed all smaller."""
         map_all(self._small_files, runs, at_once)
         left = [(run, file) for run in runs for file in _to_take_alone(run)]
         for run, file in sorted(left, key=lambda pair: _held_bytes(pair[1])):
@@ -49,7 +49,7 @@ class Exporting:
         self._fits(run, self.workers)
 
     def _alone(self, run: RunExport, file: SourceFile, workers: Workers) -> None:
-        is_whole_run = run.feed.options.replace  # which is one commit
+        is_whole_run = run.feed.options.replace  # --replace must be one commit
         run.feed.limit_to(run.feed.pending if is_whole_run else [file])
         if run.has_failed or self._fits(run, workers):
             return
@@ -82,7 +82,7 @@ class Exporting:
 
 
 def _to_take_alone(run: RunExport) -> list[SourceFile]:
-    """Return the large files, and the others too if together they ran out of memory."""
+    """Return the files to export one by one: the large ones, and the others too if together they ran out of memory."""
     files = sorted(run.feed.pending, key=_held_bytes)
     return files[-1:] if run.feed.options.replace else files
 

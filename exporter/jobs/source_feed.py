@@ -1,4 +1,4 @@
-"""Feed one run from its source files: read what its log lacks, and report how each file fared."""
+"""Feed one run from its source files: read what its log lacks, and report each file's outcome."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,7 +22,7 @@ from exporter.sources.file import ChangedWhileReadError, SourceFile
 if TYPE_CHECKING:
     from exporter.jobs.task import TaskResult
 
-COMMIT_BYTES = 2**30  # of input; the most that a kill or a lost race wastes of one reader's work
+COMMIT_BYTES = 2**30  # of input for each commit; the most of one reader's work that a kill or a lost race wastes
 SHARE_BYTES = 64 * 2**20  # a remote worker is given small files until it has this much
 
 
@@ -42,16 +42,16 @@ class SourceFeed:
         self.run = run
         self._state, self._folders, self._summary = state, folders, summary
         self.options, self._kind = options, kind.name if kind else None
-        self._may_join = may_merge or bool(state.traces)  # `RunNames` has checked those that join a run with data
-        self.displaced: list[Folder] = []  # which need another name, since another job has just taken this one
+        self._may_join = may_merge or bool(state.traces)  # `RunNames` has vetted folders that join a run with data
+        self.displaced: list[Folder] = []  # folders to rename, since another job has just taken this run's name
         self._storage, self._labels = lake.storage, labels
         self._scope: set[str] | None = None
-        self._removed = 0  # traces, by --replace
+        self._removed = 0  # how many traces --replace removed
         self._files = {file.url: file for folder in folders for file in folder.files}  # still to be dealt with
         self._moved: dict[str, SourceRecord] = {}  # by a file's URL, its record under another mount point
-        self.remote_readers = 0  # the workers that read the files for themselves
-        self._reading: Reading | None = None  # for the commit in hand
-        self._records: dict[str, SourceRecord] = {}  # of the files that it has read
+        self.remote_readers = 0  # how many workers read the files themselves
+        self._reading: Reading | None = None  # for the current commit
+        self._records: dict[str, SourceRecord] = {}  # of the files read for the current commit
         self._new_trouble: set[str] = set()
         self._failed = self._is_withheld = self._gains = self.has_gained = False
         for folder in folders:
@@ -79,7 +79,7 @@ class SourceFeed:
         return [file for url, file in self._files.items() if self._scope is None or url in self._scope]
 
     def give_up(self, file: SourceFile, message: str) -> None:
-        """Nothing is remembered of it, so the next export tries it again."""
+        """Report a file as failed without recording it in the log, so that the next export tries it again."""
         self._files.pop(file.url, None)
         self._fail(file.url, message)
 
@@ -169,7 +169,7 @@ class SourceFeed:
         if self._is_withheld or not (records or has_traces):
             return None
         records = {url: record for url, record in records.items() if not self._files[url].is_pipe}
-        # A folder claims a name only by giving it data.
+        # A folder is recorded as the run's source only once the run has traces.
         folders = [folder.real_url for folder in self._folders] if has_traces or self._state.traces else []
         known = self._state.traces if self._state.files else set()  # --replace writes old traces again
         self._gains = any(trace_id not in known for result in results for trace_id in result.trace_ids)
@@ -186,7 +186,7 @@ class SourceFeed:
         for file in (file for file in self._state.files.values() if file.place.table == "traces"):
             try:
                 removed += len(set(traces_in(self._storage, file)) - kept)
-            except SteplakeError:  # --replace also mends a damaged run
+            except SteplakeError:  # --replace must also work on a damaged run
                 removed += min(file.rows, len(self._state.traces - kept))
         return removed
 

@@ -25,7 +25,7 @@ _ROWS_AT_ONCE = 2**14  # as plain strings, a row with a kernel's name may take k
 
 
 class _Part:
-    """Some rows of one table, and where each step and device lies among them. A profile has millions of those."""
+    """Some rows of one table, and the row range of each step and device. A profile has millions of such ranges."""
 
     def __init__(self, name: str, table: pa.Table, spool: Spool | None) -> None:
         order, found = arrange(table, sorted(distinct_steps({name: table})), "device" in table.column_names)
@@ -52,10 +52,13 @@ class _Part:
 
 
 def by_step_and_device(flat: Flattened) -> Iterator[tuple[int | None, str | None, Tables]]:
-    """A large trace's rows of one step lie all over it. They wait in a temporary file, and are given out from there."""
+    """Yield each step and device with its tables.
+
+    A large trace has each step's rows scattered through it, so they are first written to a temporary file.
+    """
     spool = Spool() if flat.pieces else None
     parts = [*chain(*map_all(lambda piece: [*_parts(piece, spool)], [[flat.tables], *flat.pieces], CORES))]
-    flat.pieces.clear()  # which hold what the rules worked out
+    flat.pieces.clear()  # frees the rules' intermediate results
     spooled = pa.py_buffer(spool.whole() if spool else b"")
     rows_of = cache(lambda number: parts[number].rows(spooled))
     stretches = heapq.merge(*(part.stretches(number) for number, part in enumerate(parts)))
@@ -67,7 +70,7 @@ def by_step_and_device(flat: Flattened) -> Iterator[tuple[int | None, str | None
 
 
 def _table(slices: list[pa.RecordBatch]) -> pa.Table:
-    """Arrow reads a little of each slice, to count its NULLs."""
+    """Join slices into a table, releasing memory on the way: Arrow reads a little of each slice to count its NULLs."""
     if len(slices) <= _SLICES_AT_ONCE:
         return pa.Table.from_batches(slices)
     scratch.hand_back()
@@ -77,7 +80,7 @@ def _table(slices: list[pa.RecordBatch]) -> pa.Table:
 
 def _parts(piece: Iterable[Tables], spool: Spool | None) -> Iterator[_Part]:
     for name, table in chain.from_iterable(tables.items() for tables in piece):
-        # The tables that all families share name their ops in rows that are of no step.
+        # Skip the tables that all families share, since their ops are named in rows that have no step.
         if name == "traces" or declarations.table(name).family is not None:
             for first in range(0, len(table), _ROWS_AT_ONCE):
                 yield _Part(name, table.slice(first, _ROWS_AT_ONCE), spool)

@@ -55,7 +55,7 @@ def read(
         for folder in folders:
             for batch in _batches(folder, wanted, summary):
                 flat = flatten_batch(folder.run, batch, known[folder.run], CORES)
-                if copies[folder.run].converted:  # which have been yielded, and so must not give way
+                if copies[folder.run].converted:  # these were already yielded, so they must not be superseded
                     copies[folder.run].converted = dict.fromkeys(copies[folder.run].converted, ())
                 copies[folder.run].add(flat.copies)
                 if superseded := copies[folder.run].superseded(flat.trace_ids).intersection(flat.trace_ids):
@@ -83,7 +83,7 @@ def _batches(folder: Folder, wanted: InputKind | None, summary: Summary) -> Iter
 
 
 def _converted_last(readers: Iterator[Reader]) -> Iterator[Reader]:
-    """What has been yielded cannot give way to a proto any more."""
+    """Yield the readers of JSON traces last, since a trace that has been yielded cannot be superseded by its proto."""
     later = []
     for reader in readers:
         if reader.record().container == JSON_TRACE:

@@ -74,9 +74,9 @@ class Summary:
         self._problems: dict[str, Problem] = {}
         self._without_timings: dict[Family, None] = {}
         self._with_timings: set[Family] = set()
-        self._candidates: dict[str, set[str]] = {}  # by the source that they were found in
+        self._candidates: dict[str, set[str]] = {}  # file URLs, by the source that they were found in
         self._skipped: set[str] = set()
-        self._foreign: dict[str, list[str]] = defaultdict(list)  # by what they are
+        self._foreign: dict[str, list[str]] = defaultdict(list)  # URLs of unsupported files, by the message about them
         self._files_warned_of: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)  # by run and warning
         self.warnings: list[str] = []
 
@@ -112,7 +112,7 @@ class Summary:
             self._with_timings.add(family)
 
     def _advice(self) -> list[str]:
-        """Whoever recorded timings another way needs none, as when Keras leaves event files beside its profile."""
+        """Return hints on recording timings, unless another family has some, as when Keras also leaves event files."""
         return [family.hints.how_to_record for family in self._without_timings if self._with_timings <= {family}]
 
     def _about_skipped(self) -> Iterator[str]:
@@ -133,7 +133,7 @@ class Summary:
 
     @property
     def has_failed(self) -> bool:
-        """A source that failed the same way before does not fail the job again."""
+        """Whether a source has newly failed. One that failed the same way before does not fail the job again."""
         return any(problem["status"] == "failed" and problem["new"] for problem in self.problems)
 
     def add_results(self, run: str, results: "list[TaskResult]") -> None:

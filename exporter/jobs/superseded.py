@@ -24,7 +24,7 @@ _FILES_AHEAD = 4
 
 
 class SupersededTraces:
-    """Those among the traces that an attempt has written, and among the `stored` ones."""
+    """Finds the superseded traces among those that an attempt has written and those in the `stored` files."""
 
     def __init__(self, attempt: Attempt, results: "list[TaskResult]", stored: list[DataFile]) -> None:
         self._attempt, self._stored, self._first_serial = attempt, stored, len(results) + 1
@@ -40,7 +40,7 @@ class SupersededTraces:
         self.new, self._old, self._outgrown = found & new_ids, found - new_ids, new.outgrown
 
     def left_out_of(self, entry: Entry) -> Entry:
-        """Their ids stay known, so that they are not exported again."""
+        """Return the entry without the superseded traces' rows. Their ids stay, so that they are not exported again."""
         entry = replace(entry, traces=list(dict.fromkeys([*entry.traces, *self.new, *self._outgrown])))
         if not self.new and not self._old:
             return entry
@@ -74,7 +74,7 @@ def stored_copies(storage: Storage, files: Iterable[DataFile]) -> Copies:
 
 
 def remove_superseded(attempt: Attempt) -> Entry | None:
-    """A log that is rebuilt may bring back what a lost entry had removed."""
+    """Return an entry that removes the superseded traces, if any, which a rebuilt log may have brought back."""
     files = list(attempt.state.files.values())
     if not _has_converted(files) or not (found := stored_copies(attempt.storage, files).superseded(())):
         return None

@@ -1,4 +1,4 @@
-"""Put together one entry that exchanges some of a run's rows."""
+"""Build one log entry that replaces some of a run's rows."""
 
 from collections.abc import Iterable
 from itertools import count
@@ -22,7 +22,7 @@ class Swap:
         self._added += write_tables(self._storage, next(self._patterns), tables)
 
     def remove(self, traces: set[int], files: Iterable[DataFile]) -> set[int]:
-        """Copy those of the files that hold some of the traces, without them. Return the traces that were found."""
+        """Rewrite the files that hold any of these traces, leaving those traces out. Return the ids that were found."""
         found: set[int] = set()
         for file in files if traces else ():
             held = set(traces_in(self._storage, file))

@@ -33,7 +33,8 @@ class Task:
     messages: list[Message] = field(default_factory=list)
     preceding_steps: list[int] = field(default_factory=list)
     threads: int = 1  # for a message that is a batch by itself
-    # In place of messages. Pickled, so that a scheduler need not know the sources' filesystem; it holds credentials.
+    # A `Reading`, in place of `messages`. It is pickled so that a scheduler need not know the sources' filesystem, and
+    # hidden from repr because it holds credentials.
     reading: bytes = field(default=b"", repr=False)
 
 
@@ -44,11 +45,11 @@ class TaskResult:
     refusals: list[tuple[str, str]] = field(default_factory=list)
     rows: Counter[str] = field(default_factory=Counter)
     steps: set[int] = field(default_factory=set)
-    warnings: list[tuple[str, str]] = field(default_factory=list)  # the source, if any, and what to say
+    warnings: list[tuple[str, str]] = field(default_factory=list)  # the source, if any, and the warning
     files: list[DataFile] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)  # of the files that the worker read for itself
     copies: Copies = field(default_factory=Copies)
-    # Rows by trace, table and step. Only of traces that may give way to another, or have one in their batch.
+    # Row counts by trace, table and step. Filled only for a batch with a trace that may be superseded.
     shares: Counter[tuple[int, str, int | None]] = field(default_factory=Counter)
     op_kinds: list[pa.Table] = field(default_factory=list)  # the committer writes those that the run lacks
 
@@ -64,7 +65,7 @@ class TaskResult:
         self.shares.update(other.shares)
 
     def leave_out(self, traces: set[int]) -> None:
-        """Count them as repeats. Their files are the caller's concern."""
+        """Count these traces as duplicates instead of as exported. The caller must deal with their files."""
         if gone := traces.intersection(self.trace_ids):
             self.trace_ids = [trace_id for trace_id in self.trace_ids if trace_id not in gone]
             self.duplicates += len(gone)
@@ -78,7 +79,7 @@ def run_task(task: Task) -> TaskResult:
     flat = flatten_batch(task.run, task.messages, task.known, task.threads)
     steps = distinct_steps(flat.tables) | flat.steps_of_pieces
     groups = step_groups(steps, task.steps_per_partition, task.preceding_steps)
-    # A message that is a batch by itself may be all that there is, and the other cores idle.
+    # A batch of one message may be the only work, so it may use the otherwise idle cores.
     threads = task.threads if len(task.messages) == 1 and not flat.pieces else 1
 
     serials, ops = count(), NewOps()
@@ -107,7 +108,7 @@ def run_task(task: Task) -> TaskResult:
 
 def _shares(tables: dict[str, pa.Table], result: TaskResult) -> Counter[tuple[int, str, int | None]]:
     shares = Counter[tuple[int, str, int | None]]()
-    if len(result.trace_ids) == 1:  # as a large one is, whose rows are not at hand
+    if len(result.trace_ids) == 1:  # as for a large trace, whose rows are not in `tables`
         shares.update({(result.trace_ids[0], name, None): rows for name, rows in result.rows.items()})
         shares.update({(result.trace_ids[0], "traces", step): 0 for step in result.steps})
     for name, table in tables.items() if len(result.trace_ids) > 1 else ():

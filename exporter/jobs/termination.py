@@ -1,11 +1,11 @@
-"""Hold SIGTERM back while there is something to commit, and then let it do what it would have done.
+"""Delay SIGTERM while there is something to commit, and then pass it on to its usual handler.
 
 A Python handler would not do. Only the main thread may set one, it never runs while that thread hangs in a collective,
-it cannot pass the signal on to a handler of C code such as JAX's, and other handlers would find it and call it.
-So the handler is faulthandler's, which writes to a pipe at once, and `signal.getsignal` goes on showing the user's.
+it cannot pass the signal on to a C handler such as JAX's, and other handlers would find it and call it. So the handler
+is faulthandler's, which writes to a pipe at once, and `signal.getsignal` still returns the user's handler.
 
-A SIGTERM handler runs after the commit. That holds for one set after the `Writer` too, from the next `add` or a fifth
-of a second later.
+The user's SIGTERM handler runs after the commit. If that handler is set after the `Writer` is made, this holds from the
+next `add`, or after a fifth of a second.
 """
 
 import ctypes
@@ -20,25 +20,26 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _SIGACTION_BYTES = 256  # more than any platform's struct, which begins with the handler's address
-_SECONDS_BEFORE_OTHER_HANDLERS = 10  # those may save a checkpoint, which matters more
+_SECONDS_BEFORE_OTHER_HANDLERS = 10  # other handlers may save a training checkpoint, which matters more
 _POLL_SECONDS = 0.2
 _DUMP_SECONDS = 0.02  # faulthandler writes a traceback in many pieces, which are all one signal
 
 
 class SigtermGuard:
-    """`flush` takes the most seconds to wait, or None."""
+    """Calls `flush` on SIGTERM, with the most seconds to wait or None for no limit, and then passes the signal on."""
 
     def __init__(self, flush: Callable[[float | None], None], has_work: Callable[[], bool]) -> None:
         self._flush, self._has_work = flush, has_work
         self._lock = threading.RLock()
         self._ours = b""  # the action that writes to the pipe, once there is one
-        self._others: deque[bytes] = deque(maxlen=8)  # those that it has replaced; C code may put ours back
+        self._others: deque[bytes] = deque(maxlen=8)  # the actions that ours replaced; C code may put ours back
         if hasattr(os, "register_at_fork"):
             self._forking = threading.local()
             os.register_at_fork(before=self._block, after_in_parent=self._unblock, after_in_child=self._leave_to_parent)
 
     def arm(self) -> None:
-        """Get in front of whatever handler is set now. Once the signal has come, this waits until it is passed on."""
+        """Install our handler in front of the current one. After a SIGTERM, this waits until the signal is passed on.
+        """
         if os.name != "posix":
             return
         with self._lock:
@@ -51,7 +52,7 @@ class SigtermGuard:
         reading, writing = os.pipe()
         for end in (reading, writing):
             os.set_blocking(end, False)
-        faulthandler.unregister(signal.SIGTERM)  # it has only one place for each signal
+        faulthandler.unregister(signal.SIGTERM)  # faulthandler has only one registration for each signal
         before = _swap(None)
         faulthandler.register(signal.SIGTERM, writing, all_threads=False)
         self._ours = _swap(before)
@@ -84,7 +85,7 @@ class SigtermGuard:
         os.kill(os.getpid(), signal.SIGTERM)
 
     def _block(self) -> None:
-        """Until a child has let go of the pipe, its SIGTERM would end the parent."""
+        """Block SIGTERM during a fork: until the child stops using the pipe, a SIGTERM to it would end the parent."""
         self._forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
     def _unblock(self) -> None:
@@ -101,7 +102,7 @@ class SigtermGuard:
 
 
 def _swap(action: bytes | None) -> bytes:
-    """Set the action for SIGTERM, if one is given, and return the one that it had."""
+    """Set the action for SIGTERM, if one is given, and return the previous action."""
     before = ctypes.create_string_buffer(_SIGACTION_BYTES)
     ctypes.pythonapi.sigaction(int(signal.SIGTERM), action, before)
     return before.raw

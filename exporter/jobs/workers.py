@@ -19,7 +19,7 @@ class Workers:
     def __init__(self, executor: Executor | None, count: int, are_remote: bool = False) -> None:
         self.count, self.are_remote = count, are_remote
         self._executor = executor
-        self.capacity = count + are_remote  # here the batch in the reader's hand is queue enough
+        self.capacity = count + are_remote  # locally, the batch that the reader holds is enough of a queue
         self._slots = threading.Semaphore(self.capacity)
 
     def submit(self, function: Callable[[Argument], Result], argument: Argument) -> Future[Result]:

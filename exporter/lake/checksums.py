@@ -22,7 +22,7 @@ def whole_blocks(size: int, start: int, end: int) -> tuple[int, int]:
 
 
 def check_blocks(file: DataFile, blocks: str, data: bytes, start: int, end: int) -> None:
-    """`data` was read from a range of whole blocks."""
+    """Raise DamagedFileError unless `data`, read from a range of whole blocks, matches those blocks' checksums."""
     skipped = (file.size - end) // BLOCK_BYTES
     if len(data) != end - start or not blocks.startswith(of_blocks(data), skipped * _DIGITS):
         raise _damaged(file)

@@ -1,23 +1,21 @@
-"""Let exactly one job's entry take a number, on a store that has no exclusive create.
+"""Let exactly one job's entry take a log number, on a store that has no exclusive create.
 
-A lock would have to expire after a kill, and a job that is only slow would then write without it. Instead the jobs race
-through rounds. Each writes a claim and lists the others. It takes over any claim that is ahead of its own, and a claim
-that is two rounds ahead of all rivals has won. This needs only a store that lists what was written.
+A job tests the store by creating one file twice, and only a failed precondition proves exclusive create. If the test
+fails, the job leaves `_staging/probe-failed`, and every later commit uses claims, however it reaches the lake.
 
-A job tests the store by creating one file twice. Only a failed precondition proves exclusive create. A job that finds
-none leaves `_staging/probe-failed`, and every later commit then does without, however it reaches the lake. Jobs agree
-on an entry as follows, which needs only a store that lists what was written. No job waits for another, and no clock is
+A lock would have to expire after a kill, and a job that is only slow would then write without holding it. Instead the
+jobs race through rounds. This needs only a store that lists what was written: no job waits for another, and no clock is
 involved.
 
 1. Write the entry as a claim of round 1, under a new token.
-2. List the log. Stop if the entry is taken. If the claim is two rounds ahead of all with another token, and of round 0,
-   it has won.
-3. Otherwise write an empty claim and go back to step 2: the highest of the others if that is ahead, or else one's own
-   with the next round.
-4. List once more. Unless the entry is taken, write the winner's claim of round 1 as two copies of the entry.
-5. Delete one's claims.
+2. List the log, and stop if the number is taken. A claim has won if it is two rounds ahead of every claim with another
+   token. With no such rival, it must reach round 2.
+3. If it has not won, write an empty claim and go back to step 2. That claim repeats the highest rival if the rival is
+   ahead, and is otherwise the job's current claim with the next round.
+4. List once more. Unless the number is taken, write the winner's claim of round 1 as two copies of the entry.
+5. Delete the claims that this job wrote.
 
-So the commit of a job that died in its last moments may be finished by the next.
+So if a job dies late in its commit, the next job may finish that commit.
 """
 
 import random
@@ -36,7 +34,7 @@ _LONGEST_PAUSE_SECONDS = 2
 
 
 def propose(storage: Storage, key: str, number: int, data: bytes) -> None:
-    """Return once some job's entry has this number. Only the log tells whose."""
+    """Offer `data` as entry `number`, and return once some job's entry has that number. Only the log tells whose."""
     owner, claim = f"{key}.{number}", log.Claim(number, 1, secrets.token_hex(6))
     _write(storage, key, claim, data)  # the first round holds the entry, so that any job can finish it
     written, winner = [claim], None
@@ -44,7 +42,7 @@ def propose(storage: Storage, key: str, number: int, data: bytes) -> None:
         listing = log.list_logs(storage, key)[key]
         if _is_taken(storage, listing, number):
             break
-        if winner is not None:  # by the listing before this one, which would be void had the entry been taken
+        if winner is not None:  # it won in the previous listing, which counts only if the number is still free
             for _ in range(2):
                 storage.put(log.new_copy_path(log.entry_path(key, number)), winner, owner)
             break
@@ -63,7 +61,7 @@ def propose(storage: Storage, key: str, number: int, data: bytes) -> None:
 
 
 def _write(storage: Storage, key: str, claim: log.Claim, data: bytes) -> None:
-    """Twice, like all of the log, since two entries could win if a claim were lost."""
+    """Write a claim twice, like every log file, since two entries could win if a claim were lost."""
     for path in claim.paths(key):
         storage.put(path, data, f"{key}.{claim.number}")
 
@@ -73,12 +71,15 @@ def _is_taken(storage: Storage, listing: log.Listing, number: int) -> bool:
         return True
     try:
         return isinstance(log.read_first_whole(storage, listing.entries.get(number, [])), Entry)
-    except MissingFileError:  # a checkpoint has replaced it
+    except MissingFileError:  # a checkpoint has replaced the entry
         return True
 
 
 def _entry_of(storage: Storage, key: str, claim: log.Claim) -> bytes:
-    """A claim is deleted once its number is taken. If it was wholly lost instead, an empty entry unblocks the log."""
+    """Return the entry in a claim's first round, or an empty entry, which unblocks the log, if both copies are gone.
+
+    A claim is deleted once its number is taken, but it may also have been lost.
+    """
     for path in claim._replace(round=1).paths(key):
         with suppress(MissingFileError):
             if isinstance(entry := log.read_first_whole(storage, [path]), Entry):
@@ -87,6 +88,6 @@ def _entry_of(storage: Storage, key: str, claim: log.Claim) -> bytes:
 
 
 def _pause(round_number: int) -> None:
-    """Two jobs that keep in step would tie for ever."""
+    """Sleep for a random time in later rounds, since two jobs that keep the same pace would tie for ever."""
     if round_number > _ROUNDS_PAST_A_DEAD_JOB:
         time.sleep(random.SystemRandom().uniform(0, min(_LONGEST_PAUSE_SECONDS, 0.01 * 2**round_number)))

@@ -1,23 +1,23 @@
-"""Change a run: write files for the next entry, claim that entry, and clean up whatever happened.
+"""Commit to a run: write files for the next log entry, create that entry, and clean up whatever the outcome.
 
 1. Read the log to its head N, then list it again, and start over if a newer checkpoint has appeared. Once a checkpoint
    has replaced some entries, a stalled job can create a false entry under one of their numbers.
-2. Before a job's first write to a run, look for files numbered above N that have no marker. Their entry is lost, so
-   stop. Otherwise leave a marker, then write files numbered N+1.
-3. Create entry N+1 exclusively, or else claim it.
+2. Before a job's first write to a run, look for files numbered above N that have no write marker (a `.writing` file).
+   If there are any, their entry is lost, so stop. Otherwise leave a write marker, then write files numbered N+1.
+3. Create entry N+1 exclusively or, if the store cannot, claim it as in `claims.py`.
 4. Whatever the outcome, read the log again and go on from what it says, since a reply may have been lost.
-5. If the entry is one's own, write its copy, and its file in `_labels` if it changes any.
-6. Delete one's own files if the race was lost, and then the marker.
-7. Publish. Only then delete the kept files whose time has passed, and say so in another entry.
+5. If the entry is this job's, write its second copy, and its file in `_labels` if it changes any label.
+6. Delete this job's data files if it lost the race. Then delete the write marker.
+7. Publish the Delta tables. Only then delete the kept files that have expired, and record that in another entry.
 
 A file numbered at most the head that is neither in the state nor kept is garbage that any job may delete. An export
-that finds a marker on one of its runs deletes that run's garbage. If no entry has the marker's number yet, it first
-commits an empty one, so that the marker's job, should it still be alive, cannot commit those files. A job that fails
-keeps its marker, since a request may still land.
+that finds a write marker on one of its runs deletes that run's garbage. If no entry has the write marker's number yet,
+the export first commits an empty one, so that the job that left it cannot commit those files if it is still alive. A
+job that fails keeps its write marker, since one of its requests may still reach the store.
 
 `compact`, `refresh` and `repair` swap files in entries of their own, and end with a checkpoint. Exports and `Writer`
-write one every 50 entries. So does any job that finds an entry or a checkpoint with only one copy. The entries that it
-covers are then deleted.
+write a checkpoint every 50 entries. Any job that finds an entry or a checkpoint with only one copy writes one too. The
+entries that a checkpoint covers are then deleted.
 """
 
 import secrets
@@ -40,7 +40,7 @@ FOLD_ENTRIES = 50  # every job reads each entry above the checkpoint
 
 
 class Attempt:
-    """One try at the entry after `state`. Afterwards `state` is what the log then says."""
+    """One attempt to commit the entry after `state`. Afterwards `state` is the run's state as read from the log."""
 
     def __init__(self, storage: Storage, state: RunState) -> None:
         self.storage, self.state = storage, state
@@ -57,7 +57,7 @@ class Attempt:
         return self
 
     def begin_writing(self) -> DataPath:
-        """Leave a marker, which tells later jobs to sweep if this one dies; return the files' pattern."""
+        """Leave a write marker, so that later jobs clean up if this one dies. Return the pattern for file names."""
         if self._marker is None:
             self._check_log()
             self._marker = log.marker_path(self.state.key, self.number, self.token)
@@ -65,13 +65,13 @@ class Attempt:
         return DataPath("", self.state.key, None, None, self.number, self.token)
 
     def _check_log(self) -> None:
-        """Taking the number of a lost entry would turn its files into garbage."""
+        """Raise if the log has lost an entry, since reusing its number would turn its files into garbage."""
         if not self.state.is_checked:
             check_before_writing(self.storage, self.state)
             self.state.is_checked = True
 
     def commit(self, entry: Entry) -> bool:
-        """Return whether the entry is now in the log. If not, plan again from `state`."""
+        """Try to commit the entry, and return whether it is now in the log. If not, plan again from `state`."""
         self._check_log()
         entry, before, key = replace(entry, token=self.token), self.state, self.state.key
         is_exclusive = self.storage.has_exclusive_create(f"{key}.{self.number}")
@@ -82,7 +82,7 @@ class Attempt:
                 offer_entry(self.storage, key, self.number, data, is_exclusive)
             except StorageError as error:
                 failure = error
-            # A reply may have been lost, so only the log knows.
+            # The store's reply may have been lost, so only the log tells whether the entry was written.
             self.state = log.read_log(self.storage, before)
             if self.state.head >= self.number:
                 break
@@ -98,8 +98,8 @@ class Attempt:
                 self.state.at_risk.discard(self.number)
             log.update_listing(self.storage)
         elif is_exclusive and (not failure or self.state.checkpoint >= self.number):
-            self.storage.delete([path])  # a false entry, which would mislead should the true one be lost
-        # Under a newer checkpoint, only the labels themselves show that such an entry has won.
+            self.storage.delete([path])  # a false entry, which would be read if the true one were lost
+        # If a newer checkpoint covers the entry, only the run's labels show that a labels-only entry has won.
         if not _has_labels(before, entry) and (won or _has_labels(self.state, entry)):
             record_labels(self.storage, key, self.number if won else self.state.head, entry.labels)
         if self._marker:
@@ -111,14 +111,14 @@ class Attempt:
         return won
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        # A request that timed out may still land, so files in doubt are left for a later sweep.
+        # A request that timed out may still succeed, so if the commit is in doubt its files wait for a later sweep.
         if self._marker and not self._in_doubt:
             with suppress(SteplakeError):
                 own = {
                     path for path, place in list_data(self.storage, self.state.key).items() if place.token == self.token
                 }
                 self.storage.delete(sorted(path for path in own if not self.state.has(path)))
-                if error is None:  # or one may yet land, and without its marker it would look committed
+                if error is None:  # else a file may still arrive, and look committed without its write marker
                     self.storage.delete([self._marker])
 
 
@@ -127,7 +127,7 @@ def _has_labels(state: RunState, entry: Entry) -> bool:
 
 
 def offer_entry(storage: Storage, key: str, number: int, data: bytes, is_exclusive: bool) -> None:
-    """Try to give an entry this number. Whatever this raises or returns, only the log tells whose entry has it."""
+    """Try to write `data` as entry `number`. Whether or not this raises, only the log tells whose entry won."""
     if is_exclusive:
         storage.create(log.entry_path(key, number), data, f"{key}.{number}")
     else:
@@ -135,20 +135,20 @@ def offer_entry(storage: Storage, key: str, number: int, data: bytes, is_exclusi
 
 
 def record_labels(storage: Storage, key: str, number: int, labels: dict[str, str]) -> None:
-    """Leave a file outside the log, so that an entry with only labels is missed if it is lost, and can be restored."""
+    """Record a change of labels outside the log, so that a lost labels-only entry is noticed and can be restored."""
     if labels:
         place = DataPath(LABELS, key, None, None, number, secrets.token_hex(6))
         storage.put(str(place), Entry("", labels=labels).to_json(), f"{key}.{number}")
 
 
 def races(run: str) -> Iterator[int]:
-    """Count lost commits, and give up on a run that other jobs never leave alone."""
+    """Yield once for each retry of a commit, and raise when other jobs have won too many times."""
     yield from range(_RACES)
     raise SteplakeError(f"other jobs committed to the run {run!r} first, {_RACES} times in a row; try again later")
 
 
 def rewrite(storage: Storage, state: RunState, plan: Callable[[Attempt], Entry | None], once: bool = False) -> RunState:
-    """Commit the entries that `plan` makes from the run's own files, until it has none left to make, or only one."""
+    """Commit the entries that `plan` makes from the run's files until it returns None, or only one if `once`."""
     lost = races(state.run)
     while True:
         with Attempt(storage, state) as attempt:
@@ -175,7 +175,7 @@ def garbage_among(files: DataFiles, state: RunState) -> list[str]:
 
 
 def sweep(storage: Storage, state: RunState) -> int:
-    """Delete garbage: files whose entry has been decided, and that are not in the state."""
+    """Delete a run's garbage, the files numbered up to its head that it neither lists nor keeps. Return their count."""
     garbage = garbage_among(list_data(storage, state.key), state)
     staged = []
     for path in storage.paths_under(STAGING):
@@ -188,10 +188,10 @@ def sweep(storage: Storage, state: RunState) -> int:
 
 
 def clean_up(storage: Storage, state: RunState, always: bool = False) -> tuple[RunState, int]:
-    """Sweep up after jobs that left a marker. Return the state and the number of files deleted."""
+    """Delete the garbage of jobs that left a write marker. Return the state and the number of files deleted."""
     markers = state.markers
     if any(log.marker_number(path) > state.head for path in markers):
-        # Its files become garbage only once its entry is taken. If the job is alive, it tries again.
+        # A job's files become garbage only once its entry's number is taken. If the job is alive, it tries again.
         attempt = Attempt(storage, state)
         attempt.commit(Entry(state.run))
         state = attempt.state
@@ -203,6 +203,6 @@ def clean_up(storage: Storage, state: RunState, always: bool = False) -> tuple[R
 
 
 def fold_if_due(storage: Storage, state: RunState) -> None:
-    """A checkpoint also stands in for any entry that has only one copy."""
+    """Write a checkpoint if enough entries have gathered, or if a log file may have only one copy."""
     if state.at_risk or state.head - state.checkpoint >= FOLD_ENTRIES:
         log.fold_log(storage, state)

@@ -35,7 +35,7 @@ def write_tables(
 ) -> list[DataFile]:
     """Write a file for each table, group of steps and device.
 
-    Without `groups`, the steps are one. `threads` is how many may encode at once.
+    Without `groups`, all steps form one group. Up to `threads` files are encoded at once.
     """
     if groups is None:
         least = [pc.min(table["step"]).as_py() for table in tables.values()]
@@ -67,7 +67,7 @@ def decode(data: bytes, columns: list[str] | None = None) -> pa.Table:
 
 
 def as_declared(name: str, rows: pa.Table) -> pa.Table:
-    """Make the columns unsigned again that a file stores in a wider type."""
+    """Cast the unsigned columns, which a file stores in a wider type, back to their declared types."""
     columns = declarations.table(name).columns if name in declarations.table_names() else ()
     unsigned = [c for c in columns if c.item_type.startswith("uint") and c.name in rows.column_names]
     return with_columns(rows, **{column.name: rows[column.name].cast(stored_type(column)) for column in unsigned})
@@ -81,7 +81,7 @@ def opened(data: bytes) -> Any:
 
 
 def has_unsigned_columns(data: bytes) -> bool:
-    """Only a file of format 1 or 2 can."""
+    """Return whether a Parquet file has unsigned columns, as only a file of format 1 or 2 can."""
     return any(signed(field).type != field.type for field in opened(data).schema_arrow)
 
 
@@ -143,7 +143,7 @@ def without_pieces(table: pa.Table, unwanted: set[TraceStep]) -> pa.Table:
 
 
 def empty_file() -> bytes:
-    """DuckDB cannot read an empty list of files, so views.sql always lists this one."""
+    """Return a Parquet file with no rows. views.sql always lists it, since DuckDB cannot read an empty file list."""
     return encode(pa.table({"run": pa.array([], pa.string())}))
 
 
@@ -153,5 +153,5 @@ def is_empty_file(data: bytes) -> bool:
     try:
         metadata = pq.read_metadata(pa.BufferReader(data))
     except (pa.ArrowException, OSError):
-        return empty_file().startswith(data)  # as a kill leaves it where files do not appear whole
+        return empty_file().startswith(data)  # truncated by a kill, on a store without atomic writes
     return bool(metadata.num_rows == 0 and metadata.schema.names == ["run"])

@@ -1,4 +1,4 @@
-"""Tell which rows of one table and device some files hold already."""
+"""Tell which rows of one table and device are already in some files."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,14 +10,17 @@ from exporter.tables.arrays import as_one_array
 
 
 class ExistingRows:
-    """A trace's rows lie in one file for each step or, if the table is `cut_by` a column, for each value of that."""
+    """Identifies rows by trace and step or, if the table is `cut_by` a column, by trace and that column.
+
+    The rows that share such a key are all in one file.
+    """
 
     def __init__(self, table: str) -> None:
         self._cut_by = next((t.cut_by for t in declarations.all_tables() if t.name == table), None)
         self._key = "op_id" if table == new_ops.TABLE else self._cut_by  # ops belong to no trace
         self.pieces: set[TraceStep] = set()
         self._traces: dict[int, int] = {}
-        self._keys: list[tuple[int, int, pa.Array]] = []  # of each file: the least, the greatest and all
+        self._keys: list[tuple[int, int, pa.Array]] = []  # for each file: its least key, greatest key and all keys
 
     def add(self, rows: pa.Table) -> None:
         self.pieces.update(pieces(rows))

@@ -34,5 +34,5 @@ def delete_expired(storage: Storage, state: RunState) -> RunState:
 
     storage.delete(paths)
     state = rewrite(storage, state, forget)
-    log.fold_log(storage, state)  # or every job would go on reading their names
+    log.fold_log(storage, state)  # otherwise every job would go on reading the deleted files' names
     return state

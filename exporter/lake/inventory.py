@@ -1,4 +1,4 @@
-"""Hold the files that are there against the log."""
+"""Compare the files in the store with the log."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ def list_data(storage: Storage, key: str, tables: Iterable[str] | None = None) -
 
 
 def without_marker(key: str, files: DataFiles, listing: log.Listing) -> DataFiles:
-    """A marker outlives every file of an attempt that was not committed."""
+    """Return the files that have no write marker. A write marker outlives every file of an uncommitted attempt."""
     markers = set(listing.markers)
     return {path: at for path, at in files.items() if log.marker_path(key, at.number, at.token) not in markers}
 
@@ -47,7 +47,7 @@ def check_for_lost_entries(storage: Storage, state: RunState, files: DataFiles) 
     for _ in range(2):  # another job may commit, or clean up, between any two listings
         if files:
             listing = log.list_logs(storage, key)[key]
-            if listing.head > state.head:  # if that is a repair's claim above a lost entry, this raises
+            if listing.head > state.head:  # raises if the newer entry is one that `repair` put above a lost entry
                 log.read_log(storage, state)
             files = {path: at for path, at in without_marker(key, files, listing).items() if at.number > listing.head}
         if files:
@@ -59,13 +59,17 @@ def check_for_lost_entries(storage: Storage, state: RunState, files: DataFiles) 
 
 
 def check_before_writing(storage: Storage, state: RunState) -> None:
-    """Every export writes to `traces`, and other jobs end with a checkpoint, so in a large run that table has to do."""
+    """Raise if a run's files show that its log has lost an entry.
+
+    For a large run, only `traces` and `_labels` are listed. That has to be enough: every export writes to `traces`, and
+    other jobs end with a checkpoint.
+    """
     tables = state.tables if len(state.files) <= _FILES_WORTH_LISTING else set()
     check_for_lost_entries(storage, state, list_data(storage, state.key, {"traces", LABELS, *tables}))
 
 
 def faulty_files(storage: Storage, state: RunState, may_have_changed: bool = True) -> dict[str, Fault]:
-    """Read every file of a run, and compare its size and checksum with the log's."""
+    """Return a run's missing and damaged files, by reading each and comparing its size and checksum with the log's."""
 
     def fault(file: DataFile) -> Fault | None:
         try:
@@ -84,12 +88,12 @@ def faulty_files(storage: Storage, state: RunState, may_have_changed: bool = Tru
 
 
 def damaged_log_copies(storage: Storage, listing: log.Listing) -> list[str]:
-    """Read every copy in a run's log, and return those that differ from the one in use. A torn one does no harm."""
+    """Return the log files that differ from the copy in use. A truncated one is harmless if two good copies remain."""
 
     def damaged(copies: list[str]) -> list[str]:
         try:
             found = {path: log.read_first_whole(storage, [path]) for path in copies}
-        except MissingFileError:  # another job has folded the log
+        except MissingFileError:  # another job has replaced them with a checkpoint
             return []
         whole = [entry for entry in found.values() if isinstance(entry, Entry)]
         others = {path: entry for path, entry in found.items() if whole and entry != whole[0]}

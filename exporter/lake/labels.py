@@ -14,7 +14,7 @@ Labels = Mapping[str, str | int | float]
 
 
 def checked(labels: Labels | None) -> dict[str, str]:
-    """Return the labels as text. Values are never echoed, since a mistaken one may be a secret."""
+    """Validate the labels and return them as text. Errors never quote a value, since a mistaken one may be a secret."""
     if labels is not None and not isinstance(labels, Mapping):
         raise UsageError("labels must be a mapping of keys to values")
     found = {}

@@ -1,7 +1,7 @@
 """Where things are in a lake. docs/format.md is the specification.
 
-SERIAL in a data file's name numbers a job's tasks. A task that writes in parts, such as the pieces of a large profile,
-appends nine digits for each level of them.
+A data file is named `part-NUMBER-TOKEN-SERIAL.parquet`, where SERIAL numbers a job's tasks. A task that writes in
+parts, such as the pieces of a large profile, appends nine digits for each level of parts.
 """
 
 import hashlib
@@ -12,19 +12,19 @@ from typing import NamedTuple
 FORMAT_VERSION = 3
 VERSION_FILE = "_lake.json"
 VIEWS_FILE = "views.sql"
-VIEWS_OPENING = "-- Every table and view of this steplake lake"  # how every release knows that file for its own
+VIEWS_OPENING = "-- Every table and view of this steplake lake"  # marks a views.sql as ours, in every release
 EMPTY_FILE = "_empty.parquet"
 LOG = "_log"
 LOG_LISTING = f"{LOG}/listing.txt"
 LABELS = "_labels"  # a record of each change of labels, outside the log and named like a data file
 PUBLISHED = "_published"  # the log of what the Delta tables hold. It is like a run's, with this name as its key
 DELTA_LOG = "_delta_log"  # in each table's folder
-RUNS_TABLE = "runs"  # published, but no table of `schemas/`: our own views take labels from the log
+RUNS_TABLE = "runs"  # a Delta table that is not in `schemas/`; our own views take labels from the log
 ARCHIVES = "_archives"  # a cache of what each source archive holds
-SHARED_OWNER = "_lake.0"  # staged files are named RUN_KEY.NUMBER; these belong to no run
+SHARED_OWNER = "_lake.0"  # staged files are named RUN_KEY.NUMBER; this name is for files of no run
 NO_STEP = "__HIVE_DEFAULT_PARTITION__"
 
-_PIECE_DIGITS = 9  # follow a task's serial where it writes in parts: a large trace's pieces, or a worker's own batches
+_PIECE_DIGITS = 9  # appended to a task's serial for each part: a large trace's pieces, or a worker's own batches
 PIECES = 10**_PIECE_DIGITS
 _DATA_FILE = re.compile(
     rf"(?P<table>[a-z][a-z0-9_]*|{LABELS})/run_key=(?P<run>[a-z0-9-]+)"
@@ -56,7 +56,7 @@ def _ending(table: str) -> str:
 
 
 def batch_of(path: str) -> str:
-    """Return what the names of the files that were written together have in common."""
+    """Return the part of a file's name that all files of its batch share."""
     return re.sub(rf"(\d{{{_PIECE_DIGITS}}})*\.parquet$", "", path.rpartition("/")[2])
 
 
@@ -70,7 +70,7 @@ def parse_data_path(path: str) -> DataPath | None:
 
 @lru_cache(maxsize=4096)
 def path_key(name: str) -> str:
-    """Return a slug that every reader takes for text, and a hash that keeps similar names apart."""
+    """Return a name's folder key: a slug that every reader parses as text, and a hash to keep similar names apart."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
     digest = hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=5).hexdigest()
     return f"{slug if slug[:1].isalpha() else 'x' + slug}-{digest}"

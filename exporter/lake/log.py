@@ -26,7 +26,7 @@ _UNPARSABLE = (ValueError, KeyError, TypeError, AttributeError)
 
 
 class DamagedLogError(SteplakeError):
-    """No copy of an entry is there and parses."""
+    """A log entry is missing, or none of its copies parses."""
 
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(key, problem)
@@ -37,7 +37,7 @@ class DamagedLogError(SteplakeError):
 
 
 class Claim(NamedTuple):
-    """One step of a job towards an entry, on a store without exclusive create. See `claims.py`."""
+    """A job's bid for an entry number in one round, on a store without exclusive create. See `claims.py`."""
 
     number: int
     round: int
@@ -72,7 +72,7 @@ class Listing:
 
     @property
     def at_risk(self) -> set[int]:
-        """The numbers that have one copy, or whose job was killed and may have torn the second."""
+        """The entry and checkpoint numbers that have one copy, or whose killed job may have truncated the second."""
         found = {number for number, paths in self.current.items() if len(paths) < 2}
         if len(self.checkpoints) > 1 or min(self.entries, default=self.checkpoint + 1) <= self.checkpoint:
             found.add(self.checkpoint)
@@ -87,7 +87,7 @@ class Unreadable(NamedTuple):
     """Why no copy of an entry or a checkpoint parses."""
 
     problem: str
-    is_torn: bool  # each is only cut short, as a kill leaves it where files do not appear whole
+    is_torn: bool  # every copy is only truncated, as by a kill on a store without atomic writes
 
 
 def folder_of(key: str) -> str:
@@ -111,7 +111,7 @@ def marker_number(path: str) -> int:
 
 
 def new_copy_path(path: str) -> str:
-    """Each copy has a name of its own, so that writing it can harm no other."""
+    """Return a unique path for another copy of a log file, so that writing it cannot damage an existing copy."""
     return path.replace(".", f".{secrets.token_hex(6)}.", 1)
 
 
@@ -189,7 +189,7 @@ def _replay(storage: Storage, known: RunState, listing: Listing) -> RunState:
                 raise DamagedLogError(
                     key, f"{unread[number][-1]} does not fit the entries before it ({error})"
                 ) from None
-        # A kill tears only the last file, and the log is as it was before that.
+        # A kill can truncate only the last file written, so use the log as it was before that file.
         elif entry.is_torn and number == checkpoint and number in listing.entries:
             older = {n: copies for n, copies in listing.checkpoints.items() if n != number}
             state = _replay(storage, known, replace(listing, checkpoints=older))
@@ -204,13 +204,13 @@ def _replay(storage: Storage, known: RunState, listing: Listing) -> RunState:
 
 
 def fold_log(storage: Storage, state: RunState) -> int:
-    """Write a checkpoint twice, delete what it covers, and return how many entries that was."""
+    """Write a checkpoint twice, delete the log files that it covers, and return the number of entries deleted."""
     key, head = state.key, state.head
     listing = list_logs(storage, key)[key]
     if head not in listing.current:
         return 0
     path, data = checkpoint_path(key, head), state.as_checkpoint().to_json()
-    for name in (new_copy_path(path), path):  # in this order, since the second may tear the only one there was
+    for name in (new_copy_path(path), path):  # copy first: writing `path` may truncate the only existing copy
         storage.put(name, data, f"{key}.{head}")
     update_listing(storage)
     folded = [number for number in sorted(listing.entries, reverse=True) if number <= head]
@@ -233,7 +233,7 @@ def fold_log(storage: Storage, state: RunState) -> int:
 def update_listing(storage: Storage) -> None:
     """List the logs' files for views.sql, if the lake's path has a backslash. DuckDB cannot list such a folder."""
     written = None
-    while "\\" in storage.root:  # until no other job has changed the log meanwhile
+    while "\\" in storage.root:  # repeat until no other job has changed the log meanwhile
         logs = list_logs(storage).values()
         paths = sorted(path for listing in logs for copies in listing.current.values() for path in copies)
         if paths == written:

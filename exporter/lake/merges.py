@@ -10,7 +10,7 @@ PARTITION_ROWS = 2_000_000  # over all tables; this bounds the memory of a merge
 DUE_AFTER_COMMITS = 100
 ADVICE = "its many small files slow down queries; run `steplake compact`"
 
-Merge = tuple[DataPath, list[DataFile]]  # where to, and from what
+Merge = tuple[DataPath, list[DataFile]]  # the destination, and the files to merge
 
 
 def is_due(state: RunState) -> bool:

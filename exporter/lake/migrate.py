@@ -1,12 +1,12 @@
-"""Bring a lake of format 1 or 2 to the present one. It is safe to kill, and to run twice at once.
+"""Migrate a lake of format 1 or 2 to the present one. A migration is safe to kill, and to run twice at once.
 
-Those formats stored each log file once, kept labels only in the log, had older rules and unsigned columns, and stored
-some views' answers. Their logs do not say which traces each file holds.
+Those formats stored each log file once, kept labels only in the log, had older rules and unsigned columns, and cached
+some views' results. Their logs have neither `blocks` nor `traces` for a file. So until a run is migrated, a query
+fetches a whole file to check it, and `repair` has to infer a file's traces from its steps and its name.
 
-A migration raises the version with `"migrating": true`, and writes `views.sql`, then each run's labels, data files and
-a checkpoint. Last it deletes the folders `answers` and `xplane_problems`, and that key. A job that finds the key starts
-over. Their logs have neither `blocks` nor `traces`. So until a run is migrated, a query fetches a file whole to check
-it, and `repair` has to tell its traces from its steps and its name.
+1. Raise the version in `_lake.json`, with `"migrating": true`. A job that finds this key starts the migration over.
+2. Write `views.sql`, and then each run's labels, data files and a checkpoint.
+3. Delete the folders `answers` and `xplane_problems`, and then the key `migrating`.
 """
 
 from collections import defaultdict
@@ -38,9 +38,9 @@ _RUNS_AT_ONCE = 2  # deriving takes a core, and memory
 
 
 def migrate(storage: Storage, write_views: Callable[[], None], derive_again: Derive) -> None:
-    """The version is raised first, so that older releases refuse the lake from then on."""
+    """Migrate every run. The version is raised first, so that older releases refuse the lake from then on."""
     version.write(storage, version.MIGRATING)
-    write_views()  # an older views.sql refuses it too
+    write_views()  # an older views.sql refuses the lake too
     paths = storage.paths_under(LOG)
     keys = sorted(log.logs_among(paths))
     if keys:
@@ -50,7 +50,7 @@ def migrate(storage: Storage, write_views: Callable[[], None], derive_again: Der
     ):
         if done % _RUNS_BETWEEN_NOTICES == 0:
             notice(f"{storage.label}: migrated {done:,} of {len(keys):,} runs")
-    storage.delete([path for path in paths if path.endswith(".note")])  # which barred files from being exported
+    storage.delete([path for path in paths if path.endswith(".note")])  # these barred sources from being exported
     for folder in RETIRED_FOLDERS:
         storage.delete([path for path in storage.paths_under(folder.rstrip("/")) if "/run_key=" in path])
     version.write(storage, version.CURRENT)
@@ -64,13 +64,13 @@ def _migrate_run(storage: Storage, key: str, derive_again: Derive) -> None:
     record_labels(storage, state.key, state.head, state.labels)
     try:
         state = derive_again(storage, state)
-    except (DamagedFileError, MissingFileError, log.DamagedLogError) as error:  # it must not hold up the other runs
+    except (DamagedFileError, MissingFileError, log.DamagedLogError) as error:  # other runs must still migrate
         notice(f"{state.run} is left for `steplake repair`: {error}")
     log.fold_log(storage, delete_expired(storage, clean_up(storage, state)[0]))  # no Delta table has the old files
 
 
 def traces_of_damaged(storage: Storage, state: RunState, healthy: list[DataFile]) -> dict[str, set[int]]:
-    """Return the traces of each other file of the run. Where the log does not list them, all that may be in it."""
+    """Return the trace ids in each file that is not `healthy`: those the log lists, or else all that may be there."""
     from exporter.lake.data_file import trace_rows, traces_in  # late: it loads Arrow
 
     damaged = [state.files[path] for path in state.files.keys() - {file.path for file in healthy}]
@@ -81,7 +81,7 @@ def traces_of_damaged(storage: Storage, state: RunState, healthy: list[DataFile]
     for file, traces in zip(healthy, map_all(partial(traces_in, storage), healthy, storage.threads), strict=True):
         held[file.place.table, file.place.device_key].update(traces)
     counts = [file.rows for file in state.files.values() if file.place.table == "traces"]
-    # The log also remembers dropped traces, which must stay so.
+    # The log also remembers dropped traces, which must stay dropped.
     stored = state.traces if all(counts) and sum(counts) == len(state.traces) else set().union(*held.values())
     for file in (file for file in damaged if file.traces is None):
         suspects = _suspects(file, rows, held[file.place.table, file.place.device_key]) | (stored - rows.keys())
@@ -94,9 +94,9 @@ def _suspects(file: DataFile, rows: "TraceRows", held_beside: set[int]) -> set[i
     is_from_export = any(row["step"] is None and batch_of(row["path"]) == batch for row in rows.values())
 
     def may_be_in(row: dict[str, Any]) -> bool:
-        if row["step"] is None:  # it may have rows at any step, but an export names the files of a batch alike
+        if row["step"] is None:  # its rows may be at any step, but the files of one batch have similar names
             return batch_of(row["path"]) == batch or not is_from_export
         is_in_range = file.step_min is None or file.step_min <= row["step"] <= (file.step_max or 0)
-        return is_in_range and row["trace_id"] not in held_beside  # all its rows of a table and device are in one file
+        return is_in_range and row["trace_id"] not in held_beside  # a trace has one file per table and device
 
     return {trace for trace, row in rows.items() if row["kind"] == family and may_be_in(row)}

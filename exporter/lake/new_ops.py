@@ -31,13 +31,13 @@ class NewOps:
                 self.tables.append(rows if len(places) == len(rows) else rows.take(sorted(places.values())))
 
     def take_from(self, tables: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
-        """Keep the ops among these tables, and return the other tables."""
+        """Collect the op_kinds rows among these tables, and return the other tables."""
         if TABLE in tables:
             self.add(tables[TABLE])
         return {name: rows for name, rows in tables.items() if name != TABLE}
 
     def missing_from(self, storage: Storage, stored: Iterable[DataFile]) -> dict[str, pa.Table]:
-        """Return the table to write, unless the run's files have all these ops."""
+        """Return an op_kinds table of the collected ops that the `stored` files lack, or {} if there are none."""
         if not self.tables:
             return {}
         rows = pa.concat_tables(self.tables, promote_options="permissive")

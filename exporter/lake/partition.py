@@ -15,7 +15,7 @@ from exporter.tables.picked import Part, Picked, as_batch
 
 
 def step_groups(steps: set[int], per_partition: int | None, preceding: Sequence[int] = ()) -> list[list[int]]:
-    """Group steps in order. `preceding` are those of a partition that an earlier batch left unfilled."""
+    """Split the sorted steps into partitions. `preceding` has the steps of an earlier batch's unfilled partition."""
     if per_partition and preceding and steps and preceding[-1] <= min(steps):
         steps = steps | set(preceding)
     ordered = sorted(steps)
@@ -28,7 +28,7 @@ def distinct_steps(tables: Mapping[str, pa.Table]) -> set[int]:
 
 
 def distinct_values(columns: Iterable[pa.Array | pa.ChunkedArray]) -> set[int]:
-    """Rows of one step or trace lie together, so runs are far fewer than rows."""
+    """Return the columns' distinct values. Run-length encoding is quick, as a step's or trace's rows are adjacent."""
     runs = [pc.run_end_encode(chunk).values for column in columns for chunk in getattr(column, "chunks", [column])]
     return {value for values in runs for value in pc.unique(values).drop_null().to_pylist()}
 
@@ -41,9 +41,9 @@ class Stretch(NamedTuple):
 
 
 def arrange(table: pa.Table, firsts: Sequence[int] | None, by_device: bool) -> tuple[pa.Array | None, list[Stretch]]:
-    """Return the rows in order of device and step, unless they lie so, and where each device and group is among them.
+    """Return the row order by device and step (None if already sorted), and the range of each device and step group.
 
-    `firsts` has the first step of each group, in order. Without them, and without devices, all rows are one stretch.
+    `firsts` has the first step of each group, in order. With neither `firsts` nor `by_device`, all rows are one range.
     """
     column, names = as_one_array(table["step"]), as_one_array(table["device"]) if by_device else None
     devices = [None] if names is None else names.dictionary.to_pylist()
@@ -75,9 +75,9 @@ def arrange(table: pa.Table, firsts: Sequence[int] | None, by_device: bool) -> t
 def _find_runs(
     devices: Ints, has_step: Bytes, of_rows: Longs, edges: LongsOut, places: LongsOut, steps: LongsOut
 ) -> int:
-    """Count the runs of rows with one device and step, and describe them if there is room.
+    """Count the ranges of adjacent rows with one device and step, and fill the output arrays unless they are empty.
 
-    A place is twice the device, plus 1 without a step, since such rows come after the others of their device.
+    A place is twice the device's index, plus 1 for rows without a step, so that these sort last within their device.
     """
     count, last_place, last_step = 0, -1, 0
     for row in range(len(of_rows)):

@@ -1,12 +1,14 @@
-"""Mend a damaged log, from what can still be read of it and from the data files.
+"""Rebuild a damaged log from its readable entries and from the data files.
 
-`repair` first creates an empty entry above every entry and every file without a marker, so that nothing below can
-change. It replays what it can read, and takes back the files that bear the number of a lost entry and have no marker. A
-stalled job may have left such files too, so rows of one table, device, trace and step are taken only once, the newest
-first. A large profile has one step's events in several files, so the tables that are `cut_by` a column in `schemas/` go
-by that column instead of the step. If a trace has no row in `traces`, or not as many rows of facts as its `fact_rows`
-says, a file counts as missing. The labels of lost entries come from `_labels`. The result is written as a checkpoint.
-Sources that only lost entries knew are read again, and their repeats dropped.
+1. Create an empty entry above every entry and every file without a write marker, so that nothing below can change.
+2. Replay the readable entries. The labels of lost entries come from `_labels`.
+3. Recover the files that have a lost entry's number and no write marker. A stalled job may have left such files too, so
+   the rows of one table, device, trace and step are taken only once, from the newest file. A large profile has one
+   step's events in several files, so a table that is `cut_by` a column in `schemas/` uses that column, not the step.
+4. Count a file as missing if a trace has no row in `traces`, or not as many rows of facts as its `fact_rows` says.
+5. Write the result as a checkpoint.
+
+Sources that were recorded only in lost entries are read again, and their duplicate traces are dropped.
 """
 
 import secrets
@@ -40,13 +42,13 @@ _FILES_AHEAD = 4
 @dataclass
 class Rebuilt:
     state: RunState
-    lost_entries: int = 0  # that were missing or damaged, or in a checkpoint that was
+    lost_entries: int = 0  # missing or damaged, or covered by a checkpoint that is
     taken_back: list[str] = field(default_factory=list)
-    traces: set[int] = field(default_factory=set)  # that may have lost files along with the log, for all it can tell
+    traces: set[int] = field(default_factory=set)  # traces whose files may have been lost along with the log
 
 
 def mended(storage: Storage, key: str, dry_run: bool) -> Rebuilt:
-    """Return a run's state, having rebuilt its log if need be."""
+    """Return a run's state, after rebuilding its log if that is damaged."""
     done, tries = Rebuilt(RunState(key)), races(key)
     while (state := _state_if_whole(storage, key, dry_run)) is None:
         next(tries)
@@ -68,13 +70,13 @@ def _state_if_whole(storage: Storage, key: str, dry_run: bool) -> RunState | Non
         check_for_lost_entries(storage, state, list_data(storage, key))
     except log.DamagedLogError:
         return None
-    # Without exclusive create, the next job's claim gets past a torn entry.
+    # Without exclusive create, a truncated entry does not block the next job's claim.
     is_blocked = state.has_torn_entry and not dry_run and storage.has_exclusive_create(f"{key}.0")
     return None if is_blocked else replace(state, is_checked=True)
 
 
 def _claim(storage: Storage, key: str, number: int) -> bool:
-    """Once an entry is taken, no job can change what lies below it."""
+    """Try to put an empty entry at `number`. Once that number is taken, no job can change the entries below it."""
     try:
         offer_entry(storage, key, number, Entry("").to_json(), storage.has_exclusive_create(f"{key}.{number}"))
     except StorageError:
@@ -94,8 +96,8 @@ class _Rebuilding:
         self._serials = count()
         self._lost: set[int] = set()
         self._in_doubt: set[int] = set()
-        self._labels: dict[int, dict[str, str]] = {}  # as each entry set them
-        self._rows_found, self._rows_exported = Counter[int](), dict[int, int]()  # of facts, by trace
+        self._labels: dict[int, dict[str, str]] = {}  # by entry number, the labels that it set
+        self._rows_found, self._rows_exported = Counter[int](), dict[int, int]()  # rows of facts, by trace
 
     def run(self) -> Rebuilt:
         key = self._state.key
@@ -141,7 +143,10 @@ class _Rebuilding:
         self._state.labels = {key: value for key, value in labels.items() if value}
 
     def _take_back(self, present: DataFiles, candidates: DataFiles) -> list[str]:
-        """A job that stalled and died may have left files too, so each row is taken only once."""
+        """Add the candidate files to the state, and return the paths of those that were used.
+
+        A job that stalled and died may have left files too, so each row is taken only once.
+        """
         state, known_traces = self._state, set(self._state.traces)
         held = cache(lambda table, _device: ExistingRows(table))
         # A lost entry may have replaced some of the files in the state, which are still there if they were kept.
@@ -182,7 +187,7 @@ class _Rebuilding:
             if traces & known_traces:
                 rewritten[place.table] = max(place.number, rewritten.get(place.table, 0))
         state.traces |= recorded | self._in_doubt
-        if self._in_doubt - recorded:  # stands for the file with their rows, so that it is missed
+        if self._in_doubt - recorded:  # list a placeholder for their `traces` file, so that it shows as missing
             self._list_as_missing(0, None)
         if rewritten:
             self._forget_rewritten(present, rewritten, recorded)
@@ -205,7 +210,10 @@ class _Rebuilding:
             self._rows_exported.update((trace, rows) for trace, rows in stated if rows is not None)
 
     def _check_rows(self) -> None:
-        """A trace that lacks rows has lost files, or was left by a job that died. Either way it must not be read."""
+        """List a missing file for the recovered traces whose row counts are wrong, so that they are not read.
+
+        Such a trace has lost files, or was left by a job that died.
+        """
         checked = self._in_doubt & self._rows_exported.keys()
         self._in_doubt -= checked
         if short := {trace for trace in checked if self._rows_found[trace] != self._rows_exported[trace]}:
@@ -216,7 +224,7 @@ class _Rebuilding:
         self._state.files[path] = replace(_unknown(path, 0), traces=traces)
 
     def _forget_rewritten(self, present: DataFiles, rewritten: dict[str, int], recorded: set[int]) -> None:
-        """What a lost entry compacted or replaced is gone by right, though only the sources can confirm that."""
+        """Remove the absent files that a lost entry compacted or replaced. Only the sources can confirm that it did."""
         state = self._state
         absent = [file for path, file in state.files.items() if path not in present]
         for file in absent:
@@ -224,7 +232,7 @@ class _Rebuilding:
                 del state.files[file.path]
         lost_rows = [file.path for file in absent if file.place.table == "traces"]
         if lost_rows and state.files.keys().isdisjoint(lost_rows):
-            state.traces = recorded | self._in_doubt  # or what `--replace` removed would count as dropped
+            state.traces = recorded | self._in_doubt  # else traces removed by `--replace` would count as dropped
         self._in_doubt |= state.traces
 
     def _read(self, paths: list[str]) -> Iterator[tuple[str, bytes, pa.Table | None]]:
@@ -246,5 +254,5 @@ def _newest_first(paths: Iterable[str], places: DataFiles) -> list[str]:
 
 
 def _unknown(path: str, size: int) -> DataFile:
-    """A file whose rows are unknown, and which no checksum fits."""
+    """Return a placeholder for a file whose rows are unknown. No content matches its checksum."""
     return DataFile(path, 0, size, -1, "", None, None)

@@ -1,23 +1,26 @@
-"""What the log holds. Each field here is a key of the format that docs/format.md specifies.
+"""The records in the log. Each field of these classes is a key of the stored JSON.
 
 Each entry and checkpoint is stored twice. A reader takes the first file that parses, and tries those with a token
-first, since a stalled job can create a false entry under a plain name that was lost. Where files do not appear whole, a
-kill can leave one cut short. Such an entry is ignored if it is the last and has a marker or a claim, and such a
-checkpoint if the entry of its number is still there. Entries and checkpoints are JSON objects with the same keys:
+first, since a stalled job can create a false entry under a plain name that was lost. On a store without atomic writes,
+a kill can truncate a file. A truncated entry is ignored if it is the last and has a write marker or a claim. A
+truncated checkpoint is ignored if the entry of its number is still there.
+
+Entries and checkpoints are JSON objects with the same keys:
 
 - `run`: The run's name; it may be empty in an entry that changes nothing.
 - `token`: The attempt that wrote it.
 - `reset`: If true, first forget `traces`, `sources` and `folders`. `--replace` sets it.
-- `remove`, `keep_until`: Paths that leave the state, and the second since 1970 until which they are kept. Without that
-  key they may go at once, and so may all that were kept before.
-- `kept`: Such times by path. Null says that the file has been deleted. The key may be absent.
-- `add`: Files that join it: `path`, `rows`, `size`, `crc32c`, `step_min`, `step_max`, `step_nulls`, `format` (the
-  lake's, when it was written), `columns` (a fingerprint of the column names), `rule` (the oldest version of the rules
-  in it), `blocks` (the CRC-32C of each 32 KiB from the file's end, 8 hexadecimal digits each) and `traces` (an index
-  into `trace_lists`). Older formats lack some of these.
-- `trace_lists`: Lists of trace ids, each those with rows in some of these files. The key may be absent.
-- `traces`: Trace ids that are now known. `drop` keeps them, so that the run stays dropped. So does a trace that gives
-  way to a fuller copy.
+- `remove`, `keep_until`: Paths that leave the state, and the second since 1970 until which they are kept. Without
+  `keep_until` they may be deleted at once, and so may all files that were kept before.
+- `kept`: By path, the time until which a removed file is kept. Null says that the file has been deleted. The key may be
+  absent.
+- `add`: Files that join the state: `path`, `rows`, `size`, `crc32c`, `step_min`, `step_max`, `step_nulls`, `format`
+  (the lake's, when it was written), `columns` (a fingerprint of the column names), `rule` (the oldest version of the
+  rules in it), `blocks` (the CRC-32C of each 32 KiB from the file's end, 8 hexadecimal digits each) and `traces` (an
+  index into `trace_lists`). Older formats lack some of these.
+- `trace_lists`: Lists of trace ids, which the files in `add` refer to by index. The key may be absent.
+- `traces`: Trace ids that are now known. `drop` keeps them, so that the run stays dropped. The id of a superseded trace
+  is kept too.
 - `sources`: By URL, how far each file was read and how that went; see `SourceRecord`.
 - `folders`: URLs of folders that feed the run.
 - `labels`: Values by key, which replace earlier ones; an empty value removes one. `reset` keeps them, and `drop`
@@ -39,7 +42,7 @@ SourceStatus = Literal["partial", "ok", "skipped"] | Trouble
 Record = TypeVar("Record", "DataFile", "SourceRecord")
 
 READER_VERSION = 3  # raise it whenever a file that was skipped or refused may now be read
-_CHECKSUM = b',"entry_crc32":'  # the last key, about all before it
+_CHECKSUM = b',"entry_crc32":'  # the last key; its value covers all bytes before it
 _OPTIONAL_KEYS = ("labels", "keep_until", "kept", "published", "delta_commits")
 
 
@@ -56,24 +59,24 @@ class SourceRecord:
     head: str = ""  # fingerprint of the first bytes
     kind_option: str | None = None  # the --kind in force, which may change the outcome
     status: SourceStatus = "partial"
-    message: str = ""  # for people
+    message: str = ""  # the explanation shown to the user
     container: str = ""
     kind: str = ""
-    offset: int = 0  # where to go on from; 0 if the file can only be read whole
+    offset: int = 0  # where to resume; 0 if the file can only be read whole
     anchor: str = ""  # fingerprint of the bytes just before `offset`
     records: int = 0
     messages: int = 0
-    exported: int = 0  # messages that held something
-    step_from_name: bool = False  # its first message was once its only one
-    refusal: str = ""  # about a record before `offset`, which will not be read again
+    exported: int = 0  # how many messages were not empty
+    step_from_name: bool = False  # the first message takes its step from the file name, as it was once the only one
+    refusal: str = ""  # why a record before `offset` was refused; that record will not be read again
     culprit: str = ""  # fingerprint of the record, or the whole file, that could not be parsed
-    reader: int = 0  # the READER_VERSION that came to this outcome
+    reader: int = 0  # the READER_VERSION that produced this status
     parsed_bytes: int = 0  # of a file that is read whole: its size, decompressed, when it last gave a trace
-    cuts: str = ""  # checksums of those beginnings of that content that would parse too
+    cuts: str = ""  # sizes and checksums of the prefixes of that content that would also parse
 
     @property
     def is_due_again(self) -> bool:
-        """Say whether an older release turned it down."""
+        """Whether an older release skipped the file or failed on it, so that it should be read again."""
         return self.status in ("skipped", "failed") and self.reader < READER_VERSION
 
     @property
@@ -99,7 +102,7 @@ class DataFile:
     step_min: int | None
     step_max: int | None
     rule: int = 0  # the oldest version of the rules behind its derived columns
-    traces: tuple[int, ...] | None = field(default=None, compare=False)  # those with rows in it, if that is known
+    traces: tuple[int, ...] | None = field(default=None, compare=False)  # ids of traces with rows in it, if known
     blocks: str = ""  # see `checksums.of_blocks`
     step_nulls: int | None = None  # how many rows have no step, if that is known
     format: int = 0  # of the lake, when the file was written; 0 before format 3
@@ -113,7 +116,7 @@ class DataFile:
 
     @property
     def holds_traces(self) -> bool:
-        """If not, it only describes what other files hold."""
+        """Whether the file may have rows of a trace. If not, it only describes other files' rows, as op_kinds does."""
         return self.traces != ()
 
 
@@ -131,8 +134,8 @@ class Entry:
     reset: bool = False  # first forget all sources, folders and traces
     labels: dict[str, str] = field(default_factory=dict)  # an empty value removes one
     keep_until: int = 0  # when the files in `remove` may be deleted, in seconds since 1970
-    kept: dict[str, int | None] = field(default_factory=dict)  # the same by path; None once a file is deleted
-    # These two are only in the log of what is published. See `delta/publish.py`.
+    kept: dict[str, int | None] = field(default_factory=dict)  # such times by path; None once a file is deleted
+    # These two are only in the `_published` log. See `delta/publish.py`.
     published: dict[str, Any] = field(default_factory=dict)
     delta_commits: dict[str, Any] = field(default_factory=dict)
 
@@ -173,5 +176,5 @@ class Entry:
 
 
 def _record(kind: type[Record], raw: dict[str, Any]) -> Record:
-    """Keys that a later release has added are ignored."""
+    """Build a record from its JSON object, ignoring keys that a later release has added."""
     return kind(**{name: raw[name] for name in kind.__dataclass_fields__ if name in raw})

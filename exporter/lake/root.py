@@ -35,7 +35,7 @@ def with_capture(run: str, capture: str | None) -> str:
 
 
 class Upkeep(NamedTuple):
-    """What a lake needs of the layers above it before it is written to."""
+    """The functions from higher layers that a lake calls before it is written to."""
 
     views_script: Callable[[], str]
     derive_again: Callable[[Storage, RunState], RunState]
@@ -94,7 +94,7 @@ class Lake:
     def publish(
         self, heads: Mapping[str, int] | None = None, states: Collection[RunState] = (), restart: Collection[str] = ()
     ) -> list[str]:
-        """Bring the Delta tables up to date, as `delta.publish` does. Return any error, since the commits stand."""
+        """Bring the Delta tables up to date. An error is returned, not raised, since the runs' commits remain valid."""
         try:
             if self.exists and not self.needs_migration:
                 publish(self.storage, heads, states, restart)
@@ -114,7 +114,7 @@ class Lake:
         self.storage.put(layout.EMPTY_FILE, empty_file(), layout.SHARED_OWNER)
         has_runs = bool(log.list_logs(self.storage))
         self._version = version.read(self.storage)  # another job may have made the lake meanwhile
-        if self._version is None and has_runs:  # it has lost that file, and may be of any format
+        if self._version is None and has_runs:  # the lake has lost its version file, and may be of any format
             self._version = version.UNKNOWN
         elif self._version is None:
             version.create(self.storage)
@@ -144,9 +144,9 @@ class Lake:
         on_damage: Callable[[log.DamagedLogError], None] | None = None,
         listings: defaultdict[str, log.Listing] | None = None,
     ) -> dict[str, RunState]:
-        """Return states by run key: of all runs, or of these and any that a dead job left untidy.
+        """Return states by run key: of all runs, or else of `runs` and of any run that has a write marker.
 
-        Damaged logs are an error, unless `on_damage` is given to take each.
+        A damaged log is an error, unless `on_damage` is given, which is then called for each.
         """
         listings = log.list_logs(self.storage) if listings is None else listings
         keys = set(listings)
@@ -171,7 +171,7 @@ class Lake:
     def checked_states(
         self, present: Mapping[str, DataFiles], listings: defaultdict[str, log.Listing], errors: list[str]
     ) -> list[RunState]:
-        """Return the runs whose logs are whole, going by the files that are present. The others add to `errors`."""
+        """Return the runs whose logs have lost no entry, judging by the `present` files. Others add to `errors`."""
         listings.update({key: log.Listing() for key in present.keys() - listings.keys()})
         whole = []
         for key, state in self.states(None, noting(errors), listings).items():
@@ -183,7 +183,7 @@ class Lake:
         return whole
 
     def all_paths(self) -> list[str]:
-        """List everything. Only what is not the lake's own, such as lost+found, may be unreadable."""
+        """List every file. An unreadable folder is an error only if it is the lake's own, unlike lost+found."""
         return self.storage.paths_under(
             "", only_strict_in=(layout.LOG, layout.LABELS, layout.PUBLISHED, *table_names())
         )
@@ -192,13 +192,13 @@ class Lake:
         return [state for state in self.states().values() if state.files]
 
     def choose(self, name: str) -> list[Chosen]:
-        """Return the runs that hold data and that a name stands for: that very run, RUN@CAPTURE, or else a glob."""
+        """Return the runs with data that `name` matches: as an exact name, as RUN@CAPTURE, or else as a glob."""
         if chosen := [one for one in self._choose(name) if one.state.files]:
             return chosen
         raise self.no_such_run(name)
 
     def whole_runs(self, name: str, may_match_none: bool = False) -> list[RunState]:
-        """The same for commands that change runs. A dropped run still answers to its exact name."""
+        """Like `choose`, for commands that change runs: no captures, and a dropped run matches its exact name."""
         if not (chosen := self._choose(name)) and not (may_match_none and is_glob(name)):
             raise self.no_such_run(name)
         if chosen and chosen[0].capture is not None:
@@ -216,7 +216,7 @@ class Lake:
         return sorted(found, key=lambda one: in_natural_order(one.name))
 
     def run_names(self, name: str | None = None) -> list[str]:
-        """Return every run's name, or the exact names that one name stands for."""
+        """Return every run's name or, given `name`, the names of the runs that it matches."""
         if name:
             return [one.name for one in self.choose(name)]
         return sorted(state.run for state in self.with_data())

@@ -1,4 +1,4 @@
-"""The state that a run's log entries add up to."""
+"""A run's state, built by applying its log entries in order."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,14 +17,14 @@ class RunState:
     sources: dict[str, SourceRecord] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
-    kept: dict[str, int] = field(default_factory=dict)  # removed files, and from when they may be deleted
+    kept: dict[str, int] = field(default_factory=dict)  # removed files, and when each may be deleted
     published: dict[str, Any] = field(default_factory=dict)
     delta_commits: dict[str, Any] = field(default_factory=dict)  # of the newest entry
-    tokens: dict[int, str] = field(default_factory=dict)  # who wrote each entry that was read
-    markers: list[str] = field(default_factory=list)  # of attempts that have not cleaned up
+    tokens: dict[int, str] = field(default_factory=dict)  # by entry number, the token of the attempt that wrote it
+    markers: list[str] = field(default_factory=list)  # write markers of attempts that have not cleaned up
     at_risk: set[int] = field(default_factory=set)  # the entries or the checkpoint that may lack a second copy
-    has_torn_entry: bool = False  # after its head
-    is_checked: bool = False  # for files of entries that are lost
+    has_torn_entry: bool = False  # a truncated entry follows the head
+    is_checked: bool = False  # the store has been searched for files of lost entries
 
     @property
     def tables(self) -> set[str]:
@@ -51,7 +51,7 @@ class RunState:
             self.traces, self.sources, self.folders = set(), {}, []
         for path in entry.remove:
             del self.files[path]
-        if entry.remove:  # rows that go for good must not stay in files that were replaced earlier
+        if entry.remove:  # a removal with no grace period expires all kept files, which may hold the same rows
             earlier = self.kept if entry.keep_until else dict.fromkeys(self.kept, 0)
             self.kept = earlier | dict.fromkeys(entry.remove, entry.keep_until)
         if entry.kept:

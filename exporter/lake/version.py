@@ -20,7 +20,7 @@ CURRENT, MIGRATING, UNKNOWN = Version(FORMAT_VERSION), Version(FORMAT_VERSION, i
 
 
 def read(storage: Storage, may_be_damaged: bool = False) -> Version | None:
-    """Return None if there is no such file, and UNKNOWN if a kill has torn it."""
+    """Return the lake's version: None if there is no version file, and UNKNOWN if a kill has truncated it."""
     try:
         content = storage.read(VERSION_FILE)
         raw = json.loads(content)

@@ -1,10 +1,12 @@
-"""Mend a lake's logs and files.
+"""Repair a lake's logs and files.
 
-`repair` rebuilds a log from the data files, with no need for sources. It counts each trace's rows, and one that lacks
-some is damaged. Traces from older releases have no count, so it exports those again, and warns of any whose source is
-gone. For a damaged file it exports the traces that the file held again, whole. A trace is recognised by its content. If
-one has no source, the file is left as it is, since part of a trace would give wrong numbers. `--discard` then removes
-those traces from every table; an export adds them again should their sources turn up.
+`repair` rebuilds a log from the data files, with no need for sources. It counts each trace's rows, and treats a trace
+that lacks some as damaged. Traces from older releases have no row count, so `repair` exports those again, and warns of
+any whose source is gone.
+
+For a damaged file, `repair` exports all of the file's traces again in full, recognising each by its content. If one has
+no source, the file is left as it is, since part of a trace would give wrong numbers. `--discard` then removes those
+traces from every table, and an export adds them again if their sources turn up.
 """
 
 import os
@@ -34,10 +36,10 @@ from exporter.upkeep.prepare import UPKEEP
 class RepairedRun(TypedDict):
     run: str
     log_rebuilt: bool
-    log_copied: bool  # it had a file that was damaged or lost, whose copy was whole
-    files_taken_back: int  # that the log had lost
+    log_copied: bool  # a log file was damaged or lost, but its other copy was intact
+    files_taken_back: int  # data files that the log had lost
     files_restored: int
-    traces_completed: int  # exported again, since they may have lost files along with it
+    traces_completed: int  # exported again, since their files may have been lost along with the log
     traces_discarded: int
     unrestored: list[str]  # paths
 
@@ -46,7 +48,7 @@ class Repair(TypedDict):
     ok: bool
     dry_run: bool
     checked: int  # runs
-    runs: list[RepairedRun]  # those that had something wrong
+    runs: list[RepairedRun]  # the runs that had something wrong
     republished: list[str]  # the tables whose Delta logs were wrong
     errors: list[str]
     warnings: list[str]
@@ -64,7 +66,7 @@ def repair(
 ) -> Repair:
     """Rebuild damaged logs, and write damaged or missing files again from the sources that remain.
 
-    `sources` are further places to look, if they have moved. What cannot be restored is left as it is, is
+    `sources` are further places to look, if the source files have moved. What cannot be restored is left as it is, is
     listed under "errors" and makes "ok" false, unless `discard` allows removing the traces that it held.
     """
     opened = Lake(lake, storage_options, for_repair=True)
@@ -96,7 +98,7 @@ def repair(
 
 
 def _repair_published(lake: Lake, dry_run: bool, errors: list[str]) -> list[str]:
-    """Publish what has been mended, and write the Delta logs afresh that are wrong."""
+    """Publish the repaired runs and rewrite the damaged Delta logs. Return the names of the damaged logs."""
     damaged = sorted(check(lake.storage, lake.states(on_damage=lambda _: None).values()).damaged)
     if not dry_run:
         if PUBLISHED in damaged:
@@ -106,12 +108,12 @@ def _repair_published(lake: Lake, dry_run: bool, errors: list[str]) -> list[str]
 
 
 def _keys(lake: Lake, run: str | None) -> list[str]:
-    """A run that has lost its whole log is known only by its files."""
+    """Return the keys of the runs to repair. Data files count too, since a run may have lost its whole log."""
     paths = lake.all_paths()
     keys = {*data_among(paths), *log.logs_among(paths)}
     if run is None:
         return sorted(keys)
-    if named := keys & {run, path_key(run)}:  # messages about a damaged log know only its key
+    if named := keys & {run, path_key(run)}:  # errors about a damaged log give only the run's key
         return sorted(named)
     if is_glob(run):
         return [state.key for state in lake.whole_runs(run)]
@@ -161,5 +163,5 @@ def _repair_run(
 
 
 def _is_made_from_facts(table: str) -> bool:
-    """Such a file needs no source."""
+    """Return whether a table can be derived again from stored facts, with no source."""
     return table != "traces" and is_derived(table) and not declarations.holds_facts(table)

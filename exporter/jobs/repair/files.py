@@ -1,4 +1,4 @@
-"""Replace a run's damaged files by exporting the traces that they held again, whole."""
+"""Replace a run's damaged files by exporting their traces again in full."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,7 @@ class Restoring:
     storage: Storage
     finder: SourceFinder
     damaged: Collection[str]
-    remade: Collection[str]  # those of them that will be derived again, which must stay listed until then
+    remade: Collection[str]  # the damaged files that will be derived again, and must stay listed until then
     doubtful: set[int]  # traces that may have lost files along with the log; those with a source are exported again
     discard: bool
     has_lost_log: bool
@@ -32,7 +32,7 @@ class Restoring:
     obstacle: str = ""  # why some files are unrestored
 
     def plan(self, state: RunState, attempt: Attempt | None) -> Entry | None:
-        """Return the entry that mends the run. Without an attempt, only work out what it would do."""
+        """Return the entry that repairs the run. Without an attempt, only work out what would change."""
         healthy = [file for path, file in state.files.items() if path not in self.damaged]
         rows = trace_rows(self.storage, healthy)
         sources = {trace: row["source"] for trace, row in rows.items()}
@@ -41,16 +41,16 @@ class Restoring:
         lost = set().union(*held.values())
         self.doubtful = self.doubtful & rows.keys()
         found = {trace for ids, _ in self.finder.find(state, sources, lost | self.doubtful) for trace in ids}
-        # A source that is only out of reach may still hold them.
+        # Discard nothing while a source is unreachable, since it may still hold the traces.
         self.discarded = lost - found if self.discard and not self.finder.failures else set()
         blocked, self.unrestored = lost - found - self.discarded, set()
         self.obstacle = _obstacle(rows, blocked, self.finder.failures)
-        # A file that stays keeps its rows of other traces too, so those must not be written again.
+        # An unrestored file keeps its rows of other traces too, so those traces must not be written again.
         while more := {path for path, traces in held.items() if traces & blocked} - self.unrestored:
             self.unrestored |= more
             blocked = blocked.union(*(held[path] for path in more))
         self.restored, self.exported = held.keys() - self.unrestored, found - blocked
-        # A lost log may have been all that knew where the run comes from.
+        # The lost log may have been the only record of the run's source folders.
         folders = sorted(set(folders_of(sources.values())) - set(state.folders)) if self.has_lost_log else []
         if attempt is None or not (self.restored or self.exported or folders):
             return None
@@ -70,7 +70,7 @@ class Restoring:
 
 
 def _forgetting(discarded: set[int], entry: Entry, state: RunState) -> Entry:
-    """Forget the traces, and how far each source was read, so that an export adds them again if they turn up."""
+    """Return the entry, made to forget the discarded traces and all read offsets, so an export can add them again."""
     if not discarded:
         return entry
     sources = {url: replace(record, offset=0, version="") for url, record in state.sources.items()}

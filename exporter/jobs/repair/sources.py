@@ -31,11 +31,11 @@ class _AllBut:
 
 @dataclass
 class SourceFinder:
-    """A trace's id is a hash of its content, so no other trace can be taken for it, whatever file it is in."""
+    """Finds traces by id in any source file. An id is a hash of the content, so it cannot match another trace."""
 
     given: list[Folder]  # by --source
     options: Options
-    failures: list[str] = field(default_factory=list)  # why sources could not be read, if the last search fell short
+    failures: list[str] = field(default_factory=list)  # why sources could not be read, if some traces were not found
 
     def find(
         self, state: RunState, sources: Mapping[int, str], trace_ids: set[int]
@@ -56,9 +56,9 @@ class SourceFinder:
                     return
 
     def _folders_at(self, url: str, is_run_folder: bool) -> list[Folder]:
-        # The log does not keep a server's name, so --source may be the only way to a URL that lies below it.
+        # The log does not keep a server's name, so a URL below a --source folder may be reachable only through it.
         is_given = "://" in url and any(f"{url}/".startswith(f"{folder.url}/") for folder in self.given)
-        if not url.startswith("<") and not is_given:  # a Writer and standard input begin so
+        if not url.startswith("<") and not is_given:  # "<" marks a Writer or a pipe
             with self._noting_failures():
                 if is_run_folder and not self.given:
                     Storage(url, self.options).check_is_mounted()
@@ -86,7 +86,7 @@ class SourceFinder:
     def _noting_failures(self) -> Iterator[None]:
         try:
             yield
-        except (MissingFileError, DamagedInputError):  # it is gone, or no longer holds what it did
+        except (MissingFileError, DamagedInputError):  # the source is gone, or its content has changed
             pass
         except SteplakeError as error:
             self.failures.append(str(error))
@@ -97,7 +97,7 @@ def folders_of(sources: Iterable[str]) -> list[str]:
 
 
 def _openable(url: str) -> str:
-    """The log names an archive before its member, and fsspec after it."""
+    """Convert a URL from the log, which names an archive before its member, to one that can be opened."""
     if not (inside := re.fullmatch(r"(.*)::(\w+:)/+(.*)", url)):
         return url
     outer, protocol, member = inside.groups()

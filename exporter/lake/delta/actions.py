@@ -11,7 +11,7 @@ from exporter.tables import declarations
 
 Action = dict[str, Any]
 
-# No other engine knows this feature, so each refuses to write. Its VACUUM would delete what we have yet to publish.
+# Other engines do not know this feature, so they refuse to write. Their VACUUM would delete unpublished files.
 PROTOCOL: Action = {"protocol": {"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["steplakeOwned"]}}
 
 _TYPES = {
@@ -38,14 +38,14 @@ def _type_of(column: declarations.Column) -> object:
 
 @cache
 def schema_of(table: str) -> str:
-    """Every column is nullable, since older files may lack it."""
+    """Return a table's Delta schema as JSON. Every column is nullable, since older files may lack it."""
     types = _RUNS_COLUMNS if table == RUNS_TABLE else {c.name: _type_of(c) for c in declarations.table(table).columns}
     fields = [{"name": name, "type": kind, "nullable": True, "metadata": {}} for name, kind in types.items()]
     return as_json({"type": "struct", "fields": fields})
 
 
 def metadata(table: str, table_id: str) -> Action:
-    """The folder keys are not declared as partitions. Engines skip files by their statistics instead."""
+    """Return a table's metaData action. It declares no partitions: engines skip files by their statistics instead."""
     return {
         "metaData": {
             "id": table_id,

@@ -23,12 +23,12 @@ _Listed = dict[str, tuple[int, str]]  # by path, each file's size and statistics
 
 
 class Findings(NamedTuple):
-    damaged: dict[str, str]  # what is wrong, by table or under PUBLISHED
-    unpublished: list[str]  # runs
+    damaged: dict[str, str]  # the problem, by table name or under the key PUBLISHED
+    unpublished: list[str]  # the names of runs with unpublished commits
 
 
 def check(storage: Storage, states: Collection[RunState]) -> Findings:
-    """While another job is publishing, nothing is reported."""
+    """Return the damaged Delta tables and the unpublished runs. No damage is reported while another job publishes."""
     try:
         last = read_published(storage)
     except log.DamagedLogError as error:
@@ -84,7 +84,7 @@ def _check_table(storage: Storage, published: Published, table: str, wanted: _Li
 
 
 def _check_pointer(storage: Storage, table: str, versions: Collection[str]) -> None:
-    """Some readers begin at the checkpoint that this file names, and do not look for another."""
+    """Raise if _last_checkpoint is lost or wrong. Some readers start at the checkpoint it names and try no other."""
     try:
         first = table_log.checkpoint_path(table, json.loads(storage.read(table_log.pointer_path(table)))["version"])
     except MissingFileError:

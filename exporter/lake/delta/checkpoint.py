@@ -38,7 +38,7 @@ def encode(actions: list[Action]) -> bytes:
 
 
 def decode(data: bytes) -> list[Action]:
-    """Raise ValueError if the file is damaged."""
+    """Return a checkpoint's actions, or raise ValueError if the file is damaged."""
     try:
         table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
     except MemoryError:

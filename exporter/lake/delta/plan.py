@@ -17,7 +17,10 @@ from exporter.storage.filesystem import Storage
 
 
 class PublishPlan:
-    """`restarted` are tables to write afresh. If there are any, `states` must have every run."""
+    """The next commit of each Delta table.
+
+    The tables in `restarted` are written from scratch. If there are any, `states` must have every run.
+    """
 
     def __init__(self, storage: Storage, before: Published, states: list[RunState], restarted: Collection[str]) -> None:
         self._storage, self._before, self._restarted = storage, before, restarted
@@ -25,8 +28,8 @@ class PublishPlan:
         self.commits: dict[str, Commit] = {}
         self.table_states: dict[str, TableState] = {}  # of the tables whose logs had to be read
         self._files = defaultdict[str, list[tuple[str, DataFile]]](list)  # by table, each with its run's name
-        self._rewritten: set[str] = set()  # the folders of runs that have done more than add files
-        if restarted:  # a run whose log cannot be read is then left out, and must be compared anew
+        self._rewritten: set[str] = set()  # the folders of runs that have changed other than by adding files
+        if restarted:  # a run with an unreadable log is left out, so it must be compared again later
             self.after.runs = {key: run._replace(head=0, files="") for key, run in before.runs.items()}
         for state in states:
             self._add_run(state)
@@ -34,7 +37,7 @@ class PublishPlan:
         map_all(self._plan_table, sorted(tables), storage.threads)
 
     def _add_run(self, state: RunState) -> None:
-        """A file's name has the number of the entry that added it, which tells if it is new."""
+        """Collect a run's files to publish. The entry number in a file's name tells whether the file is new."""
         self.after.runs[state.key] = PublishedRun.of(state)
         old, files = self._before.runs.get(state.key), list(state.files.values())
         if old and (self._restarted or paths_fingerprint(f for f in files if f.place.number <= old.head) != old.files):
@@ -58,7 +61,7 @@ class PublishPlan:
             version, old.id if old else str(uuid.uuid4()), fingerprint(actions.schema_of(table).encode())
         )
         schema = [] if old and old.schema == new.schema else [actions.metadata(table, new.id)]
-        # BigQuery looks for the protocol in the newest commit. The last line shows that none is cut off.
+        # BigQuery looks for the protocol in the newest commit. commitInfo comes last, so that truncation shows.
         self.commits[table] = Commit(version, [actions.PROTOCOL, *schema, *changes, actions.commit_info()], not old)
         self.after.tables[table] = new._replace(file=changes[-1]["add"]["path"]) if table == RUNS_TABLE else new
 

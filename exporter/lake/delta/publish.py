@@ -1,17 +1,17 @@
-"""Bring the Delta tables up to what the runs' logs have committed.
+"""Bring the Delta tables up to date with the runs' logs.
 
-Jobs agree on each publication through one more log, which works like a run's. Its entry holds the Delta commits, so any
-job can write them out. A checkpoint then says that this has been done.
+Jobs agree on each publication through the log in `_published`, which works like a run's. Each of its entries holds the
+Delta commits, so any job can write them out.
 
-1. Read that log. If it ends with an entry, write that entry's Delta commits, and then a checkpoint, which says that
-   they are written.
-2. Read the logs of the runs that have moved on. If a run has only gained files, their numbers tell which. Otherwise
-   compare it with the Delta logs.
+1. Read that log. If it ends with an entry, write that entry's Delta commits, and then a checkpoint of that log to
+   record that they are written.
+2. Read the logs of the runs that have new commits. If a run has only gained files, their entry numbers tell which are
+   new. Otherwise compare the run with the Delta logs.
 3. Commit the next entry as in any log, and finish it as in step 1.
 
 So any job can finish another's work, and Delta's files need no exclusive create. Every 20th version gets a Delta
-checkpoint, and at least 100 versions are kept. A table whose log is damaged is written whole, as a checkpoint two
-versions on. A run whose own log is damaged stays as it was published.
+checkpoint, and at least 100 versions are kept. A table whose Delta log is damaged is written in full, as a checkpoint
+two versions later. A run whose own log is damaged stays as it was last published.
 """
 
 import time
@@ -41,15 +41,15 @@ def publish(
     states: Collection[RunState] = (),
     restart: Collection[str] = (),
 ) -> None:
-    """Publish each run whose log has moved on, and then delete the files whose grace period has passed.
+    """Publish each run that has new commits, and then delete the files whose grace period has passed.
 
-    `heads` has the newest entry of each run that may be behind, and saves listing all logs. `states` are newer still,
-    and save reading theirs. The tables in `restart` are written afresh.
+    `heads` has the newest entry number of each run that may be unpublished, and saves listing all logs. `states`
+    override `heads`, and save reading those runs' logs. The tables in `restart` are written from scratch.
     """
     known = {state.key: state for state in states}
     heads = {**(all_heads(storage) if heads is None else heads), **{key: state.head for key, state in known.items()}}
     current = _publish_runs(storage, heads, known, set(restart))
-    # Deleting is a commit too, which the next job should not take for news.
+    # Deleting files is a commit too. Publish it now, so that the next job does not find the run unpublished.
     if tidied := {state.key: delete_expired(storage, state) for state in current if expired_files(state)}:
         _publish_runs(storage, {key: state.head for key, state in tidied.items()}, tidied, set())
 
@@ -65,7 +65,7 @@ def read_published(storage: Storage, known: RunState | None = None) -> RunState:
 def _publish_runs(
     storage: Storage, heads: dict[str, int], known: dict[str, RunState], restart: set[str]
 ) -> list[RunState]:
-    """Return the states that were read. No table lists a file that one of them has removed."""
+    """Publish, and return the run states that were read. No Delta table then lists a file that those have removed."""
     last = None
     for _ in range(_RACES):
         last = read_published(storage, last)
@@ -79,7 +79,7 @@ def _publish_runs(
         try:
             plan = PublishPlan(storage, before, [state for state in states if is_publishable(state)], restart)
         except DamagedTableError:
-            if read_published(storage, last).head == last.head:  # or else another job has pruned that log
+            if read_published(storage, last).head == last.head:  # otherwise another job has pruned the Delta log
                 restart |= damaged_logs(storage, before)
             continue
         if plan.after == before:
@@ -88,7 +88,7 @@ def _publish_runs(
         if attempt.commit(Entry("", published=vars(plan.after), delta_commits=plan.commits)):
             _write_out(storage, attempt.state, plan.table_states if attempt.state.head == attempt.number else {})
             return states
-        last, heads = attempt.state, all_heads(storage)  # so that among many jobs, one winner does the work of all
+        last, heads = attempt.state, all_heads(storage)  # all runs, so that one winner publishes for every job
     raise SteplakeError(f"other jobs published first, {_RACES} times in a row; try again later")
 
 
@@ -99,7 +99,10 @@ def _behind(published: Published, heads: Mapping[str, int]) -> set[str]:
 
 
 def _read_runs(storage: Storage, keys: Collection[str], known: dict[str, RunState]) -> list[RunState]:
-    """A run whose log is damaged stays as it was published. Every command that needs it says so."""
+    """Return the runs' states, skipping damaged logs.
+
+    Such a run stays as it was last published, and every command that needs the run reports the damage.
+    """
 
     def read(key: str) -> RunState | None:
         with suppress(log.DamagedLogError):
@@ -122,7 +125,7 @@ def damaged_logs(storage: Storage, published: Published) -> set[str]:
 
 
 def _write_out(storage: Storage, last: RunState, table_states: Mapping[str, TableState]) -> None:
-    """Finish the newest publication, whichever job made it."""
+    """Write the Delta commits of the newest publication, whichever job made it, and then checkpoint `_published`."""
     if last.head > last.checkpoint:
         table_log.write(storage, {table: Commit(*one) for table, one in last.delta_commits.items()}, table_states)
     if last.head > last.checkpoint or last.at_risk:
@@ -130,7 +133,7 @@ def _write_out(storage: Storage, last: RunState, table_states: Mapping[str, Tabl
 
 
 def forget_published(storage: Storage) -> None:
-    """Replace a damaged log of publications with an empty one. The next publication writes every table afresh."""
+    """Replace a damaged `_published` log with an empty one. The next publication then rewrites every table."""
     number = log.list_logs(storage, PUBLISHED)[PUBLISHED].head + 1
     offer_entry(storage, PUBLISHED, number, Entry("").to_json(), storage.has_exclusive_create(PUBLISHED))
     log.fold_log(storage, RunState(PUBLISHED, head=number))

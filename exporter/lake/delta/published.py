@@ -1,11 +1,11 @@
-"""What the Delta tables hold, as the log in _published records it.
+"""What the Delta tables hold, as the log in `_published` records it.
 
-Entries of the log in `_published` have two more keys than a run's:
+Its entries have two more keys than a run's:
 
-- `published`: `runs` has, by key, each run's published entry, a fingerprint of its files, when a kept one expires, its
-  name and its labels. `tables` has each table's version, id and a fingerprint of its schema, and the data file of
-  `runs`.
-- `delta_commits`: By table: the next version, its actions, and whether it lists the whole table.
+- `published`: an object with `runs` and `tables`. `runs` has, by run key, the number of the published entry, a
+  fingerprint of the run's files, when its first kept file expires, its name and its labels. `tables` has each table's
+  version, id and schema fingerprint and, for the table `runs`, its data file.
+- `delta_commits`: by table, the next version, its actions, and whether they list the whole table.
 """
 
 from collections.abc import Iterable
@@ -19,8 +19,8 @@ from exporter.tables.declarations import table_names
 
 
 class PublishedRun(NamedTuple):
-    head: int  # of its log
-    files: str  # a fingerprint of their paths
+    head: int  # the number of the run's newest published entry
+    files: str  # a fingerprint of the run's file paths
     expires: int | None  # when the first of its kept files may be deleted
     name: str | None  # None if it has no files
     labels: dict[str, str]
@@ -35,7 +35,7 @@ class PublishedTable(NamedTuple):
     version: int
     id: str
     schema: str  # a fingerprint
-    file: str = ""  # of `runs`, its one data file
+    file: str = ""  # only for the table `runs`: its one data file
 
 
 @dataclass
@@ -61,7 +61,10 @@ def paths_fingerprint(files: Iterable[DataFile]) -> str:
 
 
 def is_publishable(state: RunState) -> bool:
-    """A file of an older format may have unsigned columns. One that a rebuilt log only misses has no format either."""
+    """Return whether all of a run's files are of the present format and of declared tables.
+
+    A file of an older format may have unsigned columns. A placeholder for a missing file in a rebuilt log has format 0.
+    """
     return all(file.format >= FORMAT_VERSION and file.place.table in table_names() for file in state.files.values())
 
 

@@ -17,7 +17,7 @@ def encode(labels: Mapping[str, Mapping[str, str]]) -> bytes:
 
 
 def decode(data: bytes) -> dict[str, dict[str, str]] | None:
-    """Return None if the file is damaged."""
+    """Return the labels by run, or None if the file is damaged."""
     try:
         return {row["run"]: dict(row["labels"]) for row in data_file.decode(data).to_pylist()}
     except (pa.ArrowException, OSError, ValueError, KeyError):

@@ -27,14 +27,14 @@ class DamagedTableError(SteplakeError):
 class Commit(NamedTuple):
     version: int
     actions: list[Action]
-    is_whole: bool  # it lists the whole table, and owes nothing to earlier versions
+    is_whole: bool  # the commit lists the whole table, and does not depend on earlier versions
 
 
 @dataclass
 class TableState:
-    """What the actions up to some version add up to."""
+    """A table's state after the actions up to some version."""
 
-    files: dict[str, Action] = field(default_factory=dict)  # the action that added each
+    files: dict[str, Action] = field(default_factory=dict)  # by path, the action that added the file
     others: dict[str, Action] = field(default_factory=dict)  # the newest protocol and metaData
 
     def apply(self, actions: list[Action]) -> "TableState":
@@ -66,7 +66,7 @@ def versions_under(storage: Storage, folder: str) -> dict[str, int]:
 
 
 def version_to_start_at(storage: Storage, table: str) -> int:
-    """One version is left out, so that no reader applies a whole table on top of what it remembers."""
+    """Return the version at which to rewrite a table. It skips one, so that no reader applies it to a cached state."""
     return max(versions_under(storage, f"{table}/{DELTA_LOG}").values(), default=-2) + 2
 
 
@@ -105,9 +105,9 @@ def _parse(path: str, data: bytes) -> list[Action]:
 
 
 def write(storage: Storage, commits: Mapping[str, Commit], before: Mapping[str, TableState]) -> None:
-    """Write one version of each table. Their content is decided, so several jobs may do this at once.
+    """Write one version of each table. The content is already agreed, so several jobs may do this at once.
 
-    `before` has the tables that may get a checkpoint, as they were.
+    `before` has the previous state of each table that may get a checkpoint.
     """
     restarted = [table for table, commit in commits.items() if commit.is_whole and commit.version]
     due = [table for table in before if table in commits and commits[table].version % CHECKPOINT_EVERY == 0]
@@ -120,7 +120,7 @@ def write(storage: Storage, commits: Mapping[str, Commit], before: Mapping[str, 
         state = TableState() if commits[table].is_whole else before[table]
         _write_checkpoint(storage, table, commits[table].version, state.apply(commits[table].actions))
 
-    map_all(save, restarted, storage.threads)  # first, since those versions cannot be read without
+    map_all(save, restarted, storage.threads)  # first, since those versions need their checkpoints
     if contents:
         storage.put_all(contents, PUBLISHED)
     map_all(save, due, storage.threads)
@@ -136,7 +136,7 @@ def _write_checkpoint(storage: Storage, table: str, version: int, state: TableSt
 
 
 def _prune(storage: Storage, table: str, newest: Commit) -> None:
-    """Each version of `runs` has a data file of its own, which goes with it."""
+    """Delete the versions that need not be kept. For the table `runs`, delete each version's data file too."""
     listed = versions_under(storage, table if table == RUNS_TABLE else f"{table}/{DELTA_LOG}")
     old_enough = [number for number in _checkpoints(table, listed) if number <= newest.version - VERSIONS_KEPT]
     first_kept = newest.version if newest.is_whole else max(old_enough, default=0)
