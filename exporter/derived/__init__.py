@@ -1,4 +1,4 @@
-"""Make a run's derived data again from its facts, by the present rules.
+"""Recompute a run's derived tables from its stored facts, by the present rules.
 
 `export`, `read()`, `refresh` and `repair` run the same rules. This package feeds them stored facts instead of decoded
 ones, and writes the result into the lake or, for a command that only reads an outdated run, into a temporary folder.
@@ -13,7 +13,7 @@ ADVICE = "it is from an older release, so each command first derives its tables 
 
 
 def is_derived(table: str) -> bool:
-    """A table that is no longer declared was derived too."""
+    """Return whether a table is derived. A table that is no longer declared counts as derived."""
     return table not in declarations.table_names() or declarations.table(table).derived
 
 
@@ -25,7 +25,7 @@ def is_outdated(state: RunState) -> bool:
 
 
 def derive_again(storage: Storage, state: RunState, always: bool = False, grace_seconds: float | None = 0) -> RunState:
-    """Swap an outdated run's derived files, and any others of an older format, for new ones in one commit."""
+    """Replace an outdated run's derived files, and any other files of an older format, in one commit."""
     if not (always or is_outdated(state)):
         return state
     from exporter.derived.again import swap  # late: it loads Arrow

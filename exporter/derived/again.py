@@ -48,7 +48,7 @@ def swap(storage: Storage, state: RunState, always: bool, grace_seconds: float |
         )
 
     state = rewrite(storage, state, plan, once=True)
-    log.fold_log(storage, state)  # an export would not notice if this entry alone were lost
+    log.fold_log(storage, state)  # an export would not notice the loss of this entry, so checkpoint it
     return state
 
 
@@ -59,7 +59,7 @@ def _folder() -> tuple[tempfile.TemporaryDirectory[str], Storage]:
 
 
 def derive_aside(storage: Storage, state: RunState) -> tuple[Storage, list[DataFile]]:
-    """The files last until the process ends, and serve all its queries."""
+    """Derive a run's tables into a temporary folder. The files serve all queries until the process ends."""
     basis = fingerprint("\n".join([storage.label, *sorted(state.files)]).encode())
     with _lock:
         _, target = _folder()

@@ -21,13 +21,13 @@ from exporter.tables import declarations
 from exporter.tables.arrays import as_one_array, from_columns, rows_by_trace
 from exporter.timings.tables import Tables
 
-BATCH_ROWS = 500_000  # traces are taken together up to this, and a larger one in pieces
+BATCH_ROWS = 500_000  # traces are batched up to this many rows, and a larger trace is read in pieces
 _ROW_GROUPS_AT_ONCE = 4
 _FILES_AHEAD = 4
 
 
 def derived_pieces(storage: Storage, state: RunState) -> Iterator[list[Iterable[Tables]]]:
-    """Yield the pieces of some traces at a time. Each makes its rows when asked, and may run beside the others."""
+    """Yield a list of pieces for each batch of traces. Pieces compute their tables lazily, and may run in parallel."""
     by_table, found = defaultdict[str, list[DataFile]](list), dict[int, TraceFacts]()
     for file in state.files.values():
         by_table[file.place.table].append(file)
@@ -51,7 +51,7 @@ def derived_pieces(storage: Storage, state: RunState) -> Iterator[list[Iterable[
 
 
 def _batches(storage: Storage, files: list[DataFile]) -> Iterator[tuple[Counter[int], list[DataFile]]]:
-    """Yield the rows of some traces at a time, with the files that hold them."""
+    """Yield each batch of traces as its row counts by trace id, with the files that hold those rows."""
 
     def count_rows(file: DataFile) -> dict[int, int]:
         if file.traces is not None and len(file.traces) == 1:
@@ -75,14 +75,14 @@ def _batches(storage: Storage, files: list[DataFile]) -> Iterator[tuple[Counter[
 
 
 def _declared(name: str, rows: pa.Table, trace_ids: Collection[int] = ()) -> pa.Table:
-    """Return these traces' rows with today's columns. Those that a file lacks are NULL."""
+    """Return these traces' rows with the currently declared columns. A column that the file lacks is NULL."""
     if trace_ids and not pc.all(is_wanted := pc.is_in(rows["trace_id"], pa.array(trace_ids, pa.int64()))).as_py():
         rows = rows.filter(is_wanted)
     return from_columns(name, rows.num_rows, **{name: as_one_array(rows[name]) for name in rows.column_names})
 
 
 def _facts(storage: Storage, files: list[DataFile], trace_ids: Collection[int]) -> Tables:
-    """Return the rows as the builder gives them: each trace's together, and in their order."""
+    """Return the traces' stored tables, ordered as the builder orders them: by trace, then in their original order."""
     parts, tables = defaultdict(list), {}
     read = look_ahead(partial(read_file, storage), files, min(storage.threads, _FILES_AHEAD))
     for file, rows in zip(files, read, strict=True):

@@ -38,7 +38,7 @@ class _Feed:
 
     def __init__(self, run: str, labels: dict[str, str]) -> None:
         self.run = run
-        self.labels = labels  # until they are committed, so that a later `steplake label` stands
+        self.labels = labels  # cleared once committed, so that a later `steplake label` is not overwritten
         self.batch: list[Message] = []
         self.refusals: list[str] = []
 
@@ -93,7 +93,7 @@ class Writer:
     def add(self, message: Any, step: int | None = None, *, kind: str | None = None) -> None:
         """Add a protobuf message or its bytes. Step statistics and tf.data models need a step.
 
-        It does not wait for the store. If commits fail until 256 MiB are waiting, it raises SteplakeError.
+        This waits for the store only once 256 MiB are buffered. If commits are failing then, it raises SteplakeError.
         """
         found, data = _identify(message, find_kind(kind) if kind else None)
         family = family_of(found)
@@ -112,7 +112,7 @@ class Writer:
         self._outbox.add(Message(family.name, payload, _SOURCE, 0, step, origin, wall_time=time.time()))
 
     def _commit(self, batch: list[Message]) -> None:
-        if self._has_failed:  # a lost connection stays lost
+        if self._has_failed:  # a lost connection does not recover by itself
             self._lake.storage = self._lake.storage.reconnected()
         self._feed.batch, self._has_failed = batch, True
         state = log.read_log(self._lake.storage, self._state)
@@ -123,7 +123,7 @@ class Writer:
             notice(f"the Writer of {self._feed.run!r} has committed, but {error}")
 
     def flush(self) -> None:
-        """Commit what has been added. If the store fails, it is still buffered, to be tried again."""
+        """Commit the added messages. If the store fails, they stay buffered and are tried again."""
         self._outbox.flush()
         refusals, self._feed.refusals = self._feed.refusals, []
         if refusals:

@@ -18,7 +18,7 @@ from exporter.sources.names import ARCHIVE_ENDING, no_input_by_name
 from exporter.storage.filesystem import FileInfo
 
 Sizes = dict[str, int]  # by the path inside the archive
-_Entry = tuple[str, int, Callable[[], IO[bytes]]]  # a path, a size, and how to open it before the next entry
+_Entry = tuple[str, int, Callable[[], IO[bytes]]]  # path, size, and an opener that works only until the next entry
 
 
 def is_archive(name: str) -> bool:
@@ -26,14 +26,14 @@ def is_archive(name: str) -> bool:
 
 
 class Archive:
-    """Its candidate files are unpacked in one pass when the first is read, and kept until each has been released."""
+    """An archive whose candidate files are unpacked in one pass on the first read, and kept until all are released."""
 
     def __init__(self, file: SourceFile) -> None:
         self.file, self._is_zip = file, file.name.lower().endswith(".zip")
         self.root_url = f"{file.url}::{'zip' if self._is_zip else 'tar'}://"
         self._lock = threading.Lock()
         self._spool: Spool | None = None
-        self._places: dict[str, tuple[int, int] | DamagedInputError] = {}  # where each is in the spool, and its size
+        self._places: dict[str, tuple[int, int] | DamagedInputError] = {}  # by path: offset in the spool, and size
         self._unreleased: set[str] = set()
 
     def sizes(self) -> Sizes:
@@ -41,7 +41,7 @@ class Archive:
         return {path: size for path, size, _ in self._candidates()}
 
     def members(self, sizes: Sizes | None = None) -> "list[ArchiveMember]":
-        """`sizes` is an earlier listing of the same version, which spares reading the archive."""
+        """Return the candidate files. `sizes`, an earlier listing of the same version, saves reading the archive."""
         file, sizes = self.file, self.sizes() if sizes is None else sizes
         version = f"{file.info.size} {file.info.version}"
         return [
@@ -125,7 +125,7 @@ class Archive:
             for info in archive:
                 if info.isfile():
                     yield info.name, info.size, open_entry
-            # tarfile takes a bad header for the end, and stops before the checksum of any compression.
+            # tarfile treats a bad header as the end, and stops before a compressor's checksum, so read the rest.
             rest = iter(lambda: cast(Any, archive.fileobj).read(BLOCK_BYTES), b"")
             if {not block.strip(b"\0") for block in rest} != {True}:
                 raise tarfile.ReadError(f"there is neither a file nor the end at byte {archive.offset:,}")
@@ -155,7 +155,7 @@ class ArchiveMember(SourceFile):
         return self.archive.read(self.info, start, end)
 
     def check_unchanged(self) -> None:
-        """The archive was checked when it was unpacked."""
+        """Do nothing, since the archive was checked when it was unpacked."""
 
     def release(self) -> None:
         super().release()

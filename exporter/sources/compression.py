@@ -1,4 +1,4 @@
-"""Tell and undo a file's compression."""
+"""Detect a file's compression, and decompress it."""
 
 import gzip
 import io
@@ -13,18 +13,18 @@ from exporter.base.zstd import zstd
 from exporter.sources.cursor import Raw
 from exporter.sources.framing import TFRECORD_HEADER, is_tfrecord
 
-Codec = Callable[[Any], Any]  # from a stream to one that has `read1`
+Codec = Callable[[Any], Any]  # wraps a compressed stream in one that has `read1`
 
 _BY_MAGIC: dict[bytes, Codec] = {b"\x1f\x8b\x08": gzip.open, b"\x28\xb5\x2f\xfd": zstd.open}
-_ZLIB_TRIAL_BYTES = 1024  # its table of codes comes first
+_ZLIB_TRIAL_BYTES = 1024  # enough to get past the Huffman table at the start of a zlib stream
 
 
 def find_codec(fetch: Callable[[int], bytes]) -> Codec | None:
-    """`fetch` gives so many of the file's first bytes."""
+    """Return a file's codec, or None if it is not compressed. `fetch(n)` returns the file's first n bytes."""
     head = fetch(TFRECORD_HEADER.size)
-    if is_tfrecord(head):  # whose length may look like any magic number
+    if is_tfrecord(head):  # a TFRecord starts with a length, which may look like any magic number
         return None
-    if head.startswith(b"x"):  # zlib's mark is too weak to go by, and TensorFlow uses it only for TFRecords
+    if head.startswith(b"x"):  # zlib's magic number is too weak alone, and TensorFlow uses zlib only for TFRecords
         with suppress(zlib.error):
             if is_tfrecord(zlib.decompressobj().decompress(fetch(_ZLIB_TRIAL_BYTES), TFRECORD_HEADER.size)):
                 return _ZlibStream
@@ -37,7 +37,7 @@ class _ZlibStream:
 
     def read1(self, size: int) -> bytes:
         while True:
-            if self._state.eof:  # files may have been joined
+            if self._state.eof:  # several streams may have been concatenated
                 if not (packed := self._state.unused_data or self._raw.read(io.DEFAULT_BUFFER_SIZE)):
                     return b""
                 self._state = zlib.decompressobj()
@@ -50,7 +50,7 @@ class _ZlibStream:
 
 
 class Decompressed(Raw):
-    """If its reader checks each record and holds one at a time, the whole may be of any size."""
+    """A decompressed stream. Its size is limited unless `is_checked`: the reader verifies records one at a time."""
 
     def __init__(self, codec: Codec, raw: Raw, is_checked: bool) -> None:
         self._raw, self._stream, self._is_checked = raw, codec(raw), is_checked

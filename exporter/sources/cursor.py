@@ -18,7 +18,7 @@ class Raw(io.RawIOBase):
 
 
 class Cursor:
-    """Reads in order, and knows its offset and the last bytes that it passed."""
+    """Reads a stream in order, and tracks its offset and the last bytes read."""
 
     def __init__(
         self, stream: "io.BufferedReader[Any]", offset: int, most_record_bytes: int = limits.MESSAGE_BYTES
@@ -33,7 +33,7 @@ class Cursor:
         return data
 
     def read(self, size: int) -> bytes:
-        """Return `size` bytes, or fewer at the end. Memory follows what is there, not what was asked for."""
+        """Return `size` bytes, or fewer at the end. Memory use depends on the bytes present, not on `size`."""
         if size <= BLOCK_BYTES:
             return self._passed(self._stream.read(size))
         collected = io.BytesIO()
@@ -53,7 +53,7 @@ class Cursor:
         return self._passed(self._stream.readline(most))
 
     def read_what_there_is(self, size: int) -> bytes:
-        """Like `read`, but a fault after the first bytes is left for the real read to report."""
+        """Like `read`, but return what was read before an error, if anything. A later full read reports the error."""
         data = b""
         try:
             while piece := self._stream.read1(size - len(data)):

@@ -31,11 +31,11 @@ class Folder:
     run: str
     url: str
     files: list[SourceFile] = field(default_factory=list)
-    prefix: str = ""  # of the runs of the folders below it
+    prefix: str = ""  # for the run names of the folders below this one
 
     @property
     def real_url(self) -> str:
-        """What the log remembers, so that a link which has moved counts as another folder."""
+        """The URL with links resolved. The log stores it, so that a link that has moved counts as another folder."""
         return os.path.realpath(self.url) if os.path.isabs(self.url) else self.url
 
 
@@ -46,14 +46,14 @@ def run_folder(folder: str) -> str:
 def discover(
     source: Location, run: str | None, options: Options | None, names_a_run: IsRun | None = None
 ) -> list[Folder]:
-    """`names_a_run` tells the links that are a run's name already."""
+    """Return a source's folders with their files. `names_a_run` tells whether a link is already a run's name."""
     storage = Storage(source, options)
     if storage.is_local:
         storage = storage.at(_under_real_name(storage.root, names_a_run))
     storage, found, named = _list(storage)
 
     def url_of(path: str) -> str:
-        # An object's key may have doubled slashes, which make no other folder.
+        # Doubled slashes in an object's key do not make a different folder.
         return storage.at(run_folder(path if storage.is_http else re.sub("//+", "/", path))).url()
 
     root = url_of(posixpath.dirname(storage.root) if named else storage.root)
@@ -65,7 +65,7 @@ def discover(
 def inside(archive: Archive, sizes: Sizes, folder: Folder) -> list[Folder]:
     """Return the folders of an archive in `folder`, named as if it had been unpacked into a folder of its own name."""
     stem, root = ARCHIVE_ENDING.sub("", archive.file.name), archive.root_url
-    if archive.file.named:  # so it is the top folder
+    if archive.file.named:  # the user named the archive, so it is the top folder
         top = Folder(folder.run if folder.prefix else stem or "run", root, prefix=folder.prefix)
     else:
         top = Folder(folder.prefix + stem, root, prefix=f"{folder.prefix}{stem}/")
@@ -73,14 +73,14 @@ def inside(archive: Archive, sizes: Sizes, folder: Folder) -> list[Folder]:
     members = (member for member in archive.members(sizes) if not member.info.path.startswith(lakes))
 
     def url_of(member: SourceFile) -> str:
-        """An archive often holds a folder of its own name, which then counts once."""
+        """Return the URL of a member's folder, leaving out a top folder that has the archive's own name."""
         return root + run_folder(posixpath.dirname(f"/{member.info.path.removeprefix(f'{stem}/')}"))[1:]
 
     return _in_folders(top, ((url_of(member), member) for member in members))
 
 
 def _in_folders(top: Folder, files: Iterable[tuple[str, SourceFile]]) -> list[Folder]:
-    """Each file comes with the URL of its folder. The top folder is returned first, even if it is empty."""
+    """Group (folder URL, file) pairs into folders. The top folder comes first, even if it is empty."""
     folders = {top.url: top}
     for url, file in sorted(files, key=lambda pair: in_natural_order(pair[1].info.path)):
         if url not in folders:
@@ -91,7 +91,7 @@ def _in_folders(top: Folder, files: Iterable[tuple[str, SourceFile]]) -> list[Fo
     for folder in folders.values():
         originals = [file for file in folder.files if _WITH_JSON_COPY.search(file.name)]
         places = {posixpath.dirname(file.url) for file in originals}
-        # A profile that was too large to save is empty, and then its JSON is all that there is.
+        # A profile that was too large to save is empty, and then only its JSON copy has the data.
         stems = {_WITH_JSON_COPY.split(file.url)[0] for file in originals if file.info.size}
         for file in folder.files if originals else ():
             file.is_beside_original = posixpath.dirname(file.url) in places
@@ -123,7 +123,7 @@ def _list(storage: Storage) -> tuple[Storage, list[FileInfo], bool]:
 
 
 def _under_real_name(path: str, names_a_run: IsRun | None) -> str:
-    """Resolve the folder that is named, or else the one that holds the file or the pattern."""
+    """Resolve a link such as `latest` in the named folder, or in the folder that holds the file or the pattern."""
     folder = path
     while not os.path.isdir(folder) and folder != os.path.dirname(folder):
         folder = os.path.dirname(folder)

@@ -14,7 +14,7 @@ from exporter.sources.compression import Codec, Decompressed, find_codec
 from exporter.sources.cursor import BLOCK_BYTES, Cursor, Raw
 from exporter.storage.filesystem import FileInfo, Storage
 
-HEAD_BYTES = 64 * 1024  # what a file is recognised by
+HEAD_BYTES = 64 * 1024  # a file's content is recognised from this many first bytes
 FINGERPRINT_BYTES = 256
 _BLOCKS_AHEAD = 4
 
@@ -32,8 +32,8 @@ class SourceFile:
     info: FileInfo
     url: str
     named: bool  # given by the user, not found in a folder
-    is_beside_original: bool = False  # of which it may be a JSON copy
-    has_original: bool = False  # by its name, it is one
+    is_beside_original: bool = False  # its folder has a profile, of which it may be a JSON copy
+    has_original: bool = False  # its name shows that it is such a copy
     bytes_read: int = 0
     _fetched: dict[int, bytes] = field(default_factory=dict)  # by offset
     _whole: bytes = b""  # from a web server that ignores ranges
@@ -52,7 +52,7 @@ class SourceFile:
 
     @property
     def is_in_object_store(self) -> bool:
-        """If so, its URL means the same on every machine."""
+        """Whether the file is in an object store, where its URL means the same on every machine."""
         return bool(self.storage.fs.async_impl)
 
     def fetch(self, start: int, size: int) -> bytes:
@@ -75,7 +75,10 @@ class SourceFile:
         return record.kind_option == kind_option or record.status in ("ok", "incomplete")
 
     def check_unchanged(self) -> None:
-        """Pieces of two versions might parse as one message. A small remote file came in one request."""
+        """Raise if the file has changed since it was listed, since parts of two versions might parse as one message.
+
+        A small remote file is not checked, since it was fetched in one request.
+        """
         if (self.is_on_disk or self.info.size > HEAD_BYTES) and self.storage.file(self.info.path) != self.info:
             raise ChangedWhileReadError(self.url)
 

@@ -93,7 +93,10 @@ def json_lines(cursor: Cursor) -> Iterator[Record]:
 
 
 def read_whole(cursor: Cursor, most: int) -> wire.Payload:
-    """A large file is copied to a temporary one. Were it mapped itself, a rewrite meanwhile would kill the process."""
+    """Return the rest of the stream. A large one is copied to a temporary file and mapped from there.
+
+    Mapping the source itself would kill the process if the source were rewritten meanwhile.
+    """
     spool = Spool()
     try:
         while block := cursor.read(2**20):

@@ -1,4 +1,4 @@
-"""A file with one message has no end marker, so a part of it can parse. Relate such a part to the whole file."""
+"""Match a half-written file with its whole version. A one-message file has no terminator, so a prefix can parse."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _MOST_CUTS = 256  # a profile has one for each plane
 
 
 def with_shorter(found: list[wire.Payload], data: wire.Payload, content: Content, size_before: int) -> list[Item]:
-    """Return the file's messages. The one in which the file ended before comes with what was read of it then."""
+    """Return the file's messages. The message that was last at `size_before` carries its earlier, shorter version."""
     items = list(map(Item, found))
     if 0 < size_before < len(data):
         with suppress(DamagedInputError, IncompleteInputError):
@@ -31,7 +31,7 @@ def with_shorter(found: list[wire.Payload], data: wire.Payload, content: Content
 
 
 def cuts(data: wire.Payload, content: Content) -> str:
-    """Return SIZE:CRC for each beginning of a file that ends between two of its top-level fields."""
+    """Return SIZE:CRC for each prefix of a file that ends between two of its top-level fields."""
     found, start, crc = [], 0, 0
     in_text = (match.end() for match in _TOP_LEVEL_LINE.finditer(data)) if content.container == TEXT else ()
     for end in islice(_field_ends(memoryview(data)) if content.container == BINARY else in_text, _MOST_CUTS):
@@ -41,7 +41,7 @@ def cuts(data: wire.Payload, content: Content) -> str:
 
 
 def check_not_cut(data: wire.Payload, previous: SourceRecord) -> None:
-    """Refuse a beginning of what was exported before, as is seen while a file is copied over itself."""
+    """Raise if `data` is a prefix of what was exported before, as happens while a file is being copied over."""
     known = previous.cuts.split()
     if (
         any(cut.startswith(f"{len(data)}:") for cut in known)

@@ -1,4 +1,4 @@
-"""What a file's name says: that it is an input or none, and of which step."""
+"""Tell from a file's name whether it may be an input, and its step."""
 
 import re
 
@@ -20,7 +20,7 @@ _ENVELOPES = [kind.envelope for kind in KINDS.values() if kind.envelope]
 
 
 def no_input_by_name(name: str) -> str | None:
-    """Say what a file is, if its name alone shows that it is no input."""
+    """Return a description of the file if its name alone shows that it is not an input, or else None."""
     if any(name.startswith(e.file_prefix) for e in _ENVELOPES) and not name.endswith((".tmp", ".gstmp")):
         return None
     return next((what for pattern, what in _NO_INPUT if re.search(pattern, name)), None)
@@ -36,13 +36,13 @@ def is_streamed(name: str) -> bool:
 
 
 def may_be_trace(path: str) -> bool:
-    """A loose test, for noticing that a folder of sources was given as the lake."""
+    """Return whether a path looks like a trace. This loose test notices a folder of sources given as the lake."""
     return path.endswith((".pb", ".pbtxt", ".tfrecord", ".trace.json", ".trace.json.gz")) or any(
         e.file_mark in path for e in _ENVELOPES
     )
 
 
 def step_in(text: str) -> int | None:
-    """Return the number after "step" in a name or a tag, or else the last one."""
+    """Return the number after "step" in a name or a tag, or else the last number in it."""
     numbers = re.findall(r"step[\s_\-:=#./]*([0-9]+)", text, re.IGNORECASE) or re.findall(r"[0-9]+", text)
     return int(numbers[-1]) if numbers and len(numbers[-1]) <= 18 else None

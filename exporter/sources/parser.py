@@ -23,14 +23,14 @@ _STREAMS = {TFRECORD: framing.tfrecords, DELIMITED: framing.delimited, JSON_LINE
 
 
 class FileParser:
-    """The public attributes say how far parsing has come. They mean the same as in `SourceRecord`."""
+    """Parses one file. The public attributes record progress, and mean the same as in `SourceRecord`."""
 
     def __init__(self, file: SourceFile, previous: SourceRecord | None) -> None:
         self._file, self._previous = file, previous
         self.offset = self.records = self.messages = self.exported = 0
         self.anchor = self.culprit = ""
         self.step_from_name = bool(previous and previous.step_from_name)
-        # Of a file that is read whole: its size and cuts when it last gave a trace, and now.
+        # For a file that is read whole: its size and `cuts` when it last gave a trace, and after this read.
         self.parsed_before = (previous.last_parsed_bytes, previous.cuts) if previous else (0, "")
         self.parsed = self.parsed_before
 
@@ -54,7 +54,7 @@ class FileParser:
 
     def _parse_records(self, content: Content) -> Iterator[list[Message]]:
         compressed = self._file.codec is not None
-        was_numbered = self._previous and self._previous.records > 0  # its first step must not change
+        was_numbered = self._previous and self._previous.records > 0  # the first message's step must not change
         if compressed and content.container in (DELIMITED, JSON_LINES):
             self._check_compression()
         container, size = TFRECORD if content.is_enveloped else content.container, self._file.info.size
@@ -79,7 +79,7 @@ class FileParser:
                     yield found
 
     def _check_compression(self) -> None:
-        """These records have no checksums, and the compressor's comes last: reach it before trusting any."""
+        """Read to the end to verify the compressor's checksum, since these records have no checksums of their own."""
         with self._file.open() as cursor, suppress(IncompleteInputError):
             while cursor.read(BLOCK_BYTES):
                 pass

@@ -47,7 +47,7 @@ def in_file(data: Payload, content: Content) -> Iterator[Payload]:
 
 
 def joined(records: Iterator[tuple[int, memoryview]], kind: InputKind) -> tuple[Item, int, SteplakeError | None]:
-    """Return one message from all records before any fault, how many those are, and that fault."""
+    """Join the records before any error into one message. Return it, the number of records, and the error or None."""
     assert kind.joining
     joining, digest, stages, count, size = kind.joining(), hashlib.sha256(), list[int](), 0, 0
     fault: SteplakeError | None = None
@@ -64,7 +64,7 @@ def joined(records: Iterator[tuple[int, memoryview]], kind: InputKind) -> tuple[
             digest.update(wire.varint(len(record)))
             digest.update(record)
             if has_timings or stages:
-                stages += struct.unpack_from("<2Q", digest.digest())  # with a fault after it, and without
+                stages += struct.unpack_from("<2Q", digest.digest())  # with an error after this record, and without
     except (DamagedInputError, IncompleteInputError) as error:
         fault = type(error)(f"{error}; only the {counted(count, 'record')} before that can be read") if count else error
         del stages[-1:]

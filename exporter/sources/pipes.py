@@ -17,7 +17,7 @@ _STANDARD_INPUT = "<stdin>"
 def is_pipe(location: str) -> bool:
     try:
         return location == "-" or Path(location).is_fifo()
-    except OSError:  # which listing it will report
+    except OSError:  # listing the path will report the error
         return False
 
 

@@ -1,4 +1,4 @@
-"""Read one file from where an earlier export stopped, and record how far that came and how it ended."""
+"""Read one file from where an earlier export stopped, and record the new position and the outcome."""
 
 from collections.abc import Generator
 from dataclasses import replace
@@ -26,7 +26,7 @@ _PREFETCH_BYTES = 64 * 2**20
 
 
 class Reader:
-    """Yields a file's new messages. `record()` is always what may be committed once they are stored."""
+    """Yields a file's new messages. At any time, `record()` may be committed with the messages yielded so far."""
 
     def __init__(self, file: SourceFile, previous: SourceRecord | None, wanted: InputKind | None) -> None:
         self.file, self.previous, self._wanted = file, previous, wanted
@@ -42,7 +42,7 @@ class Reader:
         return self._parser.offset
 
     def prepare(self) -> "Reader":
-        """Do the slow first reads, so that many files can do theirs at once. Faults wait for `messages`."""
+        """Do the slow first reads, which many files can do in parallel. Errors are held until `messages` is called."""
         file = self.file
         try:
             if old := self._resumable():
@@ -68,7 +68,7 @@ class Reader:
         return old if fingerprint(before) == old.anchor else None
 
     def messages(self) -> Generator[list[Message], None, None]:
-        """Yield the messages of each record. Only a StorageError escapes; other faults end up in the record."""
+        """Yield the messages of each record. Only StorageError is raised; other errors are reported by `record()`."""
         try:
             if isinstance(content := self._content, Exception):
                 raise content
@@ -86,7 +86,8 @@ class Reader:
             self.file.release()
 
     def refuse(self, reason: str) -> None:
-        """A message that the decoder refused fails its file, now and as long as reading goes on after it."""
+        """Fail the file because the decoder refused a message. It stays failed in later exports that resume after it.
+        """
         self._refusal = self._refusal or reason
 
     def record(self) -> SourceRecord:
@@ -125,7 +126,7 @@ class Reader:
         return record
 
     def repeats_trouble(self) -> bool:
-        """Say whether what is wrong with the file is what an earlier export reported."""
+        """Return whether an earlier export reported the same problem with the file."""
         old, new = self.previous, self.record()
         if not old or (old.status, old.kind_option) != (new.status, new.kind_option):
             return False
@@ -133,7 +134,7 @@ class Reader:
             return False
         if old.culprit not in ("", new.culprit):
             return False
-        if new.refusal and self._ending[0] != "failed":  # a file goes on growing after a refused message
+        if new.refusal and self._ending[0] != "failed":  # the file may keep growing after a refused message
             return bool(old.refusal)
         return old.records == new.records
 
@@ -143,7 +144,7 @@ class Reader:
 
 
 def prepared(readers: list[Reader]) -> Generator[Reader, None, None]:
-    """Yield the readers in order, each already prepared while earlier ones were being read."""
+    """Yield the readers in order, preparing later ones while earlier ones are being read."""
     return look_ahead(
         Reader.prepare,
         readers,

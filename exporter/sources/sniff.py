@@ -1,6 +1,6 @@
 """Tell what a file holds, and in which container, from its name and first bytes.
 
-A file's content is told from its first 64 KiB, since names mislead and a wrong message type often parses without error.
+The content is detected from its first 64 KiB, since names mislead and a wrong message type often parses without error.
 An unknown field is skipped in binary, and is an error in text and JSON, where it is more likely a typo.
 """
 
@@ -31,7 +31,7 @@ _UNPACK = (
 
 
 def sniff(file: SourceFile, wanted: InputKind | None) -> Content:
-    """Return the content, or raise NotAnInputError or DamagedInputError to say why it is none."""
+    """Return a file's container and kind, or raise NotAnInputError or DamagedInputError to say why it has none."""
     if file.has_original and not file.named:
         raise NotAnInputError("it was made from the profile beside it")
     head = file.head()
@@ -111,7 +111,7 @@ def _first_delimited(head: bytes, is_whole: bool) -> Start | None:
 
 
 def sniff_binary(starts: dict[str, Start], wanted: InputKind | None, named: bool) -> Content | None:
-    """Choose among containers, each given with its first message, and among kinds."""
+    """Return the container and kind that fit best, or None. `starts` has each candidate container's first message."""
     recognised: dict[Content, int] = {}
     parses_as_wanted = None
     for container, start in starts.items():

@@ -20,7 +20,8 @@ _LEAST_SHARE_KNOWN = 0.8
 
 def recognise_text(head: bytes, wanted: InputKind | None, named: bool) -> Content | None:
     text = decode_text(head, errors="replace")
-    # Logs hold colour codes and backspaces, and damage may lie further on; protobuf shows at once.
+    # Binary protobuf has control bytes at once. Test only the start, since text may be damaged further on, and allow
+    # the colour codes and backspaces of logs.
     if re.search(r"[\x00-\x06\x0e-\x19]", text[:256]):
         return None
     for kind in KINDS.values():
@@ -53,7 +54,7 @@ def _recognise(text: str, wanted: InputKind | None, named: bool) -> Content | No
         if first not in own:
             continue
         fits = len(names & nested) >= _LEAST_SHARE_KNOWN * len(names)
-        # An array of look-alike objects is more often someone's notes than a dump.
+        # An array of objects with similar keys is more often someone's notes than a dump.
         telling = not names.isdisjoint(_with_old_names(kind, kind.telling_keys)) and (named or opening != "[")
         if first in _all_plain(kind.sure_keys) or (fits and (telling or kind is wanted)):
             return Content(container, kind)
@@ -71,7 +72,7 @@ def _recognise_json_trace(text: str) -> Content | None:
 
 
 def _plain(key: str) -> str:
-    """The same for both of JSON's spellings."""
+    """Return a key in a form that is the same for snake_case and camelCase."""
     return key.replace("_", "").lower()
 
 
@@ -102,5 +103,5 @@ def _field_names(kind: InputKind) -> tuple[set[str], set[str]]:
 
 
 def _unquoted(text: str) -> str:
-    """Undo enough of the escaping of JSON saved as a string for its keys to show."""
+    """Unescape JSON that was saved as a string, enough for its keys to be found."""
     return re.sub(r"\\[nrt]", " ", text).replace('\\"', '"')

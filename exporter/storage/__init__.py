@@ -1,6 +1,5 @@
 """Files on any fsspec filesystem, for sources and lakes alike.
 
-Choices made for speed:
-
-- Files are synced twelve at a time: The disk writes them side by side. More threads only fight over the GIL.
+For speed, local files are synced twelve at a time, so that the disk writes them in parallel. More threads would only
+compete for the GIL.
 """

@@ -14,7 +14,7 @@ def redact(text: str, has_query: bool = True) -> str:
 
 
 def secrets_in(url: str, options: Mapping[str, Any]) -> list[str]:
-    """Return what must be blanked out if a filesystem quotes it in an error."""
+    """Return the secrets in a URL and its options, to be masked if a filesystem quotes them in an error."""
     return [*_secret_options(options), *re.findall(r"://[^/:\s]*:([^@\s]{4,})@", url)]
 
 

@@ -35,7 +35,7 @@ def seconds_allowed(given: float | None) -> float:
 
 
 class Deadline:
-    """Each request runs on a thread that can be left behind, since no backend lets one be cancelled."""
+    """A time limit for requests. Each runs on a thread that can be abandoned, since no backend can cancel one."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -48,7 +48,7 @@ class Deadline:
 
     def run(self, request: Callable[[], Result], url: str, patience: int = 1) -> Result:
         started = time.monotonic()
-        if started < self._silent_until:  # or each of a thousand files would wait in its turn
+        if started < self._silent_until:  # fail at once, or a thousand files would each wait for the timeout
             raise self._silence(url, self.seconds)
         answer: Future[Result] = Future()
 

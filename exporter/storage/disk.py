@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple, TypeVar
 
 Result = TypeVar("Result")
 
-UNREADABLE = "unreadable"  # the version of what could not be looked at; reading it will say why
+UNREADABLE = "unreadable"  # the version given to a path that could not be examined; reading the path will say why
 
 
 class Staged(NamedTuple):
@@ -66,7 +66,7 @@ def without_alias(folder: str) -> str:
 
 
 def publish(staged: str, path: str, data: bytes, exclusive: bool) -> None:
-    """Write elsewhere, sync, then move in, so that no reader sees half a file."""
+    """Write a file atomically: write it at `staged`, sync it, then move it to `path`."""
     publish_all([Staged(staged, path, data)], _link if exclusive else os.replace)
     if exclusive and os.name == "posix":
         folder = os.open(os.path.dirname(path), os.O_RDONLY)
@@ -87,7 +87,7 @@ def publish_all(files: list[Staged], move: Callable[[str, str], None] = os.repla
                     _in_folder(file.path, partial(move, file.staged))
                     del waiting[0]
                 return
-            except FileNotFoundError:  # another job has just swept a staged file, or the empty folder
+            except FileNotFoundError:  # another job has just deleted a staged file, or the empty folder
                 if not attempts_left:
                     raise
     finally:
@@ -97,14 +97,14 @@ def publish_all(files: list[Staged], move: Callable[[str, str], None] = os.repla
 
 
 def _write_and_sync(files: list[Staged]) -> None:
-    """The disk is given all of them before it is waited for, which takes a third of the time."""
+    """Write all the files before syncing any, which takes a third of the time of syncing each in turn."""
     with ExitStack() as stack:
         handles = [stack.enter_context(_in_folder(file.staged, _new_file)) for file in files]
         for handle, file in zip(handles, files, strict=True):
             handle.write(file.data)
             handle.flush()
             if len(files) > 1 and hasattr(os, "posix_fadvise"):
-                os.posix_fadvise(handle.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # which starts the writing
+                os.posix_fadvise(handle.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # starts writing to disk
         for handle in handles:
             os.fsync(handle.fileno())
 

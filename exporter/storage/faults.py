@@ -10,13 +10,16 @@ from exporter.storage.credentials import redact
 
 
 def may_pass(error: Exception) -> bool:
-    """s3fs and gcsfs retry most faults themselves, but not S3's 409 for two conditional writes at once."""
+    """Return whether an error is worth a retry.
+
+    s3fs and gcsfs retry most errors themselves, but not S3's 409 for two conditional writes at once.
+    """
     is_conflict = _s3_code(error) in ("ConditionalRequestConflict", "OperationAborted", "409")
     return is_conflict or isinstance(error, ConnectionError | TimeoutError)
 
 
 def storage_error(url: str, error: Exception, secrets: Iterable[str]) -> StorageError:
-    """Return the error in one line, without the secrets."""
+    """Convert a backend's exception to a one-line StorageError without the secrets."""
     cause = error.__cause__
     # fsspec reports any failure of an HTTP server as a missing file.
     is_http = url.startswith(("http://", "https://")) and isinstance(error, FileNotFoundError)
@@ -45,7 +48,10 @@ def _s3_code(error: Exception) -> str | None:
 
 
 def _errno(error: Exception) -> int | None:
-    """s3fs numbers its errors; gcsfs gives the HTTP status; an older backend rejects a keyword that it lacks."""
+    """Return the errno for a backend's exception, or None.
+
+    s3fs sets an errno, gcsfs gives the HTTP status, and an older backend raises TypeError for a keyword that it lacks.
+    """
     status = getattr(error, "code", 0)
     is_precondition = status == HTTPStatus.PRECONDITION_FAILED or _s3_code(error) in ("PreconditionFailed", "412")
     if is_precondition or isinstance(error, FileExistsError):

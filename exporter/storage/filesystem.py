@@ -1,4 +1,4 @@
-"""One place on an fsspec filesystem. Its errors are one line, and hold no credentials."""
+"""Access files under one root on an fsspec filesystem. Errors are one line, and hold no credentials."""
 
 import errno
 import os
@@ -27,9 +27,9 @@ Result = TypeVar("Result")
 Location = str | os.PathLike[str]
 Options = Mapping[str, Any]
 
-STAGING = "_staging"  # below the root: local files on their way in
+STAGING = "_staging"  # below the root: local files are written here, and then moved into place
 PROBE = f"{STAGING}/probe"
-NO_EXCLUSIVE_CREATE = f"{PROBE}-failed"  # left by the first job that has none
+NO_EXCLUSIVE_CREATE = f"{PROBE}-failed"  # left by the first job that finds no exclusive create
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 _ONE_CONNECTION = {"ftp", "sftp", "ssh", "smb", "tar", "zip"}  # not safe to share between threads
@@ -48,7 +48,7 @@ class FileInfo:
 
 
 class Storage:
-    """Paths are relative to `root`, and "" is the root itself."""
+    """The files under `root`. Paths are relative to it, and "" is the root itself."""
 
     def __init__(self, location: Location, options: Options | None = None) -> None:
         url, options = os.fspath(location), dict(options or {})
@@ -77,7 +77,7 @@ class Storage:
         protocols = [self.fs.protocol] if isinstance(self.fs.protocol, str) else self.fs.protocol
         self.is_http = "http" in protocols
         self._is_bucket = not _EXTRAS.keys().isdisjoint(protocols)
-        # Elsewhere a question mark is part of a file's name.
+        # In other URLs, a question mark is part of a file's name.
         self._has_query = self.is_http or ("?" in inner and not self._is_bucket)
         one_connection = not _ONE_CONNECTION.isdisjoint(protocols)
         self.threads = 1 if self.is_local or one_connection else threads.IO_THREADS
@@ -102,13 +102,13 @@ class Storage:
         return f"{self.root.removesuffix('/')}/{path}" if path and self.root else self.root or path
 
     def url(self, path: str = "") -> str:
-        """Return the path as it is shown and stored."""
+        """Return a path's URL without credentials, as it is shown and stored."""
         full = self.full_path(path)
         url = full if self.is_local else self._container + redact(self.fs.unstrip_protocol(full), self._has_query)
         return url.encode(errors="backslashreplace").decode()
 
     def call(self, path: str, action: Callable[[str], Result], patience: int = 1) -> Result:
-        """Run a filesystem call on the full path, within the deadline or some multiple of it."""
+        """Run a filesystem call on the full path. Unless it is on disk, it may take `patience` times the deadline."""
         if self._on_disk:
             return self._retried(path, action)
         return self.deadline.run(partial(self._retried, path, action), self.url(path), patience)
@@ -131,7 +131,8 @@ class Storage:
         return bytes(self.call(path, lambda full: self.fs.cat_file(full, start=start, end=end)))
 
     def read_as_stored(self, file: FileInfo, start: int, end: int) -> bytes:
-        """Like `read`. gcsfs would decompress an encoded object, which fails for a range and has no size limit."""
+        """Like `read`, but never decompress. gcsfs would for an encoded object, failing on a range and with no limit.
+        """
         if "?versionId=" in file.path and "s3" in self.fs.protocol:
             raise StorageError(self.url(file.path), "s3fs takes ?versionId= for a version, so rename this object")
         if not file.is_encoded:
@@ -142,7 +143,7 @@ class Storage:
         return bytes(self.call(file.path, lambda full: fs.cat_file(full, start=start, end=end)))
 
     def file(self, path: str) -> FileInfo | None:
-        """Return fresh facts about a file, or None if the path is a folder or missing."""
+        """Return a file's uncached size and version, or None if the path is a folder or missing."""
         try:
             self.fs.invalidate_cache()
             info = self.call(path, self.fs.info)
@@ -151,7 +152,7 @@ class Storage:
         return self._file_info(path, info) if info["type"] == "file" else None
 
     def check_is_mounted(self) -> None:
-        """Raise if the root is missing because all around it is: its bucket, or whatever a mount point held."""
+        """Raise if the root is missing because its bucket is missing, or because a mount point above it is empty."""
         if self.is_local:
             nearest = next(folder for folder in (Path(self.root), *Path(self.root).parents) if os.path.exists(folder))
             if nearest != Path(self.root) and not self.at(str(nearest)).call("", os.listdir):
@@ -160,7 +161,7 @@ class Storage:
             raise StorageError(bucket.url(), "there is no such bucket at this endpoint")
 
     def files_under(self, folder: str = "") -> list[FileInfo]:
-        """List a folder and those below it, afresh. A missing folder is empty."""
+        """List the files in a folder and below it, without the cache. A missing folder is empty."""
         root = f"{self.root}/".lstrip("/")
 
         def relative(full: str) -> str:
@@ -197,11 +198,11 @@ class Storage:
         return FileInfo(path, int(info["size"]), version, is_encoded=bool(info.get("contentEncoding")))
 
     def put(self, path: str, data: bytes, staged_as: str) -> None:
-        """Publish a file whole. On disk it waits under a name that starts with `staged_as`."""
+        """Write a whole file. On disk it is first staged under a name that starts with `staged_as`."""
         self._write(path, data, staged_as, exclusive=False)
 
     def put_all(self, files: Mapping[str, bytes], staged_as: str) -> None:
-        """Like `put` for each. On disk they are open all at once, and synced together."""
+        """Like `put`, for several files. On disk they are all open at once, and synced together."""
         if self.is_local:
             staged = [disk.Staged(self._staged(staged_as), self.full_path(path), data) for path, data in files.items()]
             self.call(next(iter(files)), lambda _: disk.publish_all(staged))
@@ -212,13 +213,15 @@ class Storage:
         return self.full_path(f"{STAGING}/{name}.{secrets.token_hex(6)}.tmp")
 
     def create(self, path: str, data: bytes, staged_as: str) -> None:
-        """Publish a file unless it exists, on a store that has exclusive create. Backends report a lost race in
-        different ways, so on any StorageError the caller must look at what is there."""
+        """Write a file unless it exists, on a store that has exclusive create.
+
+        Backends report a lost race in different ways, so after any StorageError the caller must check what is there.
+        """
         self._write(path, data, staged_as, exclusive=True)
 
     def _write(self, path: str, data: bytes, staged_as: str, exclusive: bool) -> None:
         def upload(full: str) -> None:
-            if not self.fs.async_impl:  # object stores have no folders, and would make a bucket instead
+            if not self.fs.async_impl:  # object stores have no folders, and `makedirs` would create a bucket
                 self.fs.makedirs(posixpath.dirname(full), exist_ok=True)
             self.fs.pipe_file(full, data, **({"mode": "create"} if exclusive else {}))
 
@@ -226,7 +229,11 @@ class Storage:
         self.call(path, (lambda full: disk.publish(staged, full, data, exclusive)) if self._on_disk else upload)
 
     def has_exclusive_create(self, staged_as: str) -> bool:
-        """Jobs may reach one folder in several ways, such as disk and SFTP. If one lacks it, all do without."""
+        """Return whether jobs may use exclusive create here.
+
+        Jobs may reach one folder in several ways, such as disk and SFTP. If one way lacks exclusive create, no job uses
+        it.
+        """
         if self._is_exclusive is not False and self.file(NO_EXCLUSIVE_CREATE):
             self._is_exclusive = False
         if self._is_exclusive is None:
@@ -236,10 +243,10 @@ class Storage:
         return self._is_exclusive
 
     def _probe(self, staged_as: str) -> bool:
-        """Create one file twice. Only a failed precondition proves that the store checks it."""
+        """Test for exclusive create by creating one file twice. Only a failed precondition proves it."""
         fs = self.fs
         if not self._on_disk and not fs.async_impl and type(fs).pipe_file is fsspec.AbstractFileSystem.pipe_file:
-            return False  # fsspec's default only looks before it writes
+            return False  # fsspec's default checks and then writes, which is not atomic
         created = refused = 0
         while max(created, refused) < 2:
             try:

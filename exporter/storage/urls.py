@@ -23,7 +23,7 @@ def chain(url: str) -> list[str]:
 
 
 def open_filesystem(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
-    """fsspec splits at every `::`, so those in a name are hidden from it."""
+    """Return a URL's filesystem and path. fsspec splits at every `::`, so any inside a name is hidden from fsspec."""
     parts, stand_in = chain(url), secrets.token_hex(8)
     if len(parts) == 1:
         url = url.replace("::", stand_in)

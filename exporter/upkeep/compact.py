@@ -1,4 +1,4 @@
-"""Merge small partitions, and fold the log."""
+"""Merge small partitions, and checkpoint the log."""
 
 from datetime import timedelta
 from functools import partial
@@ -41,10 +41,10 @@ def compact(
     grace: str | timedelta | None = None,
     storage_options: Options | None = None,
 ) -> Compaction:
-    """Merge small partitions, delete what dead jobs left and fold the log, of one run or of all.
+    """Merge small partitions, delete what dead jobs left and checkpoint the log, of one run or of all.
 
-    The merged files stay for `grace`, by default "6h", so that queries under way can finish.
-    A run that cannot be compacted is listed under "errors" and makes "ok" false; the others still are.
+    The merged files stay for `grace`, by default "6h", so that queries under way can finish. A run that cannot be
+    compacted is listed under "errors" and makes "ok" false; the others are still compacted.
     """
     grace_seconds = None if grace is None else units.seconds_in(grace, "grace period")
     opened = Lake(lake, storage_options)
@@ -88,14 +88,14 @@ def compact(
 
 
 def _check_nothing_is_missing(storage: Storage, state: RunState, listed: DataFiles) -> None:
-    """What looks like garbage may be all that is left of a missing file."""
+    """Raise if a committed file is missing, since a file that looks like garbage may be the only copy of its rows."""
     for path in state.files.keys() - listed.keys():
         if not storage.file(path) and path in log.read_log(storage, state).files:
             raise SteplakeError(f"{path} is missing; run `steplake repair`")
 
 
 def _merge_next(attempt: Attempt, grace_seconds: float | None) -> Entry | None:
-    """Commit one partition at a time, so that a race with an export wastes little."""
+    """Return an entry that merges one group of partitions, so that losing a race with an export wastes little."""
     if not (merges := next_merges(attempt.state)):
         return None
     pattern = attempt.begin_writing()

@@ -99,7 +99,7 @@ def drop(
 
 
 def _publish(lake: Lake, states: list[RunState]) -> None:
-    """Publishing deletes the files. If it fails, as on a full disk, they are deleted first."""
+    """Publish, which deletes the dropped files. If that fails, as on a full disk, delete them first and try again."""
     if lake.publish():
         for state in states:
             lake.storage.delete(expired_files(log.read_log(lake.storage, state)))
@@ -108,7 +108,10 @@ def _publish(lake: Lake, states: list[RunState]) -> None:
 
 
 def _mended_if_damaged(lake: Lake, run: str, dry_run: bool) -> RunState | None:
-    """A run whose log is damaged may be named by its key, which is all that messages know of it."""
+    """Return the run's rebuilt state if its log is damaged, or else None.
+
+    `run` may be the run's key, since errors about a damaged log give only the key.
+    """
     key = run if re.fullmatch(r"[a-z0-9-]+-[0-9a-f]{10}", run) and log.list_logs(lake.storage, run) else path_key(run)
     try:
         state = log.read_log(lake.storage, RunState(key))
@@ -120,7 +123,8 @@ def _mended_if_damaged(lake: Lake, run: str, dry_run: bool) -> RunState | None:
         if not dry_run:
             lake.prepare_store(UPKEEP)
         state = mended(lake.storage, key, dry_run).state
-        return state if dry_run else clean_up(lake.storage, state, always=True)[0]  # the log knew of kept files too
+        # The lost log also listed kept files.
+        return state if dry_run else clean_up(lake.storage, state, always=True)[0]
 
 
 def last_recorded(lake: Lake, states: list[RunState]) -> dict[str, int]:
@@ -134,7 +138,7 @@ def last_recorded(lake: Lake, states: list[RunState]) -> dict[str, int]:
 
 
 def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
-    """Return the state that was removed, which is empty if the run was left."""
+    """Remove a run's files, and return its state before the removal, or an empty state if the run was kept."""
     state = removed = judged
     has_made_room = False
     for _ in races(judged.run):
@@ -153,7 +157,7 @@ def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
                 raise SteplakeError(f"{error}; {state.run!r} is half dropped, so drop it again with --run") from None
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            # Even the entry needs room.
+            # The disk is too full even for the log entry, so delete the files first.
             lake.storage.delete([*state.files, *state.kept])
             has_made_room, only_as_judged = True, False
             state = log.read_log(lake.storage, state)

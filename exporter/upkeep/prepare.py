@@ -1,4 +1,4 @@
-"""What every job that writes hands to its lake."""
+"""The `Upkeep` functions that every writing job passes to its lake."""
 
 from exporter.derived import derive_again
 from exporter.lake.root import Upkeep

@@ -1,4 +1,4 @@
-"""Bring up to date all that a lake makes from its facts."""
+"""Bring a lake's derived tables up to date."""
 
 from datetime import timedelta
 from typing import TypedDict
@@ -29,10 +29,10 @@ def refresh(
     grace: str | timedelta | None = None,
     storage_options: Options | None = None,
 ) -> Refreshed:
-    """Derive again, in one run or in all, what older rules derived. The sources are not needed.
+    """Recompute the tables that older rules derived, in one run or in all. The sources are not needed.
 
-    The replaced files stay for `grace`, as in `compact`.
-    A run that cannot be refreshed is listed under "errors", and makes "ok" false.
+    The replaced files stay for `grace`, as in `compact`. A run that cannot be refreshed is listed under "errors", and
+    makes "ok" false.
     """
     grace_seconds = None if grace is None else units.seconds_in(grace, "grace period")
     opened = Lake(lake, storage_options)

@@ -25,7 +25,7 @@ class _Engine(NamedTuple):
     table: str
     quote: Callable[[str], str] = _with_backslashes
     s3_scheme: str = "s3"
-    only_scheme: str = ""  # if it can read no other
+    only_scheme: str = ""  # set if the engine can read only this URL scheme
 
 
 ENGINES = {

@@ -54,7 +54,7 @@ def status(lake: Location, *, storage_options: Options | None = None) -> LakeSta
     """
     opened = Lake(lake, storage_options)
     errors: list[str] = []
-    # Every export writes to the first, and every change of labels to the second.
+    # These two folders reveal lost entries: every export writes to `traces`, and every label change to `_labels`.
     present = data_among(path for folder in ("traces", LABELS) for path in opened.storage.paths_under(folder))
     states = sorted(opened.checked_states(present, log.list_logs(opened.storage), errors), key=lambda state: state.run)
     recording_problems = _recording_problems(opened.storage, states, errors)
@@ -80,7 +80,7 @@ def status(lake: Location, *, storage_options: Options | None = None) -> LakeSta
 
 
 def _recording_problems(storage: Storage, states: list[RunState], errors: list[str]) -> list[RecordingProblem]:
-    """Only a run that has such problems has files to read."""
+    """Return the rows of `trace_problems`. Only a run that has such problems has files to read."""
 
     def read(file: DataFile) -> list[RecordingProblem]:
         from exporter.lake.data_file import read_file

@@ -38,7 +38,7 @@ def verify(lake: Location, *, storage_options: Options | None = None) -> Verific
     """
     opened = Lake(lake, storage_options)
     storage = opened.storage
-    present = opened.all_paths()  # before the logs are read, so that new commits are not stray
+    present = opened.all_paths()  # listed before the logs are read, so that a new commit's files do not look stray
     data = data_among(present)
     found: dict[Fault, list[str]] = {"missing": [], "damaged": [layout.VERSION_FILE] if opened.lacks_version else []}
     committed, kept = set[str](), set[str]()

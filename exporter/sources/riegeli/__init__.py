@@ -43,7 +43,7 @@ def records(cursor: Cursor) -> Iterator[tuple[int, memoryview]]:
 
 
 def _read(cursor: Cursor, size: int, start: int) -> bytearray:
-    """Leave out the header that begins each block."""
+    """Read `size` bytes of a chunk, skipping the header that begins each block."""
     data = bytearray()
     while len(data) < size:
         if cursor.offset % _BLOCK_BYTES == 0:
@@ -57,7 +57,10 @@ def _read(cursor: Cursor, size: int, start: int) -> bytearray:
 
 
 def _least_end(offset: int) -> int:
-    """A chunk is padded to a byte for each record, and cannot end within a block's header or just after it."""
+    """Return the first offset from `offset` on where a chunk may end: not within a block's header or just after it.
+
+    A chunk is padded to at least one byte for each record.
+    """
     within = offset % _BLOCK_BYTES
     return offset + (max(0, _BLOCK_HEADER_BYTES + 1 - within) if within else 0)
 
@@ -91,6 +94,6 @@ def _decompressed(compression: int, data: memoryview, most: int) -> memoryview:
         raise ValueError("its sizes do not add up")
     if _CODECS[compression] == "snappy":
         return memoryview(pa.decompress(data[at:], size, "snappy")).cast("B")
-    # As a stream, since `decompress` does not tell when it has given less than was asked.
+    # Read as a stream, since `decompress` does not report when it produces fewer bytes than requested.
     stream = pa.CompressedInputStream(pa.py_buffer(data[at:]), _CODECS[compression])
     return memoryview(stream.read_buffer(size)).cast("B") if size else memoryview(b"")
