@@ -183,8 +183,7 @@ def _refresh(lake: Lake, states: list[RunState], summary: Summary) -> None:
 
 
 def _tidy_runs_without_sources(lake: Lake, states: Iterable[RunState], folders: list[Folder]) -> Iterator[RunState]:
-    """Clean up after dead jobs in runs under these folders. Runs fed from elsewhere may have a live job, so are left.
-    """
+    """Clean up after dead jobs in the runs under these folders. Other runs may have a live job, so are skipped."""
     roots = tuple(f"{url}/" for folder in folders for url in (folder.url, folder.real_url))
     for state in states:
         if state.markers and (not state.head or any(f"{url}/".startswith(roots) for url in state.folders)):

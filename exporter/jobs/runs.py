@@ -35,7 +35,10 @@ class Exporting:
     summary: Summary
 
     def run_all(self, runs: list[RunExport], at_once: int) -> None:
-        """Export small files, then large ones singly by size, so that a job killed on one has committed all smaller."""
+        """Export the small files first, and then the large ones one by one, in order of size.
+
+        So a job that is killed on a large file has committed all the smaller ones.
+        """
         map_all(self._small_files, runs, at_once)
         left = [(run, file) for run in runs for file in _to_take_alone(run)]
         for run, file in sorted(left, key=lambda pair: _held_bytes(pair[1])):

@@ -38,8 +38,7 @@ class SigtermGuard:
             os.register_at_fork(before=self._block, after_in_parent=self._unblock, after_in_child=self._leave_to_parent)
 
     def arm(self) -> None:
-        """Install our handler in front of the current one. After a SIGTERM, this waits until the signal is passed on.
-        """
+        """Install our handler in front of the current one. After a SIGTERM, wait until the signal is passed on."""
         if os.name != "posix":
             return
         with self._lock:

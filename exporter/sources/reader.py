@@ -86,8 +86,7 @@ class Reader:
             self.file.release()
 
     def refuse(self, reason: str) -> None:
-        """Fail the file because the decoder refused a message. It stays failed in later exports that resume after it.
-        """
+        """Fail the file because the decoder refused a message. It stays failed when later exports resume reading."""
         self._refusal = self._refusal or reason
 
     def record(self) -> SourceRecord:

@@ -131,7 +131,9 @@ class Storage:
         return bytes(self.call(path, lambda full: self.fs.cat_file(full, start=start, end=end)))
 
     def read_as_stored(self, file: FileInfo, start: int, end: int) -> bytes:
-        """Like `read`, but never decompress. gcsfs would for an encoded object, failing on a range and with no limit.
+        """Like `read`, but without decompressing.
+
+        gcsfs would decompress an encoded object, which fails for a range and has no size limit.
         """
         if "?versionId=" in file.path and "s3" in self.fs.protocol:
             raise StorageError(self.url(file.path), "s3fs takes ?versionId= for a version, so rename this object")

@@ -123,8 +123,7 @@ def _mended_if_damaged(lake: Lake, run: str, dry_run: bool) -> RunState | None:
         if not dry_run:
             lake.prepare_store(UPKEEP)
         state = mended(lake.storage, key, dry_run).state
-        # The lost log also listed kept files.
-        return state if dry_run else clean_up(lake.storage, state, always=True)[0]
+        return state if dry_run else clean_up(lake.storage, state, always=True)[0]  # the lost log listed kept files
 
 
 def last_recorded(lake: Lake, states: list[RunState]) -> dict[str, int]:
