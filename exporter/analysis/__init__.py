@@ -1,1 +1,1 @@
-"""Answers drawn from the views alone: comparisons, findings, the report and the timeline."""
+"""Analyses that read only the views: comparisons, findings, the report and the timeline."""

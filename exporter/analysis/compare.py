@@ -28,7 +28,7 @@ from exporter.storage.filesystem import Location, Options
 
 
 class StepTimes(TypedDict):
-    """Over several runs, `steps` is their sum, and each time is the median of theirs."""
+    """One side's step times. Over several runs, `steps` is the total and each time is the median over the runs."""
 
     run: str  # as it was given
     steps: int
@@ -36,7 +36,7 @@ class StepTimes(TypedDict):
     spread_ns: int
     mean_period_ns: int  # with stalls, and with the time between steps
     runs: list[str]
-    program: str | None  # whose executions stand in for steps
+    program: str | None  # the program whose executions count as steps, if there are no markers
 
 
 class Comparison(TypedDict):
@@ -147,10 +147,10 @@ def judge(
     if kinds := [row["step_kind"] for row in fetch(snapshot, sql, names=[*base_names, name])]:
         comparison["warnings"].append(f"only the main kind of step is compared, and not {units.listed(kinds)}")
     captures = {row.capture for row in loops[name].rows}
-    if comparison["ok"] and len(captures) > 1 and base_names != [name]:  # older ones may outvote a slow one
+    if comparison["ok"] and len(captures) > 1 and base_names != [name]:  # older captures may hide a slow new one
         *_, newest = in_time_order(snapshot, [RunOrCapture(name, capture).name for capture in captures])
         alone, ops = judge(lake, base, newest, given, fail_on_uniform, base_labels)
-        # Short captures are meant to be taken together, so one fails only if it looks slower.
+        # Short captures are meant to be pooled, so too few steps is a failure only if the capture also looks slower.
         is_slower = (alone["step_ratio"] or 0) > 1 + limits["min_step_change"]
         if not alone["ok"] and (alone["verdict"] != "too_few_steps" or is_slower):
             alone["warnings"].append(f"the {len(captures):,} captures of {name} pass together, but not the newest")
@@ -159,7 +159,10 @@ def judge(
 
 
 def _doubt(found: Judgement, of_candidate: list[str], of_bases: list[str]) -> None:
-    """Missing times can hide a regression in the candidate, and feign one in the base."""
+    """Set the verdict to doubtful_recording where recording problems could have changed it.
+
+    Missing times in the candidate can hide a regression. Missing times in a base can cause a false one.
+    """
     if found.verdict != "too_few_steps" and (of_bases or (of_candidate and found.verdict != "regression")):
         side, problems = ("base", of_bases) if of_bases else ("candidate", of_candidate)
         found.verdict, found.regressions, found.improvements = "doubtful_recording", [], []
@@ -167,7 +170,7 @@ def _doubt(found: Judgement, of_candidate: list[str], of_bases: list[str]) -> No
 
 
 def with_stalls(comparison: Comparison) -> str:
-    """Return a sentence on the whole loop, if it tells another story than the median step."""
+    """Return a sentence on the mean periods if their ratio differs clearly from that of the median steps, or ""."""
     old, new = max(1, comparison["base"]["mean_period_ns"]), max(1, comparison["candidate"]["mean_period_ns"])
     if not comparison["step_ratio"] or 0.8 < new / old / comparison["step_ratio"] < 1.25:
         return ""
@@ -190,7 +193,10 @@ def _warnings(
 
 
 def _sides(lake: Lake, base: str, candidate: str, base_labels: dict[str, str]) -> tuple[Snapshot, list[str], str]:
-    """Return the bases' names in order of time, and the candidate's. Unless both are the same, none overlaps it."""
+    """Return the snapshot, the bases' names in time order, and the candidate's name.
+
+    Bases that overlap the candidate are excluded, unless the base and the candidate are the same name.
+    """
     sides = with_labels(lake.choose(base), base_labels), lake.choose(candidate)
     snapshot = Snapshot(lake, [*sides[0], *sides[1]])
     bases, (chosen, *more) = ([member for one in side for member in snapshot.members_of(one)] for side in sides)
@@ -229,7 +235,7 @@ def weigh(lake: Lake, snapshot: Snapshot, bases: Bases, candidate: Loop, limits:
     kernels = [op for of_member in ops.values() for op in of_member.values() if op["is_device_time"]]
     devices_differ = bool(kernels) and bool(on_other_devices(snapshot, bases.normal, candidate))
     for op in kernels if devices_differ else ():
-        op["is_device_time"] = False  # like a host's, its speed is then told only by the other ops
+        op["is_device_time"] = False  # judge the op like a host op, relative to the drift of the other ops
     compiled, base_ops = read_compiled(snapshot, names), [ops[name] for name in names[:-1]]
     changes = compiled_changes([compiled[name] for name in names[:-1]], compiled[candidate.name], limits)
     found = decide(bases, candidate, ops, limits, find_causes, changes)

@@ -1,4 +1,4 @@
-"""A file that a command makes."""
+"""A generated file, such as a report or a timeline."""
 
 from typing import TypedDict
 

@@ -22,8 +22,8 @@ class Explained(TypedDict):
     text: str
     advice: str | None
     share: float | None  # of the run's time
-    lost_ns: int | None  # the same as a time, for one host
-    query: str  # gives the rows that show it, with the lake narrowed to this run
+    lost_ns: int | None  # the share as a duration, for one host
+    query: str  # selects the supporting rows, with the lake narrowed to this run
     rule: str  # the query that raised it
 
 
@@ -38,8 +38,8 @@ class RunExplanation(TypedDict):
     steps: int
     median_step_ns: int | None
     mean_step_ns: int | None
-    causes: dict[str, float]  # each one's share of the time in and between steps, largest first
-    phases: dict[str, float]  # each one's share of the ops' time, in their order; empty if no name tells
+    causes: dict[str, float]  # each cause's share of the time in and between steps, largest first
+    phases: dict[str, float]  # each phase's share of the ops' time, in phase order; empty if no phase is known
     flops_per_step: int | None
     mfu: float | None
     layers: list[LayerShare]  # the costliest

@@ -22,17 +22,17 @@ from exporter.sql.retry import on_fresh_snapshots
 from exporter.sql.snapshot import RunOrCapture, Snapshot
 from exporter.storage.filesystem import Location, Options
 
-_RUNS_BEFORE, _RUNS_AFTER = 10, 5  # those nearest a change, which are compared to find its cause
+_RUNS_BEFORE, _RUNS_AFTER = 10, 5  # how many runs next to a change are compared to find its cause
 
 
 class HistoryRun(TypedDict):
-    run: str  # RUN@CAPTURE when going by capture
+    run: str  # RUN@CAPTURE if the history lists captures
     started_at: str | None
     labels: dict[str, str]
     steps: int
     median_step_ns: int | None
     mean_step_ns: int | None
-    program: str | None  # whose executions stand in for steps
+    program: str | None  # the program whose executions count as steps, if there are no markers
 
 
 class LabelChange(TypedDict):
@@ -41,21 +41,21 @@ class LabelChange(TypedDict):
 
 
 class Change(TypedDict):
-    run: str  # the first after it
+    run: str  # the first run after the change
     previous_run: str
     before_ns: int
     after_ns: int
-    with_stalls: bool  # the median step held, so those two include recurring stalls and the time between steps
+    with_stalls: bool  # the median did not change, so both times include recurring stalls and gaps between steps
     labels: dict[str, LabelChange]
     phases: list[PhaseChange]
     layers: list[LayerChange]
     ops: list[Regression] | list[Improvement]
     causes: list[CauseChange]
-    shares_few_ops: bool  # so the runs on its two sides are probably of different models
+    shares_few_ops: bool  # if so, the runs before and after are probably of different models
 
 
 class CompiledChange(TypedDict):
-    """In a step's FLOPs or a program's memory, from one run to the next."""
+    """A change in a step's FLOPs or a program's memory, from one run to the next."""
 
     run: str
     previous_run: str
@@ -67,7 +67,7 @@ class RecentSlowdown(TypedDict):
     """The newest runs, if they are slower but too few to be a lasting change."""
 
     runs: list[str]
-    ratio: float  # the least of theirs
+    ratio: float  # the smallest slowdown among those runs
 
 
 class History(TypedDict):
@@ -88,8 +88,8 @@ def history(
 ) -> History:
     """Return runs in order of time, and each lasting change, with the labels that differ and what is to blame.
 
-    `run` is a glob or several, and `labels` keeps the runs that have them all. One run with several captures goes by
-    capture.
+    `run` is a glob or several, and `labels` keeps the runs that have all those labels. A single run with several
+    captures is listed by capture.
     """
     opened = Lake(lake, storage_options)
     names = [run] if isinstance(run, str) else run
@@ -100,7 +100,7 @@ def history(
 
 def history_of(lake: Lake, chosen: list[Chosen]) -> History:
     snapshot = Snapshot(lake, chosen)
-    snapshot.materialize(["traces", "_hosts", "_origins"])  # each query would open a file of each run for them
+    snapshot.materialize(["traces", "_hosts", "_origins"])  # otherwise each query reopens a file of each run
     members = snapshot.members
     if len(members) == 1 and members[0].capture is None and len(captures := snapshot.captures(members[0].run)) > 1:
         members = [RunOrCapture(members[0].run, capture) for capture in captures]
@@ -132,7 +132,7 @@ def _compiled_changes(snapshot: Snapshot, names: list[str]) -> Iterator[Compiled
 
 
 def change_sentence(change: Change, run: str) -> str:
-    """`run` stands where the change's first run is named."""
+    """Return a sentence that describes a change. `run` is the text to show for the first run after it."""
     before, after = change["before_ns"], change["after_ns"]
     what = "a step, with stalls and the time between steps," if change["with_stalls"] else "a step"
     ratio = units.times(max(1, after) / max(1, before))
@@ -198,7 +198,7 @@ def _change(
 ) -> Change:
     before_ns, after_ns = (round(median(_time(series[i], with_stalls) for i in side)) for side in (before, after))
     bases, candidate = [series[i] for i in before[-_RUNS_BEFORE:]], typical([series[i] for i in after[:_RUNS_AFTER]])
-    # The runs show that the change is real, so their steps need not.
+    # The series has already confirmed the change, so runs with few steps are accepted.
     fewest_steps = min(noise.DEFAULTS["min_steps"], *(loop.steps for loop in (*bases, candidate)))
     limits = thresholds_for(noise.MANY_RUNS, {"min_steps": fewest_steps, "min_change": noise.MIN_CHANGE_OVER_MANY_RUNS})
     found = weigh(lake, Snapshot(lake, [loop.name for loop in (*bases, candidate)]), Bases(bases), candidate, limits)

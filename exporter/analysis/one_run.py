@@ -1,4 +1,4 @@
-"""Ask the views about one run."""
+"""Query the views for one run."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ class RunViews:
         self._snapshot.bound_memory()
         self.whole_run = self._snapshot.members[0].run  # without a capture
         self.labels = self._snapshot.labels[self.whole_run]
-        self._snapshot.db.execute("SET VARIABLE run = $1", [self.whole_run])  # for queries run on a whole lake too
+        self._snapshot.db.execute("SET VARIABLE run = $1", [self.whole_run])  # for SQL that also runs on a whole lake
 
     def rows(self, sql: str, **parameters: Any) -> list[Row]:
         return fetch(self._snapshot, sql, **parameters)
@@ -38,12 +38,12 @@ class RunViews:
         self._snapshot.materialize(views)
 
     def at_step(self, step: int | None) -> "RunViews":
-        """Narrow to the files of one step, which spares computing every step's critical path."""
+        """Return views narrowed to one step's files, which avoids computing every step's critical path."""
         return self if step is None else RunViews(self.lake, self.run, step)
 
 
 def first_runs(names: list[str]) -> tuple[list[str], list[str]]:
-    """Return as many runs as anyone reads about at once, and a warning if there are more."""
+    """Return the first MOST_RUNS runs, and a warning if there are more."""
     if len(names) > MOST_RUNS:
         return names[:MOST_RUNS], [f"these are the first {MOST_RUNS} of {len(names)} runs; choose one with --run"]
     return names or [only_run(names)], []

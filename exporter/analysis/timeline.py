@@ -1,8 +1,8 @@
-"""One step in the Trace Event Format, which Perfetto and chrome://tracing open.
+"""Write one step in the Trace Event Format, which Perfetto and chrome://tracing open.
 
-If a profile has several steps of that number, all are shown. Ops that overlap in one lane are spread over numbered
-tracks. A profile also gets a process for each host, with the step's span and what the host did until the next step:
-compiling, waiting for input, and the loop's calls. Those slices have the category `host`.
+If a profile has several steps with the requested number, all are shown. Ops that overlap in one lane are spread over
+numbered tracks. Each host of a profile also gets a process, with the step's span and what the host did until the next
+step: compiling, waiting for input, and the loop's calls. Those slices have the category `host`.
 """
 
 import json
@@ -34,7 +34,8 @@ def timeline(
 ) -> Document:
     """Return one step as JSON that Perfetto opens, and write it to `output` if that is given.
 
-    `run` is needed if the lake has several. The step is the slowest, or else every use of the number `step`.
+    `run` is needed if the lake has several. `step` selects every occurrence of that step number, and defaults to the
+    slowest step.
     """
     opened = Lake(lake, storage_options)
     whole = RunViews(opened, only_run(opened.run_names(run)))
@@ -99,7 +100,7 @@ def _trace(views: RunViews, step: int | None, occurrence: int | None) -> dict[st
 
 
 class _Tracks:
-    """Numbers the processes and threads, and finds each slice a track on which it nests."""
+    """Numbers the processes and threads, and assigns each slice to a track on which it nests."""
 
     def __init__(self) -> None:
         self.names: list[Event] = []
@@ -113,7 +114,7 @@ class _Tracks:
         return self._processes[name]
 
     def place(self, device: str, lane: str, start: int, end: int, is_call: bool) -> int:
-        """Slices must come in start order. Only a call holds others; ops that overlap get further tracks."""
+        """Return a slice's track id. Slices must come in start order. Only calls nest; other overlaps add tracks."""
         tracks = self._lanes[device, lane]
         for tid, open_slices in tracks:
             while open_slices and open_slices[-1][0] <= start:

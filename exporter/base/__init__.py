@@ -1,1 +1,1 @@
-"""What every layer may use: errors, limits, text, threads and units."""
+"""Utilities that every package may import: errors, limits, text, threads and units."""

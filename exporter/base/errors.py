@@ -6,7 +6,7 @@ class SteplakeError(Exception):
 
 
 class UsageError(SteplakeError, ValueError):
-    """An argument makes no sense, whatever the data."""
+    """An argument is invalid, whatever the data."""
 
 
 class MissingExtraError(SteplakeError):
@@ -21,7 +21,7 @@ class MissingExtraError(SteplakeError):
 
 
 class StorageError(SteplakeError):
-    """A filesystem refused or failed. `errno` is the cause as an operating system would number it, if known."""
+    """A filesystem operation failed. `errno` is the operating system's number for the cause, if known."""
 
     def __init__(self, url: str, reason: str, errno: int | None = None) -> None:
         super().__init__(url, reason, errno)
@@ -40,7 +40,7 @@ class DamagedFileError(SteplakeError):
 
 
 class DamagedInputError(SteplakeError):
-    """A source promises an input and does not parse, or is past a limit."""
+    """A source looks like a supported input, but does not parse or exceeds a limit."""
 
 
 class IncompleteInputError(SteplakeError):
@@ -48,7 +48,7 @@ class IncompleteInputError(SteplakeError):
 
 
 class NotAnInputError(SteplakeError):
-    """A file is something else, such as a checkpoint or a graph."""
+    """A file is not a supported input. It may be a checkpoint or a graph."""
 
 
 class ForeignTraceError(NotAnInputError):

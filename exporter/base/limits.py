@@ -4,7 +4,7 @@ MESSAGE_BYTES = 2**31 - 1  # protobuf's own limit
 TEXT_BYTES = 2**30
 NESTING = 100  # protobuf's own limit
 
-# Real traces shrink 5 to 30 times.
+# Real traces compress 5 to 30 times.
 DECOMPRESSED_FREE_BYTES = 32 * 2**20
 DECOMPRESSION_RATIO = 300
 EXPANDS_TOO_MUCH = (
@@ -13,10 +13,10 @@ EXPANDS_TOO_MUCH = (
 ARCHIVE_FILES = 200_000
 
 ROWS = 100_000_000  # in memory at once
-BULK_ROWS = 700_000_000  # events of one profile. Three times as many must have numbers of 31 bits
+BULK_ROWS = 700_000_000  # events in one profile. Three times this number must fit in 31 bits
 ROWS_FREE = 1_000_000
 BYTES_PER_ROW = 4  # real messages spend 10 bytes or more on a row
-BYTES_PER_JSON_OBJECT = 12  # Python spends far more on an object than the decoder on a row
+BYTES_PER_JSON_OBJECT = 12  # a Python object needs far more memory than a decoded row
 RECORDS_FREE = 100_000  # untraced steps leave empty records
 COUNT_ROWS_FIRST_FROM_BYTES = 4 * 2**20
 
@@ -28,8 +28,8 @@ TIMELINE_DEVICES = 100_000
 
 JOINED_BYTES = 16 * 2**30  # of one recording, decompressed
 JOINED_RECORDS = 100_000
-JOINED_LINES = 100_000  # with its planes
-JOINED_ENTRIES = 1_000_000  # of metadata, with their stats
+JOINED_LINES = 100_000  # lines and planes together
+JOINED_ENTRIES = 1_000_000  # metadata entries and their stats
 
 LABEL_KEY_CHARACTERS = 200
 LABEL_VALUE_CHARACTERS = 10_000

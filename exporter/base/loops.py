@@ -1,8 +1,9 @@
-"""Loops over millions of rows: written once in Python, and compiled to C when the package is built.
+"""Loops over millions of rows, written once in Python and compiled to C when the package is built.
 
-setup.py hands each `@compiled` function to Cython. Such a function takes integers and the arrays below, may use integer
-constants, and calls only others like it, `range`, `len`, `min`, `max` and `abs`. No two may share a name.
-Compiled, it runs without the GIL, checks every index, and has integers of 64 bits. Without a compiler it runs as it is.
+setup.py passes each `@compiled` function to Cython. Such a function takes integers and the array types below, and may
+use integer constants. It may call only other `@compiled` functions, `range`, `len`, `min`, `max` and `abs`. Its name
+must be unique. Once compiled, it runs without the GIL, checks every index and uses 64-bit integers. Without a compiler
+it runs as plain Python.
 """
 
 import os
@@ -13,10 +14,10 @@ from typing import TypeAlias, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-Bytes: TypeAlias = bytes | memoryview  # of 8 bits, without a sign
-Ints: TypeAlias = memoryview  # of 32 bits
-Longs: TypeAlias = memoryview  # of 64 bits
-# The same, where the function writes to them.
+Bytes: TypeAlias = bytes | memoryview  # unsigned 8-bit integers
+Ints: TypeAlias = memoryview  # 32-bit integers
+Longs: TypeAlias = memoryview  # 64-bit integers
+# The same types, for arrays that the function writes to.
 BytesOut: TypeAlias = memoryview
 IntsOut: TypeAlias = memoryview
 LongsOut: TypeAlias = memoryview

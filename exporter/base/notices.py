@@ -1,4 +1,4 @@
-"""What cannot wait for a job's result, since the job may hang or be killed first."""
+"""Log warnings immediately, for cases where a job may hang or be killed before it returns its result."""
 
 import logging
 

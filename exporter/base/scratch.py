@@ -1,7 +1,7 @@
 """Arrays that may be larger than memory.
 
-A large one is a temporary file, mapped into memory. Its pages are the kernel's to evict, and a thread hands them back
-whenever the process holds many, so that they do not count against it.
+A large array is a memory-mapped temporary file, so the kernel can evict its pages. A background thread also releases
+the mapped pages whenever the process holds many, so that they do not count as its resident memory.
 """
 
 import mmap
@@ -18,7 +18,7 @@ from exporter.base.errors import StorageError
 from exporter.base.loops import BytesOut, IntsOut, LongsOut
 
 IN_MEMORY_BYTES = 4 * 2**20
-# Mapped pages may bring the process up to the first, but always have the second. The libraries' code is among them.
+# Mapped pages are released only when both limits are exceeded. Shared libraries count as mapped pages.
 _MOST_RESIDENT_BYTES, _LEAST_MAPPED_BYTES = 440 * 2**20, 160 * 2**20
 _PAUSE_SECONDS = 0.005
 
@@ -31,7 +31,7 @@ def flags(count: int) -> BytesOut:
 
 
 def ints(count: int, is_sparse: bool = False) -> IntsOut:
-    """`is_sparse` promises that only a few pages will be written. The others then take no room anywhere."""
+    """Return zeroed 32-bit integers. Pass `is_sparse` if few pages will be written; the rest then take no space."""
     return _zeros(4 * count + 4, is_sparse).cast("i")[:count]
 
 
@@ -45,7 +45,7 @@ def _zeros(size: int, is_sparse: bool = False) -> memoryview:
     if is_sparse:
         return memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS))
     with temporary_files(), tempfile.TemporaryFile() as file:
-        if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process at some later write
+        if hasattr(os, "posix_fallocate"):  # otherwise a full disk would kill the process on a later write
             os.posix_fallocate(file.fileno(), 0, size)
         file.truncate(size)
         return mapped(file)
@@ -82,7 +82,11 @@ def _keep_handing_back() -> None:
 
 
 def hand_back() -> None:
-    """Code that jumps about in a file maps megabytes at each touch. It outruns the thread, and must call this."""
+    """Release the mapped pages if the process holds too many.
+
+    Code with random access to a mapped file must call this: each access maps megabytes, faster than the background
+    thread releases them.
+    """
     with _lock:
         if _holds_too_much():
             for pages in filter(None, (one() for one in _mapped)):

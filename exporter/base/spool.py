@@ -1,4 +1,4 @@
-"""Bytes that are put aside until a whole file has been read."""
+"""Buffer bytes until a whole file has been read."""
 
 import os
 import tempfile
@@ -16,7 +16,7 @@ _IN_MEMORY_BYTES = 8 * 2**20
 
 
 class Spool:
-    """Beyond a few megabytes they go to a temporary file, which has no name and so cannot be left behind."""
+    """A byte buffer that spills to a temporary file past 8 MiB. The file has no name, so it is never left behind."""
 
     def __init__(self, content: bytes = b"") -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
@@ -25,7 +25,7 @@ class Spool:
         self.append(content)
 
     def append(self, data: bytes) -> int:
-        """Return where the data begins."""
+        """Append the data and return its start offset."""
         with self._at(0, os.SEEK_END):
             self._file.write(data)
             self.size += len(data)
@@ -36,7 +36,7 @@ class Spool:
             return self._file.read(end - start)
 
     def whole(self) -> bytes | memoryview:
-        """Nothing may be appended afterwards."""
+        """Return the whole content. Nothing may be appended afterwards."""
         if self.size <= _IN_MEMORY_BYTES:
             return self.read(0, self.size)
         with self._at(0):
@@ -54,7 +54,7 @@ class Spool:
 
 
 def spooled_text(blocks: Iterable[bytes]) -> bytes | memoryview:
-    """Return a whole text as UTF-8. A large one takes no memory."""
+    """Return a whole text as UTF-8. A large text is a memory-mapped temporary file."""
     spool = Spool()
     for text in decode_blocks(blocks):
         if spool.append(text.encode()) > limits.TRACE_JSON_BYTES:

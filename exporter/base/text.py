@@ -8,12 +8,12 @@ from itertools import chain
 
 from exporter.base.errors import DamagedInputError
 
-# Control characters, line separators, all that changes the direction of text, and bytes that were no text.
+# Control characters, line separators, bidirectional controls, and surrogates that stand for undecodable bytes.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Escape what a terminal or a browser would act on, since op and run names are anyone's text."""
+    """Escape characters that a terminal or a browser would act on, since op and run names are untrusted."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -47,11 +47,11 @@ def line_at(text: str, position: int) -> int:
 
 
 def shorten(error: object) -> str:
-    """Return a parser's complaint as one line, which may otherwise quote a whole file."""
+    """Return an error message as one short line, since a parser's message may quote a whole file."""
     text = " ".join(str(error).split())
     return text if len(text) <= 300 else f"{text[:100]} ... {text[-190:]}"
 
 
 def is_unicode(text: str) -> bool:
-    """Say whether a text can be stored. Bytes that the locale could not decode arrive as lone surrogates."""
+    """Return whether a text is valid Unicode. Bytes that the locale could not decode arrive as lone surrogates."""
     return text.encode(errors="replace").decode() == text

@@ -1,4 +1,4 @@
-"""Overlap slow calls while keeping their order and a bound on what is held."""
+"""Run slow calls on threads, with results in order and bounded memory."""
 
 import os
 from collections import deque
@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 IO_THREADS = 32
-# For work that computes. One reader cannot feed more.
+# Threads for CPU-bound work. One reader cannot keep more than 8 busy.
 CORES = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
@@ -39,14 +39,14 @@ def look_ahead(
 def map_all(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     """Like `map`, on threads. Unlike `look_ahead`, one slow call does not hold up those after it."""
     items = list(items)
-    if min(threads, len(items)) <= 1 or not main_thread().is_alive():  # a pool then refuses work
+    if min(threads, len(items)) <= 1 or not main_thread().is_alive():  # pools refuse work during shutdown
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
 
 
 def interruptibly(call: Callable[[], Result], stop: Callable[[], object]) -> Result:
-    """Run a call that may be deaf to Ctrl-C on another thread, so that this one can `stop` it."""
+    """Run a call that may ignore Ctrl-C on another thread, so that the main thread can interrupt it with `stop`."""
     if current_thread() is not main_thread() or not main_thread().is_alive():
         return call()
     with ThreadPoolExecutor(1) as pool:

@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Format numbers for people to read."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ def flops(count: float) -> str:
 
 
 def whole_percent(fraction: float) -> str:
-    """Never 0% for something, nor 100% for less than all."""
+    """Format a fraction as a whole percentage. Only exactly 0 and 1 give 0% and 100%."""
     return "under 1%" if 0 < fraction < 0.005 else "over 99%" if 0.995 <= round(fraction, 9) < 1 else f"{fraction:.0%}"
 
 
@@ -64,12 +64,12 @@ def pairs(labels: Mapping[str, str]) -> str:
 
 
 def times(ratio: float) -> str:
-    """Say what a ratio of two durations means."""
+    """Format a ratio of two durations as "N times as long" or "N times as fast"."""
     return f"{ratio:,.2f} times as long" if round(ratio, 2) >= 1 else f"{1 / ratio:,.2f} times as fast"
 
 
 def seconds_in(span: str | timedelta, what: str) -> float:
-    """Read a span of time such as 12h. There is no m, which may mean minutes or months."""
+    """Return the seconds in a span such as 12h. The unit m is refused, since it may mean minutes or months."""
     if isinstance(span, timedelta) and span >= timedelta(0):
         return span.total_seconds()
     if isinstance(span, str) and (match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([shdw])", span.strip().lower())):

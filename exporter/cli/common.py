@@ -41,13 +41,13 @@ _NOTICES = _Notices()
 
 @contextmanager
 def _interruptible(ctx: click.Context) -> Iterator[None]:
-    """Libraries turn Ctrl-C into errors of their own, so the signal is noted, whatever becomes of its exception."""
+    """Exit as interrupted after Ctrl-C, even if a library turns the KeyboardInterrupt into another error."""
     was_interrupted = False
 
     def interrupt(*_: object) -> None:
         nonlocal was_interrupted
         was_interrupted = True
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second one does not wait for the cleaning up
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C exits without cleaning up
         raise KeyboardInterrupt
 
     is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -67,11 +67,11 @@ class Command(click.Command):
     """Turns known errors into one message and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        # The storage libraries log their retries with tracebacks, and URLs that may be signed.
+        # Silence the storage libraries, which log retries with tracebacks and with URLs that may be signed.
         logging.getLogger().addHandler(logging.NullHandler())
         LOGGER.addHandler(_NOTICES)
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # for op names that the locale cannot spell
+            sys.stdout.reconfigure(errors="backslashreplace")  # for op names that the locale cannot encode
         try:
             with _interruptible(ctx):
                 return super().invoke(ctx)

@@ -105,7 +105,7 @@ def _extent(side: "StepTimes", quote: Callable[[str], str]) -> str:
 
 
 def tables(ops: Sequence[Mapping[str, Any]], causes: Sequence[Mapping[str, Any]]) -> Iterator[Table]:
-    """Yield the ops that changed, and then the causes unless the ops say it all."""
+    """Yield a table of the changed ops, and one of the causes if a notable part of the change is not compute."""
     from exporter.analysis.gate.causes import add_to_the_ops
 
     if ops:
@@ -119,7 +119,7 @@ def tables(ops: Sequence[Mapping[str, Any]], causes: Sequence[Mapping[str, Any]]
 
 
 def model_tables(phases: Sequence[Mapping[str, Any]], layers: Sequence[Mapping[str, Any]]) -> Iterator[Table]:
-    """Yield the phases, and the layers that changed by a fiftieth of all ops' time."""
+    """Yield a table of the phases, and one of the layers that changed by over 2% of the base's op time."""
     times, least_ns = ["base_ns", "candidate_ns", "change_ns"], sum(phase["base_ns"] for phase in phases) / 50
     if len(phases) > 1:
         yield _table(["phase", *times, "base_flops", "candidate_flops"], phases)
@@ -146,7 +146,7 @@ def _tables(result: "Comparison") -> Iterator[Table]:
     ops = [*result["regressions"][:_MOST_OPS], *result["improvements"][:_MOST_OPS]]
     if result["memory"]:
         yield _table(["module", "part", "base_bytes", "candidate_bytes", "change_bytes"], result["memory"][:_MOST_OPS])
-    if ops or result["verdict"] in ("regression", "uniform_slowdown"):  # or they would show only noise
+    if ops or result["verdict"] in ("regression", "uniform_slowdown"):  # otherwise they show only noise
         yield from model_tables(result["phases"], result["layers"])
     yield from tables(ops, result["causes"])
 

@@ -40,7 +40,7 @@ def print_csv(columns: Sequence[str], rows: Rows) -> None:
     def cell(value: Any) -> str:
         text = "" if value is None else as_text(value)
         if isinstance(value, str) and text.startswith(("=", "+", "-", "@", "\t", "\r")):
-            text = "'" + text  # or a spreadsheet runs it as a formula
+            text = "'" + text  # otherwise a spreadsheet runs it as a formula
         return printable(text) if on_terminal else text
 
     writer = csv.writer(sys.stdout, lineterminator="\n")

@@ -1,4 +1,4 @@
-"""The installed commands. Their imports take long enough for Ctrl-C to fall into them."""
+"""Entry points of the installed commands. They catch Ctrl-C during the slow imports."""
 
 import atexit
 import gc
@@ -16,8 +16,9 @@ def export_to_parquet() -> None:
 
 def _run(module: str, name: str) -> None:
     gc.set_threshold(100_000)  # imports make many objects and no garbage
-    atexit.register(gc.freeze)  # or Python spends a twentieth of a short command collecting them on its way out
-    for library in ("numpy", "pandas"):  # Arrow and DuckDB would load them if installed, which doubles a short command
+    atexit.register(gc.freeze)  # otherwise garbage collection at exit takes 5% of a short command
+    # Block these imports. Arrow and DuckDB would load them if installed, which doubles a short command's time.
+    for library in ("numpy", "pandas"):
         sys.modules.setdefault(library, None)  # type: ignore[arg-type]
     try:
         command = getattr(import_module(f"exporter.cli.{module}"), name)

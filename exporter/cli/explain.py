@@ -90,7 +90,7 @@ def _print_finding(number: int, finding: "Explained") -> None:
 
 
 def _say(text: str, indent: str) -> None:
-    """Only a terminal gets wrapped lines, so that a sentence in a log can be searched for."""
+    """Print indented text. Lines wrap only on a terminal, so that a sentence in a log can be searched for."""
     text = indent + printable(text)
     if sys.stdout.isatty():
         width = max(40, min(_WIDEST, shutil.get_terminal_size().columns))
@@ -99,5 +99,5 @@ def _say(text: str, indent: str) -> None:
 
 
 def _quoted(sql: str) -> str:
-    """A finding's query holds no user's text, and double quotes keep its own readable."""
+    """Quote a finding's query for a shell. It holds no user text, and double quotes keep its single quotes readable."""
     return f'"{sql}"' if " " in sql else sql

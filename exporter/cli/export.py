@@ -91,7 +91,7 @@ def export_command(sources: tuple[str, ...], lake: str, as_json: bool, **options
 
 
 def _tune_process() -> None:
-    """Settings that only the owner of a process may choose, so the library leaves them alone."""
+    """Tune memory allocation. These settings affect the whole process, so the library does not set them."""
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # share freed memory with the decoder
     if decoder_name() == "c":
         from exporter.protobuf.decode import _decoder

@@ -22,7 +22,7 @@ from exporter.cli.table import print_table
 if TYPE_CHECKING:
     from exporter.analysis.history import Change, History
 
-_BAR = 12  # with its mark, as wide as a table never shortens
+_BAR = 12  # with its " <" mark, the widest cell that a table never shortens
 _MOST_OPS = 5
 
 

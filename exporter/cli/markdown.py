@@ -1,4 +1,4 @@
-"""Write GitHub's Markdown, in which users' text must stay text."""
+"""Write GitHub's Markdown, with user text escaped."""
 
 import re
 from collections.abc import Sequence
@@ -7,15 +7,15 @@ from typing import Any
 from exporter.base.text import printable
 from exporter.cli.table import readable
 
-_LONGEST = 200  # a comment may have 65,536 characters
+_LONGEST = 200  # a GitHub comment has at most 65,536 characters
 
 
 class Text(str):
-    """Markdown that is ready as it is."""
+    """Markdown that needs no escaping."""
 
 
 def code(text: str) -> str:
-    """Code is never taken for a link or a mention. What could end a span or a cell goes as character references."""
+    """Format text as code, so that it cannot be a link or a mention. Escape what could end the span or a table cell."""
     text = printable(text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]}…{text[-_LONGEST // 2 :]}")
     if re.search(r"[`|\\<>]|^ |^$", text):
         return "<code>" + re.sub(r"[!-,:-@\[-`{-~]", lambda match: f"&#{ord(match[0])};", text) + "</code>"

@@ -1,4 +1,4 @@
-"""Commands that ask questions: query and views."""
+"""The commands `query` and `views`."""
 
 import re
 import textwrap
@@ -97,7 +97,7 @@ def query(
 
 
 def _for_reading(sql: str) -> str:
-    """The largest views have no order of their own, since sorting would slow every query on them."""
+    """Add a view's display order to a bare view name. Large views are unsorted, since sorting would slow each query."""
     from exporter.sql import catalog
 
     view = catalog.views().get(sql.strip().lower())

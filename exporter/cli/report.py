@@ -1,4 +1,4 @@
-"""Commands that draw: report and timeline."""
+"""The commands `report` and `timeline`."""
 
 from typing import TYPE_CHECKING, Any
 

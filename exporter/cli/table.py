@@ -22,7 +22,7 @@ IDS = ("trace_id", "program_id")
 _NUMBERED = (*IDS, "step", "occurrence", "node_id")
 _SHORT_ID = 9
 _EPOCH_SIZED = 10**17
-_ROWS_AT_ONCE = 500  # so that a pager shows the first rows of a long table at once
+_ROWS_AT_ONCE = 500  # so that a pager shows the first rows of a long table immediately
 
 
 def readable(column: str, value: Any) -> str:
@@ -51,7 +51,7 @@ def readable(column: str, value: Any) -> str:
 
 
 def _shortened(text: str, width: int) -> str:
-    """Cut from the middle, since op names differ at both ends."""
+    """Shorten text by cutting its middle, since op names differ at both ends."""
     from rich.cells import cell_len, set_cell_size
 
     if cell_len(text) <= width:
@@ -70,13 +70,13 @@ class _Column:
 
     @property
     def slack(self) -> int:
-        """How much of its width it can give up. Names need more than types and devices do."""
+        """How much narrower the column can be made. Names keep more width than types and devices."""
         least = _NARROWEST_NAME if self.cells[0].endswith(("name", "scope", "path")) else _NARROWEST_TEXT
         return self.width - max(least, len(self.cells[0])) if self.is_text else 0
 
 
 def _without_long_ids(columns: list[_Column], ids: Collection[str]) -> list[_Column]:
-    """An id stays if it is short, or if rows that name the same things differ in it."""
+    """Drop columns of long ids, unless an id is needed to tell rows apart."""
     for column in list(columns):
         if column.cells[0] in ids and max(map(len, column.cells[1:]), default=0) > _SHORT_ID:
             others = [other for other in columns if other is not column]
@@ -87,7 +87,7 @@ def _without_long_ids(columns: list[_Column], ids: Collection[str]) -> list[_Col
 
 
 def _fit(columns: list[_Column], room: int) -> list[_Column]:
-    """Narrow a table for a terminal: drop what says least, then from the right what shortening cannot fit."""
+    """Fit a table to a terminal: drop uninformative columns, then the rightmost if shortening is not enough."""
 
     def excess() -> int:
         return sum(column.width + 2 for column in columns) - 2 - room

@@ -1,4 +1,4 @@
-"""Commands that look after a lake: status, refresh, compact, verify, repair, label and drop."""
+"""Commands that maintain a lake: status, refresh, compact, verify, repair, label and drop."""
 
 import shlex
 import sys

@@ -1,1 +1,1 @@
-"""Protobuf in its three encodings. Nothing here knows any one message."""
+"""Read protobuf in binary, text and JSON. Nothing here depends on a particular message type."""

@@ -10,11 +10,11 @@ from exporter.protobuf.pool import message_class
 @dataclass(frozen=True, eq=False)
 class Dialect:
     protos: tuple[str, ...]  # the message types to try, newest first
-    renamed: Mapping[str, str] = field(default_factory=dict)  # old field names, with today's
-    ignored: tuple[str, ...] = ()  # top-level fields to pass over; any other unknown field is an error
+    renamed: Mapping[str, str] = field(default_factory=dict)  # maps old field names to current ones
+    ignored: tuple[str, ...] = ()  # top-level fields to skip; any other unknown field is an error
 
     def parse(self, fill: Callable[[Any], object], failures: tuple[type[Exception], ...]) -> Any:
-        """Fill the first type that fits. If none does, raise the error of the one that got furthest."""
+        """Return a message of the first type that parses. If none does, raise the error of the one that parsed most."""
         errors = []
         for proto in self.protos:
             message = message_class(proto)()

@@ -48,7 +48,7 @@ def _json_decoder(dialect: Dialect) -> json.JSONDecoder:
 
 
 def _number(text: str) -> float | int:
-    """Keep 1.7e18 exact, should it be meant for an integer field."""
+    """Parse a JSON float. A large one such as 1.7e18 becomes an exact int, since its field may be an integer."""
     from decimal import Decimal
 
     number = float(text)

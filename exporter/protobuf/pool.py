@@ -27,12 +27,12 @@ def build_pool(files: Any) -> Any:
 
 @cache
 def _pool() -> Any:
-    """Built on first use, which a query or an export with nothing new never makes."""
+    """Return the shared pool. It is built lazily, since queries and exports with nothing new do not need it."""
     return build_pool(descriptor_set())
 
 
 def descriptor(name: str, pool: Any = None) -> Any:
-    """Return the descriptor of a message. A name in the package `tensorflow` may leave that out."""
+    """Return the descriptor of a message. The package prefix `tensorflow.` is optional."""
     with _BUILDING:
         pool = pool or _pool()
     try:
@@ -50,7 +50,7 @@ def message_class(name: str) -> Any:
 
 @cache
 def literal_class(name: str, text_as_bytes: bool, without: tuple[str, str] | None = None) -> Any:
-    """Return a class whose maps are the lists that they are on the wire, so that order and repeated keys show.
+    """Return a message class that parses maps as lists of entries, so that order and duplicate keys are kept.
 
     `without` names a message and one of its fields, which is then left unparsed.
     """

@@ -1,4 +1,4 @@
-"""A message whose bulk is kept aside, so that it may be larger than memory and than protobuf allows."""
+"""A message whose largest repeated field is spooled, so that it may exceed memory and protobuf's size limit."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from exporter.protobuf import wire
 
 
 class ElementSpan(NamedTuple):
-    """Elements of one parent, as fields on the wire. As in decoder.c."""
+    """A byte range that holds consecutive encoded elements of one parent. The layout matches decoder.c."""
 
     parent: int  # counted over the whole message
     first_ordinal: int
@@ -22,8 +22,8 @@ class ElementSpan(NamedTuple):
 
 @dataclass
 class SplitMessage:
-    outline: bytes  # all but the elements of one repeated field
-    path: tuple[int, ...]  # the field numbers that lead to their parents
+    outline: bytes  # the message without the elements of one repeated field
+    path: tuple[int, ...]  # the field numbers that lead to those elements' parents
     runs: list[ElementSpan]  # in the message's order
     spool: Spool
 

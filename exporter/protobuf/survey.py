@@ -1,4 +1,4 @@
-"""Tell the type of protobuf bytes from their structure, since a wrong type often parses without error."""
+"""Detect the type of protobuf bytes from their structure, since a wrong type often parses without error."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,4 +1,4 @@
-"""Look into protobuf bytes without parsing or copying them, to unwrap and to recognise messages."""
+"""Inspect protobuf bytes without a full parse or a copy, to unwrap and recognise messages."""
 
 from collections.abc import Iterator
 

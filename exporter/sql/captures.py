@@ -7,7 +7,7 @@ from exporter.base.errors import SteplakeError
 
 
 def matching_captures(run: str, wanted: str, captures: list[str]) -> list[str]:
-    """An exact name wins over a glob."""
+    """Return the captures that match a name or a glob. An exact name takes precedence."""
     if found := [wanted] if wanted in captures else [name for name in captures if fnmatchcase(name, wanted)]:
         return found
     known = f"it has {units.listed([repr(name) for name in captures])}" if captures else "it holds no profile"

@@ -21,7 +21,7 @@ _FINDINGS = "findings"  # the one folder whose files are queries, not views
 
 class ColumnType(NamedTuple):
     sql: str
-    default: int | None = None  # stands for NULL
+    default: int | None = None  # replaces NULL
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class View:
     topic: str  # its folder below queries/
     statement: str
     uses: tuple[str, ...]  # the tables and views that it reads
-    feeds: str | None = None  # the section of staging/columns.toml that its rows join
+    feeds: str | None = None  # the section of staging/columns.toml whose union includes this view
     headings: dict[str, str] = field(default_factory=dict)  # Question, Row, and perhaps Note and Profiles
     columns: dict[str, str] = field(default_factory=dict)
-    shown_by: str | None = None  # its order in a table for people, if that is not its own
+    shown_by: str | None = None  # the ORDER BY for printing it as a table, if the view has no order
 
     @property
     def is_public(self) -> bool:
@@ -74,7 +74,7 @@ def _parse(path: Path) -> View:
 
 @cache
 def staged_columns() -> dict[str, dict[str, ColumnType]]:
-    """Return the columns of each view that the families feed."""
+    """Return the columns of each staging view, which is a union over the families."""
     sections = tomllib.loads(_read("staging/columns.toml"))
     shared = sections.pop("shared")
 
@@ -88,7 +88,7 @@ def staged_columns() -> dict[str, dict[str, ColumnType]]:
 
 
 def union_statement(name: str, types: dict[str, ColumnType], parts: Iterable[str], condition: str = "true") -> str:
-    """Define a view with these columns over some SELECTs. A column that one of them lacks is NULL there."""
+    """Return the SQL for a view with these columns over a union of SELECTs. Missing columns are NULL."""
     nulls = ", ".join(f'NULL::{kind.sql} AS "{column}"' for column, kind in types.items())
     names = ", ".join(f'{_value(column, kind)} AS "{column}"' for column, kind in types.items())
     union = "\n    UNION ALL BY NAME\n    ".join([f"SELECT {nulls} WHERE false", *parts])
@@ -109,7 +109,7 @@ def _written() -> dict[str, View]:
 
 @cache
 def views(empty_tables: frozenset[str] = frozenset()) -> dict[str, View]:
-    """Return every view. A family whose tables are all empty is left out of the unions, which then bind sooner."""
+    """Return every view. The unions omit families whose tables are all empty, so that they bind faster."""
     written = _written()
     read: dict[str, set[str]] = defaultdict(set)
     of_families = {table.name for table in declarations.all_tables() if table.family}
@@ -149,7 +149,7 @@ def suggest(name: str) -> str:
 
 
 def with_dependencies(names: Iterable[str], among: Mapping[str, View]) -> list[str]:
-    """Return the tables and views among `names` and all that they use, each after what it needs."""
+    """Return the named tables and views with all their dependencies, in dependency order."""
     uses = dict.fromkeys(declarations.table_names(), ()) | {name: view.uses for name, view in among.items()}
     needed: dict[str, tuple[str, ...]] = {}
     waiting = [name for name in names if name in uses]

@@ -1,4 +1,4 @@
-"""Hand a user a DuckDB connection to a lake."""
+"""Open a DuckDB connection to a lake for a user."""
 
 from collections.abc import Iterable
 

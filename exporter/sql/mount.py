@@ -1,4 +1,7 @@
-"""How DuckDB reaches a snapshot's files. It has no checksum for footers and page headers, so the log's are checked."""
+"""Give DuckDB access to a snapshot's files.
+
+Files are verified against the log's checksums, since DuckDB has none for footers and page headers.
+"""
 
 import os
 import re
@@ -22,10 +25,10 @@ class Mount(Protocol):
         """Return the argument for read_parquet."""
 
     def begin_queries(self) -> None:
-        """Be told that the tables are defined. A user's connection has them all, and may read only a few."""
+        """Signal that the tables are defined. A user's connection defines them all, but may read only a few."""
 
     def take_failure(self) -> SteplakeError | None:
-        """Return what the store said, since DuckDB passes on only a traceback."""
+        """Return and clear the last storage error, since DuckDB passes on only a traceback."""
 
 
 def mount(db: duckdb.DuckDBPyConnection, storage: Storage, files: list[DataFile], for_user: bool) -> Mount:
@@ -39,7 +42,7 @@ def mount(db: duckdb.DuckDBPyConnection, storage: Storage, files: list[DataFile]
 
 
 def _check_once(storage: Storage, unchecked: dict[str, DataFile], paths: list[str]) -> None:
-    """DuckDB reads local files by itself, so each is read whole beforehand. It reports a missing one too."""
+    """Verify each file's checksum once, before DuckDB reads it directly. DuckDB itself reports missing files."""
     for path in paths:
         if file := unchecked.get(path):
             with suppress(MissingFileError):
@@ -50,7 +53,7 @@ def _check_once(storage: Storage, unchecked: dict[str, DataFile], paths: list[st
 class _Disk:
     def __init__(self, storage: Storage, files: dict[str, DataFile]) -> None:
         self._storage, self._unchecked = storage, files
-        self._root = re.sub(r"[\[*?]", r"[\g<0>]", storage.root.rstrip("/") + "/")  # or it is taken for a glob
+        self._root = re.sub(r"[\[*?]", r"[\g<0>]", storage.root.rstrip("/") + "/")  # escape glob characters
 
     def sql_for(self, paths: list[str]) -> str:
         _check_once(self._storage, self._unchecked, paths)
@@ -64,10 +67,10 @@ class _Disk:
 
 
 class _WatchedDisk(AbstractFileSystem):  # type: ignore[misc]
-    """Expands a pattern into local paths, which DuckDB then reads by itself.
+    """A filesystem that only expands a pattern into local paths, which DuckDB then reads directly.
 
-    No code of ours stands between a user's connection and its errors. But DuckDB quotes a pattern that
-    matches nothing, so the pattern holds the explanation.
+    steplake cannot catch errors on a user's connection. But DuckDB's error quotes a pattern that matches nothing, so
+    the pattern contains the explanation.
     """
 
     cachable = False

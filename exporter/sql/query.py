@@ -46,7 +46,7 @@ def run_query(snapshot: Snapshot, sql: str, parameters: Mapping[str, Any] | None
             raise SteplakeError(catalog.suggest(short[1]))
     if _ABOUT_THE_CATALOG.search(sql):
         snapshot.define(catalog.public_names(), with_comments=True)
-    # Any word may be a name, as in query_table('ops'). Defining too much costs only time.
+    # Any word may name a table or view, as in query_table('ops'). Defining too many costs only time.
     snapshot.define(re.findall(r"\w+", sql.lower()))
     try:
         cursor = snapshot.execute(sql, parameters)
@@ -58,7 +58,7 @@ def run_query(snapshot: Snapshot, sql: str, parameters: Mapping[str, Any] | None
     if cursor is None or cursor.description is None:
         raise UsageError("the query is empty")
     columns, rows = [column[0] for column in cursor.description], _rows(snapshot)
-    first = list(islice(rows, 1))  # most faults show here, while the query can still be asked again
+    first = list(islice(rows, 1))  # most errors are raised here, while the query can still be retried
     return Result(columns, chain(first, rows))
 
 

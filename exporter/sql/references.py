@@ -1,4 +1,4 @@
-"""What a query reads, by DuckDB's own parser."""
+"""Find the relations that a query reads, with DuckDB's parser."""
 
 import json
 from collections.abc import Iterator

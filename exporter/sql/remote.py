@@ -22,7 +22,7 @@ _NEVER_MODIFIED = datetime(2000, 1, 1, tzinfo=UTC)  # a committed file never cha
 
 
 class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
-    """Sizes come from the log, so opening a file costs no request. So do the checksums of what is read."""
+    """A snapshot's files. Sizes and checksums come from the log, so opening a file needs no request."""
 
     cachable = False
 
@@ -79,7 +79,7 @@ class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def _fetch(self, path: str, start: int, end: int) -> bytes:
         file = self._files[path]
-        if not (blocks := self._blocks[path]):  # the log has only the checksum of the whole
+        if not (blocks := self._blocks[path]):  # the log has only the whole file's checksum
             data = checksums.read_checked(self._storage, file)
             self._blocks[path] = checksums.of_blocks(data)
             return data[start:end]
@@ -89,7 +89,7 @@ class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
         return data[start - first : end - first]
 
     def _tail(self, path: str) -> Future[bytes] | None:
-        """DuckDB reads footers one by one. Once it asks for a table's second, fetch them all at once."""
+        """Return a file's footer fetch. DuckDB reads footers one by one, so a table's second prefetches the rest."""
         with self._lock:
             if path not in self._tails and len(self._tails) < _MOST_TAILS:
                 table = path.partition("run_key=")[0]
@@ -105,7 +105,7 @@ class SnapshotFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
 
 class _File:
-    """DuckDB 2.0.1 seeks and reads one file from several threads, so each has its own position."""
+    """An open file with a position per thread, since DuckDB 2.0.1 seeks and reads one file from several threads."""
 
     def __init__(self, fs: SnapshotFileSystem, path: str, size: int) -> None:
         self._fs, self._path, self.size = fs, path, size

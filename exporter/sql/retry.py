@@ -1,4 +1,4 @@
-"""Ask again when a job has removed the files that a query was reading."""
+"""Retry a query when another job has removed the files that it was reading."""
 
 import time
 from collections.abc import Callable
@@ -18,7 +18,7 @@ class LakeChangedError(SteplakeError):
 
 
 def on_fresh_snapshots(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a function that reads the log afresh on each call, and has no effect until its queries are done."""
+    """Retry a function on LakeChangedError. It must reread the log, and have no side effects until its queries end."""
 
     @wraps(function)
     def retrying(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:

@@ -119,7 +119,7 @@ def table_statement(table: declarations.Table, scans: list[str], condition: str 
 
 
 def insert_labels(as_json: str) -> str:
-    """Fill the prelude's table from an expression that gives a JSON list of its rows."""
+    """Return the SQL that fills `_labels` from an expression that gives its rows as a JSON list."""
     row = '{"run": "VARCHAR", "key": "VARCHAR", "value": "VARCHAR"}'
     return f"INSERT INTO _labels SELECT unnest(from_json({as_json}, '[{row}]'), recursive := true);"
 
@@ -138,7 +138,7 @@ def comments(name: str) -> Iterator[str]:
 
 
 def _files_statement(table: declarations.Table) -> str:
-    """List a table's files. A column with a damaged name would read as NULL, so an unknown name is an error."""
+    """Return SQL that lists a table's files. It fails on unknown columns, since a damaged name would read as NULL."""
     names = literals([*(column.name for column in table.columns), "element"])
     return f"""SET VARIABLE steplake_unchecked = (
     SELECT list(getvariable('steplake_root') || path ORDER BY path)

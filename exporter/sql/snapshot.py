@@ -47,7 +47,7 @@ class RunOrCapture(NamedTuple):
 
 
 class Snapshot:
-    """Defines tables and views on demand, since each costs a bind and perhaps a request."""
+    """Defines tables and views on demand, since each costs a DuckDB bind and perhaps a storage request."""
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class Snapshot:
 
     @cached_property
     def _traces(self) -> list[tuple[str, str | None, int]]:
-        self.materialize(["_hosts"])  # a capture's name depends on the captures beside it
+        self.materialize(["_hosts"])  # a capture's name depends on the other captures
         self.define(["_origins"])
         return self.db.execute("SELECT run, capture, trace_id FROM _origins").fetchall()
 
@@ -132,7 +132,7 @@ class Snapshot:
 
     @cached_property
     def _derived_aside(self) -> dict[str, list[str]]:
-        """The paths of the outdated runs' derived files, by table."""
+        """Derive the outdated runs' tables again outside the lake, and return the files' paths by table."""
         found = defaultdict(list)
         for state in self._outdated.values():
             from exporter.derived.again import derive_aside  # late: it loads Arrow
@@ -160,7 +160,7 @@ class Snapshot:
         return self.db
 
     def bound_memory(self) -> None:
-        """For our own queries: have DuckDB spill what a large profile would otherwise fill the memory with."""
+        """Limit DuckDB's memory for steplake's own queries, so that it spills to disk on large profiles."""
         if self._outdated or sum(file.rows for file in self._files) > _MANY_ROWS:
             ((threads, most),) = self.db.execute(_RESOURCES).fetchall()
             self.db.execute(f"SET memory_limit = '{min(most, threads * _BYTES_PER_THREAD)}B'")
@@ -202,7 +202,7 @@ class Snapshot:
             )
 
     def explain(self, error: duckdb.Error) -> SteplakeError:
-        """Return the error for the user. If it is about one of the lake's files, find out why."""
+        """Convert a DuckDB error for the user. If it names a lake file, say whether that was removed or damaged."""
         text = str(error)
         failure = self._mount.take_failure()
         if failure and not isinstance(failure, MissingFileError):
@@ -221,7 +221,7 @@ class Snapshot:
         if view := self._views.get(name):
             return _unbound(view.statement)
         table = declarations.table(name)
-        # Files with the same columns are scanned together, which spares opening every footer to bind.
+        # Files with the same columns share one scan, so that binding need not open every footer.
         groups: dict[str, list[str]] = defaultdict(list)
         for file in sorted((f for f in self._files if f.place.table == name), key=_reading_order):
             groups[file.columns].append(file.path)
@@ -237,7 +237,7 @@ class Snapshot:
 
 
 def _unbound(statement: str) -> str:
-    """Creating a view binds all those below it again, unless DuckDB is new enough to be told not to."""
+    """Add DEFER_BINDING on DuckDB 2 or later. Without it, creating a view binds all its dependencies again."""
     if int(duckdb.__version__.partition(".")[0]) < 2:
         return statement
     return re.sub(r"(?i)\A(CREATE OR REPLACE VIEW \w+) AS\b", r"\1 WITH (DEFER_BINDING) AS", statement)

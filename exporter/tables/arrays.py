@@ -32,12 +32,12 @@ def _shared_zeros(size: int) -> pa.Buffer:
 
 
 def _zeros(count: int) -> pa.Buffer:
-    """Enough for as many numbers of any width."""
+    """Return a shared buffer of zeros, large enough for `count` numbers of up to 64 bits."""
     return _shared_zeros(8 << max(count, _WORTH_SHARING).bit_length())
 
 
 def nulls(count: int, kind: pa.DataType) -> pa.Array:
-    """Half of a profile's columns are NULL throughout, so they share one buffer."""
+    """Return an all-NULL array. Large ones share a buffer, since half of a profile's columns are all NULL."""
     if pa.types.is_dictionary(kind):
         return pa.DictionaryArray.from_arrays(nulls(count, kind.index_type), pa.nulls(0, kind.value_type), safe=False)
     if count < _WORTH_SHARING or not pa.types.is_primitive(kind):
@@ -46,7 +46,7 @@ def nulls(count: int, kind: pa.DataType) -> pa.Array:
 
 
 def null_unless(condition: pa.Array, values: pa.Array) -> pa.Array:
-    """Return the values, with NULL where the condition is false or NULL. Plain ones are masked, not copied."""
+    """Return the values, with NULL where the condition is false or NULL. Primitive arrays are masked, not copied."""
     kept = (
         pc.and_(condition, values.is_valid()).fill_null(False)
         if condition.null_count or values.null_count
@@ -65,7 +65,7 @@ def null_unless(condition: pa.Array, values: pa.Array) -> pa.Array:
 
 
 def take_rows(values: pa.Array, places: pa.Array) -> pa.Array:
-    """`take` would copy even a column of NULLs."""
+    """Like `take`, but does not copy an all-NULL column."""
     return nulls(len(places), values.type) if values.null_count == len(values) else values.take(places)
 
 
@@ -75,12 +75,12 @@ def map_text(array: pa.Array, convert: Callable[[str], str | None]) -> pa.Array:
 
 
 def as_one_array(column: pa.ChunkedArray) -> pa.Array:
-    """`combine_chunks` would copy even a single chunk."""
+    """Like `combine_chunks`, but does not copy a single chunk."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def python_values(column: pa.ChunkedArray) -> list[Any]:
-    """`to_pylist` would make a string for every row of a dictionary array."""
+    """Like `to_pylist`, but creates each string of a dictionary array once, not once per row."""
     if not isinstance(array := as_one_array(column), pa.DictionaryArray) or len(array.dictionary) > len(array):
         return list(array.to_pylist())
     texts = array.dictionary.to_pylist()
@@ -124,7 +124,7 @@ def _field(column: Column) -> pa.Field:
 
 @cache
 def stored_type(column: Column) -> pa.DataType:
-    """Return the type that a column has on its way to a file."""
+    """Return a column's in-memory type before writing, in which strings are dictionary-encoded."""
     plain = _field(column).type
     return pa.dictionary(pa.int32(), plain) if plain == pa.string() else plain
 
@@ -142,7 +142,7 @@ def assemble(table: Table, columns: dict[str, pa.Array]) -> pa.Table:
 
 
 def from_columns(name: str, count: int, /, **given: Any) -> pa.Table:
-    """Return a table of arrays, lists, and values that hold in every row. A column that is not given is NULL."""
+    """Build a declared table from arrays, lists and constants. A column that is not given is NULL."""
 
     def array(column: Column) -> pa.Array:
         values, kind = given.get(column.name), stored_type(column)
@@ -159,7 +159,7 @@ def from_columns(name: str, count: int, /, **given: Any) -> pa.Table:
 
 
 def from_rows(name: str, rows: Sequence[Mapping[str, Any]], **constants: Any) -> pa.Table:
-    """Return a small table. What a row lacks is NULL."""
+    """Build a small declared table from rows. Missing values are NULL."""
     columns = {c.name: [row.get(c.name) for row in rows] for c in declarations.table(name).columns}
     return from_columns(name, len(rows), **columns | constants)
 
@@ -172,7 +172,10 @@ def with_columns(table: pa.Table, **columns: pa.Array) -> pa.Table:
 
 
 def texts_with(character: str, arrays: Sequence[pa.Array]) -> list[str]:
-    """Search dictionary arrays, which seldom have it, and whose dictionaries may hold more than their rows do."""
+    """Return the strings in dictionary arrays that contain a character.
+
+    Matches are rare, so unused dictionary entries are dropped only after a first search has found some.
+    """
     for trim in (False, True):
         texts = pa.chunked_array([(used_text(array) if trim else array).dictionary for array in arrays], pa.string())
         if not len(found := texts.filter(pc.match_substring(texts, character))):

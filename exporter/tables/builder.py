@@ -12,14 +12,14 @@ from exporter.tables import declarations
 from exporter.tables.arrays import assemble, constant, list_of, nulls, spread, stored_type, with_nulls
 
 Result = TypeVar("Result")
-# A function is called only if its column is needed. Were it to hold the builder, neither would be freed soon.
+# A function is called only if its column is needed. It takes the builder as an argument, to avoid a reference cycle.
 Provided: TypeAlias = pa.Array | Callable[["Builder"], pa.Array]
 
 
 class Builder:
-    """Fills each column from where its declaration says.
+    """Fills each column from the source that its declaration names.
 
-    A family's code gives the other columns with `provide`; the levels below inherit them.
+    A family's code supplies the other columns with `provide`, and nested levels inherit them.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Builder:
         self._provided.update({(path, name): array for name, array in columns.items()})
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """For what is the same in every piece of a large message, whose builders share `remembered`."""
+        """Return a cached value that is the same for every piece of a large message. The pieces share `remembered`."""
         if key not in self._remembered:
             self._remembered[key] = compute()
         result: Result = self._remembered[key]
@@ -75,12 +75,12 @@ class Builder:
         return pc.take(array, self.ancestors(path, above), boundscheck=False)
 
     def build(self, tables: Collection[declarations.Table]) -> dict[str, pa.Table]:
-        """Return those of the tables that have rows. Derived columns are left NULL."""
+        """Build the given tables, omitting empty ones. Derived columns are left NULL."""
         built = {}
         for table in tables:
             if parts := [self._build_part(table, path) for path in table.rows if len(self.levels[path])]:
                 built[table.name] = pa.concat_tables(parts)
-        self._ancestors.clear()  # the builder outlives this, and deriving needs the room
+        self._ancestors.clear()  # free memory for the derived tables, since the builder stays alive
         return built
 
     def _build_part(self, table: declarations.Table, path: str) -> pa.Table:
@@ -108,7 +108,7 @@ class Builder:
         return self.inherit(rows.ordinals if column.ordinal else rows.serials, origin, path)
 
     def _order_by_map_key(self, path: str) -> pa.Array | None:
-        """Map order changes from one encoding to the next, so rows in or below a map follow its keys."""
+        """Return the order that sorts rows in or below a map by key, since map order varies between encodings."""
         level = self.levels[path].level
         while not level.is_map:
             if level.parent is None:

@@ -1,6 +1,6 @@
-"""Columns of integers that loops work on, and their way from and to Arrow.
+"""Integer columns for the compiled loops, and their conversion from and to Arrow.
 
-Where a column points at rows, steps or ops, those count from 1, and 0 stands for none.
+In a column that refers to rows, steps or ops, indices start at 1, and 0 means none.
 """
 
 import secrets
@@ -33,19 +33,19 @@ def known(value: int) -> int | None:
 
 
 def from_arrow(values: pa.Array, null: int = UNKNOWN) -> Ints:
-    """Return an array of 32 or 64 bits as a column, which may share its memory."""
+    """Return a 32- or 64-bit array as a column, with `null` in place of NULL. The two may share memory."""
     return unmasked(values.fill_null(null) if values.null_count else values)
 
 
 def unmasked(values: pa.Array) -> Ints:
-    """The same, with anything in place of NULL."""
+    """Like `from_arrow`, but NULL entries have arbitrary values."""
     code: Literal["i", "q"] = "i" if values.type.byte_width == 4 else "q"
     return memoryview(values_of(values)).cast(code) if len(values) else memoryview(array(code))
 
 
 def validity(values: pa.Array) -> Bytes:
-    """Return a bit for each row, which says that it is not NULL."""
-    return memoryview(pa.concat_arrays([values.is_valid()]).buffers()[1]).cast("B")  # a copy begins at its first bit
+    """Return the validity bitmap: one bit for each row, set if the row is not NULL."""
+    return memoryview(pa.concat_arrays([values.is_valid()]).buffers()[1]).cast("B")  # the copy has offset 0
 
 
 def to_arrow(column: Ints, null: int | None = None) -> pa.Array:
@@ -80,7 +80,7 @@ def _fill_with(value: int, column: LongsOut) -> None:
 
 @compiled
 def capped_sum(total: int, more: int) -> int:
-    """Add a number that is not negative to one that may be UNKNOWN. A sum that does not fit stays at MOST."""
+    """Return `total + more`, capped at MOST. An UNKNOWN total counts as 0, and `more` must not be negative."""
     return min(max(total, 0), MOST - more) + more
 
 
@@ -95,7 +95,7 @@ def sort(rows: IntsOut, major: Longs, minor: Longs | None = None, minor_falls: b
 
 
 def in_order(rows: Ints, major: Longs, minor: Longs | None = None, minor_falls: bool = False) -> Ints:
-    """The same, but in a copy if they are not in order yet."""
+    """Like `sort`, but leaves `rows` unchanged, and copies them only if they are not yet sorted."""
     is_sorted = _is_sorted(rows, major, major if minor is None else minor, minor_falls)
     return rows if is_sorted else sort(joined(rows), major, minor, minor_falls)
 
@@ -117,7 +117,7 @@ def _is_sorted(rows: Ints, major: Longs, minor: Longs, minor_falls: bool) -> boo
 
 @compiled
 def _find_sorted_runs(rows: Ints, major: Longs, minor: Longs, minor_falls: bool, edges: IntsOut) -> int:
-    """Count the stretches that are in order, and note where each ends if there is room."""
+    """Return the number of sorted runs, and store each run's end in `edges` unless that is empty."""
     count = 0
     for at in range(1, len(rows) + 1):
         if at == len(rows) or _comes_before(rows[at], rows[at - 1], major, minor, minor_falls):
@@ -153,7 +153,7 @@ def _merge_runs(rows: IntsOut, major: Longs, minor: Longs, minor_falls: bool, ed
 
 @compiled
 def lower_bound(rows: Ints, column: Longs, value: int, low: int, high: int) -> int:
-    """Return the first place from `low` to `high` whose row has at least this value. They must be sorted by it."""
+    """Return the first index from `low` to `high` whose row has at least `value`. `rows` must be sorted by `column`."""
     while low < high:
         middle = (low + high) >> 1
         if column[rows[middle]] < value:
@@ -164,7 +164,7 @@ def lower_bound(rows: Ints, column: Longs, value: int, low: int, high: int) -> i
 
 
 def extents(rows: Ints, keys: Ints, count: int, starts: Longs, lengths: Longs) -> tuple[Longs, Longs]:
-    """Return the first start and the last end among the timed rows of each key. Without any, the end is UNKNOWN."""
+    """Return the first start and last end of each key's timed rows. A key with no timed rows ends at UNKNOWN."""
     firsts, lasts = filled(count, MOST), filled(count, UNKNOWN)
     _extend(rows, keys, starts, lengths, firsts, lasts)
     return firsts, lasts
@@ -192,7 +192,7 @@ def _sum_by_key(rows: Ints, keys: Ints, lengths: Longs, sums: LongsOut) -> None:
 
 
 class Numbering:
-    """Numbers pairs of integers from 1, as `number_of` meets them. There must be room for each."""
+    """A hash table that numbers integer pairs from 1, in order of insertion. Call `make_room` before `number_of`."""
 
     def __init__(self, room: int = 0) -> None:
         self.slots, self.pairs = ints_of([]), longs_of([0, secrets.randbits(30) | 2**30 | 1])  # a count and a seed
@@ -240,7 +240,7 @@ def _number_again(old: Longs, slots: IntsOut, pairs: LongsOut) -> None:
 
 
 def numbered(numbering: Numbering, firsts: Ints, seconds: Ints, numbers: IntsOut) -> IntsOut:
-    """Number the pair in each row. Pairs are mostly few, so room is made for some rows at a time."""
+    """Write each row's pair number to `numbers`. Distinct pairs are usually few, so the table grows in batches."""
     for start in range(0, len(firsts), 2**16):
         some = slice(start, start + 2**16)
         numbering.make_room(len(firsts[some]))
@@ -301,7 +301,7 @@ def distinct(column: Ints, rows: Ints) -> set[int]:
 
 
 def having(rows: Ints, column: Ints, is_set: bool = True) -> Ints:
-    """Return the rows that have a value in the column."""
+    """Return the rows whose value in the column is not 0, or is 0 if `is_set` is false."""
     if (count := _count_rows(rows, column, is_set)) in (0, len(rows)):
         return rows[:count]
     _keep_rows(rows, column, is_set, found := scratch.ints(count))

@@ -7,7 +7,7 @@ from typing import Any
 
 from exporter.base.resources import data_folder
 
-RULE_VERSION = 6  # of all derived tables. Raise it whenever the same facts would give other rows
+RULE_VERSION = 6  # of all derived tables. Raise it whenever the same input would give different rows
 
 _SQL_TYPES = {
     "binary": "BLOB",
@@ -33,7 +33,7 @@ class Column:
     type: str
     doc: str
     nullable: bool = False
-    field: str | None = None  # the proto field, counted from `of`
+    field: str | None = None  # the proto field, relative to `of`
     of: str = "."  # the repeated field whose elements hold `field`
     ordinal: str | None = None  # a repeated field: the position within its parent
     serial: str | None = None  # a repeated field: the position within the whole message
@@ -60,7 +60,7 @@ class Table:
     partition: tuple[str, ...]  # the folder levels below the run
     family: str | None
     rows: tuple[str, ...]  # the repeated fields whose elements are its rows
-    derived: bool  # rules make it or some of its columns, so `refresh` writes it again
+    derived: bool  # has derived columns or rows, so `refresh` rewrites it
     cut_by: str | None  # a large trace is written in pieces, each with a range of this column
 
 
@@ -102,7 +102,7 @@ def all_tables() -> list[Table]:
 
 
 def holds_facts(name: str) -> bool:
-    """Its rows are elements of messages, though some of its columns may be derived."""
+    """Return whether a table's rows are elements of messages. Some of its columns may still be derived."""
     return name in table_names() and bool(table(name).rows)
 
 

@@ -1,4 +1,4 @@
-"""Some rows of a table in another order, which the page encoder writes without a copy."""
+"""A selection of a table's rows, in any order, which the page encoder writes without copying."""
 
 from typing import TypeAlias
 
@@ -8,7 +8,7 @@ from exporter.tables.arrays import take_rows
 
 
 class Picked:
-    """Has as much of a table's interface as writing needs. `rows` are 64-bit numbers of the batch's rows."""
+    """The part of a table's interface that the writers need. `rows` holds 64-bit indices into the batch."""
 
     def __init__(self, batch: pa.RecordBatch, rows: pa.Array) -> None:
         self.batch, self.rows = batch, rows
@@ -31,7 +31,7 @@ def as_table(part: Part) -> pa.Table:
 
 
 def as_batch(part: Part) -> pa.RecordBatch:
-    """Copy the rows unless they already lie together. There must be some."""
+    """Return a non-empty part as one batch, copying only if its rows are not contiguous."""
     table = as_table(part)
     batches = table.to_batches()
     (batch,) = batches if len(batches) == 1 else table.combine_chunks().to_batches()

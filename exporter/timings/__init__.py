@@ -1,7 +1,5 @@
-"""From any family's work to the tables that the views of time aggregate.
+"""Turn any family's `Work` into the timing tables that the views aggregate.
 
-Choices made for speed:
-
-- Rules run once, at export, in compiled loops: In SQL, every query sorted each step's events again, and took longer
-  than the export.
+The rules run once, at export, in compiled loops. In SQL, every query would sort each step's events again, which takes
+longer than the export.
 """

@@ -1,9 +1,9 @@
-"""Give each instant of a step, and of the time around it, one cause. docs/explain.md lists the levels.
+"""Assign one cause to each instant of a step, and of the time around it. docs/explain.md lists causes by priority.
 
-Causes other than the device's own work become `unknown` where the device may have been busy unseen: it is not
-understood, a GPU has no kernels or dropped some, or an op has no true time. In step statistics, so does the time of a
-function call in which no op ran, since they do not show the inside of what XLA compiled; and in a profile, that of
-eager ops whose work TensorFlow did not record.
+Causes other than the device's own work become `unknown` where the device may have done unrecorded work: its events are
+not understood, a GPU recorded no kernels or dropped some, or an op has no reliable time. These are `unknown` too:
+- In step statistics, the time of a function call in which no op ran. They do not record ops inside XLA-compiled code.
+- In a profile, the time of eager ops whose work TensorFlow did not record.
 """
 
 import re
@@ -22,25 +22,25 @@ from exporter.timings.work import Ops, Step, Trace, Work, once, places
 
 _CAUSES = ("compute", "collective", "copy", "input", "compile", "host", "unknown")
 _COMPUTE, _COLLECTIVE, _COPY, _INPUT, _COMPILE, _HOST, _NOT_KNOWN, _TAGS_PER_NAME = range(8)
-# When a claim counts: on the step's own device, while that waits, if no device works, or if nothing else is known.
+# An op's standing says when it can be the cause of an instant. `_level_of` turns a standing into a priority level.
 _NEVER, _ON_HOST_DEVICE, _ON_ACCELERATOR, _WAITING, _HANDED_OVER, _LAST = range(6)
 _LEVELS = 9
-_STANDING, _CAUSE, _NAME, _DEVICE, _CLAIM = range(5)  # what is known of each op
-_OPENS, _CLOSES, _OWN_DEVICE, _IS_ACCELERATOR, _IN_DOUBT, _WINDOW = range(6)  # and of each window
-_IDLE, _UNNAMED, _MOST_NAMED, _COSTLIEST, _PART = range(5)  # and of each cause in one
+_STANDING, _CAUSE, _NAME, _DEVICE, _CLAIM = range(5)  # fields of each op's record in `claims`
+_OPENS, _CLOSES, _OWN_DEVICE, _IS_ACCELERATOR, _IN_DOUBT, _WINDOW = range(6)  # fields of each window's record
+_IDLE, _UNNAMED, _MOST_NAMED, _COSTLIEST, _PART = range(5)  # fields for each cause in a window
 
 
 class _Window(NamedTuple):
     start: int
     length: int
-    cell: DeviceStep  # of the device that it waits for
+    cell: DeviceStep  # of the device that the step waits for
     step: Step
     is_between: bool
 
 
 @once
 def _claims(ops: Ops) -> tuple[Longs, list[str | None]]:
-    """Return them, and the names that they point at."""
+    """Return each op's standing, cause, name index and device index, and the list of names."""
     names = places(op.op_name for op in ops if op.op_name is not None)
     of_ops = ((*_claim(op), names.get(op.op_name, -1) + 1, ops.devices[op.device]) for op in ops)  # type: ignore[arg-type]
     return longs_of(chain.from_iterable(of_ops)), [None, *names]
@@ -70,7 +70,7 @@ def cause_rows(work: Work, steps: list[list[DeviceStep]]) -> Iterator[dict[str, 
 
 
 def _claim(op: Op) -> tuple[int, int]:
-    """Return an op's standing and cause."""
+    """Return an op's standing, which sets its priority, and its cause."""
     on_device = _ON_ACCELERATOR if is_accelerator(op.device) else _ON_HOST_DEVICE
     if op.role == SPAN:
         return _LAST if op.op_type == "host" else _WAITING, _CAUSES.index(op.op_type or "")
@@ -85,13 +85,13 @@ def _claim(op: Op) -> tuple[int, int]:
     if op.role == "wait":
         return _LAST, _COPY if (op.op_type or "").endswith(("Send", "Recv")) else _HOST
     if op.role == "input" and on_device == _ON_HOST_DEVICE:
-        # In a profile, tf.data works ahead on the host. Only a wait for it counts, and spans tell those.
+        # In a profile, tf.data prefetches on the host. Only waiting for it counts, and spans record those waits.
         return _WAITING if op.by_executor else _NEVER, _INPUT
     return on_device, _COPY if op.role == "transfer" else _CAUSES.index(op.role)
 
 
 def _leads(cell: DeviceStep) -> tuple[bool, bool, int]:
-    """A step waits for the accelerator with the most compute, or else for the CPU. A SparseCore only helps."""
+    """Sort key for the device that a step waits for: accelerators first, then non-SparseCores, then most compute."""
     return cell.is_accelerator, chip_of(cell.device) == cell.device, -1 if cell.compute_ns is None else cell.compute_ns
 
 
@@ -107,8 +107,11 @@ def _windows(work: Work, trace: Trace, steps: list[list[DeviceStep]]) -> Iterato
 
 
 def _around(work: Work, trace: Trace, cells: list[DeviceStep]) -> Iterator[_Window]:
-    """Before the first step only compiling and input count, since the rest is mostly setting up. After the last, so do
-    the loop's Python functions, other than the one that stops the profiler."""
+    """Yield the windows before the first step and after the last.
+
+    Only compiling and input extend the first window, since the rest is mostly setup. The loop's Python functions also
+    extend the last, except the function that stops the profiler.
+    """
     rows = counting(max(work.op_rows, trace.rows.start), trace.rows.stop)
     firsts, lasts = extents(rows, work.of_ops, len(work.ops), work.starts, work.lengths)
     spans = [(op, firsts[at], lasts[at]) for at, op in enumerate(work.ops) if op.role == SPAN]
@@ -132,7 +135,11 @@ def _is_users_function(name: str) -> bool:
 
 
 def _described(work: Work, window: _Window, has_lost_events: bool) -> tuple[int, ...]:
-    """Where some of its work may be missing, nobody can say that the device waited. A GPU may have lost whole steps."""
+    """Return a window's record for `_sweep`.
+
+    The window is in doubt if some of the device's work may be missing, since its idle time is then not known to be
+    waiting. A GPU may have lost whole steps.
+    """
     cell = window.cell
     in_doubt = bool(cell.untimed_ops) or has_lost_events or (cell.launch_ns is not None and cell.compute_ns is None)
     closes = min(window.start + window.length, MOST)
@@ -153,10 +160,10 @@ def _sweep(
     waiting: IntsOut,
     parts: LongsOut,
 ) -> None:
-    """Each instant goes to the claim of the lowest level, and within a level to the one that ends last.
+    """Assign each instant to the op with the lowest level, and within a level to the op that ends last.
 
-    A tag stands for a name and a cause. `furthest` has the end and the tag of each level's leading claim, and `waiting`
-    the claims that began before a window and may reach into it.
+    A tag encodes a name and a cause. `furthest` holds the end time and tag of the last-ending op at each level.
+    `waiting` holds the rows that began before a window and may overlap it.
     """
     passed = held = 0
     for number in range(len(windows) // _WINDOW):
@@ -189,11 +196,11 @@ def _sweep(
                 clock, cause = start, claims[claim + _CAUSE]
                 is_own = claims[claim + _DEVICE] == windows[window + _OWN_DEVICE]
                 level = _level_of(claims[claim + _STANDING], cause, is_own, windows[window + _IS_ACCELERATOR] != 0)
-                # Beside an accelerator, what the CPU computes is the host's work.
+                # If the step waits for an accelerator, CPU compute counts as host time.
                 tag = _TAGS_PER_NAME * claims[claim + _NAME] + (_HOST if level == 8 and cause == _COMPUTE else cause)
                 if in_doubt and level > 3:
                     tag = _NOT_KNOWN
-                if level == 1:  # ops run side by side, and the costliest is the one with the most time of its own
+                if level == 1:  # ops may overlap, so each is charged its full duration to find the costliest
                     _charge(tag, 0, min(end, closes) - start, sums, touched)
                 if end > furthest[2 * level] or (end == furthest[2 * level] and tag > furthest[2 * level + 1]):
                     furthest[2 * level], furthest[2 * level + 1] = end, tag
@@ -225,7 +232,7 @@ def _share_out(clock: int, until: int, furthest: Longs, sums: LongsOut, touched:
 
 @compiled
 def _charge(tag: int, idle: int, named: int, sums: LongsOut, touched: IntsOut) -> None:
-    """`touched` lists the tags that have sums, after their count."""
+    """Add time to a tag's sums. `touched` holds a count, followed by the tags that have sums."""
     if not sums[2 * tag + 1]:
         touched[0] += 1
         touched[touched[0]] = tag
@@ -252,7 +259,7 @@ def _rows(window: _Window, parts: list[int], details: list[str | None]) -> Itera
     for number, cause in enumerate(_CAUSES):
         idle, unnamed, most, costliest = parts[number * _PART : (number + 1) * _PART]
         if (duration := idle + busy * (number == _COMPUTE)) > 0:
-            # A call that is a sliver of the host's time would take the blame for what has no name.
+            # Name no host call that is under a quarter of the unnamed host time, or it would be blamed for that time.
             detail = details[costliest] if number != _HOST or 4 * most >= unnamed else None
             yield {
                 "step": window.step.number,

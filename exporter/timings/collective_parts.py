@@ -1,8 +1,12 @@
-"""Join the parts of each execution of a collective: its kernels, the barriers around those, and its halves.
+"""Join the parts of each execution of a collective: its kernels, their barriers, and its asynchronous halves.
 
-`collectives` lists each execution once: an op's kernels with their barriers, a `-start` with its `-done`, and a `send`
-between slices with its `recv`. One that a SparseCore runs is listed as the TensorCore's op that began it, if that op's
-name tells, and otherwise on one SparseCore.
+The view `collectives` lists each execution once. These are joined:
+- An op's kernels and their barriers.
+- A `-start` and its `-done`.
+- A `send` between slices and its `recv`.
+
+A collective that runs on a SparseCore is listed as the TensorCore op that started it, if that op's name identifies it
+as a collective. Otherwise it is listed on one SparseCore.
 """
 
 import re
@@ -15,21 +19,22 @@ from exporter.timings.ops import Op, identity
 from exporter.timings.roles import BARRIER, Of, role_of
 from exporter.timings.work import Ops, Work, once, places
 
-_WHOLE, _BARRIER, _COPY, _MORE_FOLLOWS = range(4)  # shapes. The last is a stretch of an op's own time, before its last
-_BEGINS, _RECEIVES, _GOES_ON, _ENDS = range(4)  # halves
-_FIRST_KERNEL, _LATEST, _IS_OPEN, _GROUP = range(4)  # what is known of an op in one step
+# Kinds of part ("shapes"). _MORE_FOLLOWS is any interval of an op's self time but the last.
+_WHOLE, _BARRIER, _COPY, _MORE_FOLLOWS = range(4)
+_BEGINS, _RECEIVES, _GOES_ON, _ENDS = range(4)  # parts of an asynchronous op ("halves")
+_FIRST_KERNEL, _LATEST, _IS_OPEN, _GROUP = range(4)  # fields of the state for one op in one step
 _OTHER_HALF = re.compile(r"-(update|done)(\.\d+)*( |$)")
 
 
 class Parts(NamedTuple):
-    """Columns with a row for each op. Numbers are the same for ops that belong together."""
+    """Columns with a row for each op. Ops that belong together have the same number in a column."""
 
     is_listed: Ints
     same_op: Ints
     kernels: Ints
     shapes: Ints
-    neighbours: Ints  # a barrier, and the exchanges that it may be for
-    pairs: Ints  # the halves of one op
+    neighbours: Ints  # shared by a barrier and the exchanges that it may belong to
+    pairs: Ints  # shared by the halves of one asynchronous op
     halves: Ints
 
 
@@ -46,7 +51,7 @@ def parts_of(ops: Ops) -> Parts | None:
         same_op=listed.numbered_by(identity),
         kernels=ints_of(map(places(kernels).__getitem__, kernels)),
         shapes=ints_of(map(_shape, listed)),
-        # In a CUDA graph, a kernel has only its own name.
+        # A kernel in a CUDA graph has no op name, only its kernel name.
         neighbours=listed.numbered_by(
             lambda op: (op.device, op.program_id, op.op_name != op.kernel_name and op.op_name)
         ),
@@ -56,7 +61,7 @@ def parts_of(ops: Ops) -> Parts | None:
 
 
 def _peer(op: Op) -> str:
-    """An exchange by copies has one for each peer."""
+    """Return the destination in an op's detail. A collective that is done by copies has one copy for each peer."""
     return found[0] if (found := re.search(r"dest:\d+", op.detail or "")) else ""
 
 
@@ -81,14 +86,14 @@ def _pair(op: Op) -> tuple[str, int | None, str]:
 
 
 def _loose_pair(op: Op) -> tuple[str, int | None, str]:
-    """Where a -done does not name its -start, their names without the numbers must serve."""
+    """Return a pairing key without the name's numeric suffix, for a -done that does not name its -start."""
     stem = re.sub(r"(\.\d+)+$", "", _start_name(op))
     is_half = stem.endswith("-start") or stem in ("send", "recv")
     return (op.device, op.program_id, f"{stem}.*") if is_half and _half(op) != _RECEIVES else _pair(op)
 
 
 def join_parts(work: Work, parts: Parts, rows: Ints) -> tuple[Ints, Longs, Longs]:
-    """Take rows in order of start. Return a row for each execution, its start and end, and its parts' summed time."""
+    """Return a row for each execution, its start and end, and its parts' total time. `rows` must be sorted by start."""
     groups = take(parts.same_op, take(work.of_ops, rows))
     if "execution_id" in work.further:
         numbered(Numbering(), take(work.further["execution_id"][0], rows), groups, groups)
@@ -121,9 +126,10 @@ def _join_kernels(
     edges: LongsOut,
     sums: LongsOut,
 ) -> int:
-    """An op may launch several kernels, such as a copy before the exchange. Each execution begins with the same one.
+    """Group kernels into executions, and return the number of executions.
 
-    Copies that follow each other closely are one exchange.
+    An op may launch several kernels, such as a copy before the exchange, and each execution begins with the same
+    kernel. Copies that follow each other closely count as one exchange.
     """
     count = 0
     for place in range(len(rows)):
@@ -158,7 +164,7 @@ def _find_exchanges(
     gaps: LongsOut,
     nearest: IntsOut,
 ) -> None:
-    """Point from each barrier to the exchange on one side of it, from 1, if that is nearer than the one it has."""
+    """Scan in one direction, and set each barrier's `nearest` to the exchange (from 1) on that side if it is nearer."""
     for turn in range(len(ops)):
         at = turn if is_forward else len(ops) - 1 - turn
         other = latest[neighbours[ops[at]]] - 1
@@ -197,9 +203,9 @@ def _join_halves(
     edges: LongsOut,
     sums: LongsOut,
 ) -> int:
-    """A -start op and the -done that follows it are one. Between slices, so are a send and a recv with their -dones.
+    """Join each -start with its -done, and each send between slices with its recv and their -dones. Return the count.
 
-    `begun` has each pair's latest execution, from 1, and how many -dones that still lacks.
+    `begun` holds each pair's latest execution (from 1) and the number of -dones that the execution still lacks.
     """
     kept = 0
     for at in range(count):

@@ -1,4 +1,4 @@
-"""Each execution of a collective, and how much of it the device's compute hides."""
+"""Find each execution of a collective, and how much of it overlaps the device's compute."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,14 +20,14 @@ from exporter.timings.work import Ops, Work, once
 
 
 class Collectives(NamedTuple):
-    rows: Ints  # of Work: one for each execution, with its step and an op that tells its kind
+    rows: Ints  # one row of Work for each execution, which gives its step and op
     starts: Longs
     lengths: Longs
     exposed: Longs
 
 
 def find_collectives(work: Work) -> Iterator[Collectives]:
-    """Yield those of each trace that has any."""
+    """Yield the collectives of each trace that has any."""
     if (parts := parts_of(work.ops)) is None:
         return
     of_rows, (computes, chips) = take(parts.is_listed, work.of_ops), _hiding(work.ops)
@@ -46,7 +46,7 @@ def find_collectives(work: Work) -> Iterator[Collectives]:
 
 @once
 def _hiding(ops: Ops) -> tuple[Ints, Ints]:
-    """Return whether each op computes, and the device whose compute may hide it."""
+    """Return whether each op is compute, and the device whose compute may overlap the op."""
     chips = (ops.devices.get(chip_of(op.device), ops.devices[op.device]) for op in ops)
     return ints_of(op.role == "compute" for op in ops), ints_of(chips)
 
@@ -66,7 +66,7 @@ def _busy_before(
     reaches: LongsOut,
     busy: LongsOut,
 ) -> None:
-    """Find how long each edge's device had computed by then."""
+    """Fill `busy` with the device's cumulative compute time at the start and end of each collective."""
     passed = 0
     for place in range(len(by_time)):
         edge = by_time[place]

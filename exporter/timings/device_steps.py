@@ -1,4 +1,4 @@
-"""Each device's totals in each step, the window to judge it in, and what that window was spent on."""
+"""Compute each device's totals in each step, its time window for the step, and how that window was spent."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -24,7 +24,7 @@ from exporter.timings.ops import LOST, is_accelerator
 from exporter.timings.phases import sum_phases
 from exporter.timings.work import Ops, Step, Window, Work, once
 
-# The first three fill a device's time, each where those before it do not.
+# The first three roles make a device busy. Where they overlap, the earliest in this list counts.
 _COMPUTES, _COPIES, _TRANSFERS, _LAUNCHES, _UNREAD, _OTHER = range(6)
 _ROLES = {
     "compute": _COMPUTES,
@@ -39,7 +39,7 @@ _FIRST, _LAST, _CALLS, _COMPUTE, _LAUNCH, _UNTIMED, _TOTALS = range(7)
 
 @dataclass(slots=True)
 class DeviceStep:
-    """A row of device_steps, and what it is made from."""
+    """A row of device_steps, with the values that it is computed from. Also called a cell."""
 
     of_step: Step
     device: str
@@ -48,7 +48,7 @@ class DeviceStep:
     op_count: int | None = None
     compute_ns: int | None = None
     launch_ns: int | None = None
-    untimed_ops: int | None = None  # or not understood
+    untimed_ops: int | None = None  # includes ops that are not understood
     step_start_ns: int | None = None
     wall_ns: int | None = None
     period_ns: int | None = None
@@ -59,7 +59,7 @@ class DeviceStep:
     transfer_ns: int = 0
     idle_ns: int | None = None
     lost_ns: int = 0
-    number: int = 0  # among the cells that have work, from 1
+    number: int = 0  # position among the cells that have work, from 1
 
     @property
     def step_kind(self) -> str | None:
@@ -81,7 +81,7 @@ def _is_lost(ops: Ops) -> Ints:
 
 
 def device_steps(work: Work) -> tuple[list[list[DeviceStep]], Longs]:
-    """Return the devices of each step, and their sums by phase. Work outside any step counts only without steps."""
+    """Return each step's devices, and their sums by phase. Work outside steps counts only in a trace without steps."""
     numbering, devices = Numbering(), take(work.ops.device_places, work.of_ops[: work.op_rows])
     of_rows = numbered(numbering, work.of_steps[: work.op_rows], devices, devices)
     (roles, calls), names = _roles_and_calls(work.ops), [*work.ops.devices]
@@ -122,7 +122,7 @@ def device_steps(work: Work) -> tuple[list[list[DeviceStep]], Longs]:
         cell.transfer_ns = (with_transfers or 0) - (with_copies or 0)
     for cell in (cell for _, some in found for cell in some):
         if cell.busy_ns is None and cell.launch_ns is None and cell.compute_ns is None and not cell.untimed_ops:
-            cell.busy_ns = 0  # launches without kernels, kernels on another clock and unread events leave it unknown
+            cell.busy_ns = 0  # stays unknown for launches without kernels, another clock or unread events
         if cell.wall_ns is not None:
             cell.idle_ns = cell.wall_ns - (cell.busy_ns or 0) - cell.copy_ns - cell.transfer_ns
             cell.lost_ns = min(lost.within(cell), cell.idle_ns)
@@ -177,7 +177,7 @@ def _cover(
     unions: LongsOut,
     reaches: LongsOut,
 ) -> None:
-    """In order of start, an interval adds to a union whatever lies beyond the furthest end so far."""
+    """Add up the union of each cell's intervals, clipped to its window: compute, then with copies, then transfers."""
     for place in range(len(order)):
         row = order[place]
         if row < len(cells) and starts[row] != UNKNOWN and lengths[row] != UNKNOWN:
@@ -201,7 +201,7 @@ class _LostTime:
             )
             edges[place] += (start, 1), (start + work.lengths[row], -1)
         self._edges = {place: sorted(some) for place, some in edges.items()}
-        # Before each edge: how many stretches are open, and the sum of their starts less the lengths of the others.
+        # Prefix sums over the edges: the number of open intervals, and the sum of starts minus the sum of ends.
         self._sums = {
             place: [
                 *accumulate(some, lambda sums, edge: (sums[0] + edge[1], sums[1] + edge[0] * edge[1]), initial=(0, 0))

@@ -1,4 +1,4 @@
-"""The phase and the layer that an op's name in the model tells. The rules are in docs/model.md."""
+"""Infer an op's phase and layer from its name in the model. The rules are in docs/model.md."""
 
 import re
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 PHASES = ("forward", "backward", "recomputed", "optimizer", "other")
-UNDIFFERENTIATED = "undifferentiated"  # not final: the rest of its program decides
+UNDIFFERENTIATED = "undifferentiated"  # provisional: `Program.settle` picks the phase
 
 _TRANSFORMS = re.compile(r"\b(p?jit|pmap|shard_map)\([^()]*\)|\b\w+\(|\)")
 _JAX_CONTROL = re.compile(
@@ -24,7 +24,7 @@ _GRADIENTS = re.compile(r"gradient_tape|gradients(_\d+)?")
 _NOT_THE_MODEL = re.compile(
     r"(?i)(save|init|global_step|ExponentialMovingAverage|\w*(metrics?|accuracy|summar\w+))(_\d+)?"
 )
-# TensorFlow's functions open a scope of their own, and its gradients one for their forward op.
+# Scopes that are not layers: TensorFlow opens one for each of its functions, and one for each gradient's forward op.
 _FUNCTION = re.compile(
     r"(Conv\dD|DepthwiseConv2dNative|(Batch)?MatMul\w*|BiasAdd|(Max|Avg)Pool(\dD)?|FusedBatchNorm\w*|Tensordot|[Ee]insum"
     r"|Cast|Reshape|Mean|Sum|Softmax|Relu|Gelu|Select\w*|AssignMovingAvg|moments|batchnorm|convolution|embedding_lookup"
@@ -34,13 +34,13 @@ _FUNCTION = re.compile(
 
 
 class Place(NamedTuple):
-    phase: str | None = None  # None if the name does not tell
+    phase: str | None = None  # None if the name does not show the phase
     layer: str | None = None
 
 
 @lru_cache(maxsize=2**15)
 def place_of(name: str | None) -> Place:
-    name = re.sub(r"\[.*", "", (name or "").partition(";")[0], flags=re.DOTALL)  # which leaves an argument no slash
+    name = re.sub(r"\[.*", "", (name or "").partition(";")[0], flags=re.DOTALL)  # arguments may hold slashes
     if "/" not in name:
         return Place()
     return _in_jax(name) if "(" in name else _in_tensorflow(name)
@@ -58,7 +58,7 @@ def _in_jax(name: str) -> Place:
 
 
 def _in_tensorflow(name: str) -> Place:
-    *scopes, last = re.sub(r"^_(send|recv)_|/unary_ops_composition$", "", name).split("/")  # the runtime adds those
+    *scopes, last = re.sub(r"^_(send|recv)_|/unary_ops_composition$", "", name).split("/")  # added by the runtime
     parts = [part for part in scopes if not _WRAPPER.fullmatch(part)]
     start = next((at for at, part in enumerate(parts, 1) if _GRADIENTS.fullmatch(part)), 0)
     if not start and (any(map(_OPTIMIZER.fullmatch, parts[:2])) or re.match("(Resource)?(Sparse)?Apply[A-Z]", last)):
@@ -75,7 +75,7 @@ def _in_tensorflow(name: str) -> Place:
 
 
 def agreed(places: Collection[Place]) -> Place:
-    """Return the phase that all have, and the innermost layer that holds them all."""
+    """Return the phase that the places share, if any, and their innermost common layer."""
     named = [place for place in places if place.phase]
     phases, levels = (
         {place.phase for place in named},
@@ -86,7 +86,7 @@ def agreed(places: Collection[Place]) -> Place:
 
 
 class Program(NamedTuple):
-    """What a JAX program as a whole says of its ops outside any gradient."""
+    """Facts about a whole JAX program, which decide the phase of its ops outside any gradient."""
 
     name: str
     has_gradients: bool

@@ -1,4 +1,4 @@
-"""What is known of an op, whenever it runs. The fields are the columns of op_kinds."""
+"""The properties of an op that are the same in every execution. The fields are the columns of op_kinds."""
 
 import hashlib
 import re
@@ -8,10 +8,11 @@ from typing import NamedTuple
 from exporter.timings.model_names import PHASES, Place, place_of
 from exporter.timings.roles import BARRIER, Of, role_of
 
-SPAN, LOST = "span", "lost"  # roles of what is no op, but may account for a part of a step. A span's type is its cause
+# Roles of rows that are not ops but may explain part of a step. A span's op_type is its cause.
+SPAN, LOST = "span", "lost"
 
 _PRODUCT = re.compile(r"MatMul|Conv(\d|Back|$)|Einsum|RNN|GRU|LSTM|gemm|\b(dot|convolution|cudnn-conv)\b", re.ASCII)
-# TensorFlow's types begin with a capital; XLA names a custom call after anything.
+# TensorFlow's op types begin with a capital letter. An XLA custom call may have any name.
 _NO_PRODUCT = re.compile(r"_?[A-Z]|sort|copy|gather|scatter|reduce|transpose|(loop|input)[_ ]")
 _COLLECTIVES = {
     "reduce-scatter": "allreducescatter|reducescatter|psumscatter",
@@ -45,14 +46,14 @@ class Op(NamedTuple):
     source_line: str | None = None
     shape: str | None = None
     opcode: str | None = None
-    multiplies: bool | None = None  # without an opcode, its type tells
+    multiplies: bool | None = None  # inferred from op_type if there is no opcode
     flops: int | None = None
     bytes_accessed: int | None = None
     hbm_bytes: int | None = None
     in_entry: bool | None = None
     begun_by: str | None = None
     is_offloaded: bool = False
-    phase: str | None = None  # without one, framework_name tells
+    phase: str | None = None  # inferred from framework_name if None
     layer: str | None = None
     product_phase: str | None = None
     product_layer: str | None = None
@@ -62,12 +63,12 @@ class Op(NamedTuple):
     group_size: int | None = None
 
 
-NO_OP = Op("", None, None, "call")  # fills a place that no row points at
+NO_OP = Op("", None, None, "call")  # placeholder at an index that no row refers to
 
 
 @lru_cache(maxsize=4096)
 def is_accelerator(device: str) -> bool:
-    """As in queries/prelude.sql."""
+    """Return whether a device is an accelerator, by the same rule as queries/prelude.sql."""
     return not re.search(r"(CPU:[0-9]+|^unknown)$", device)
 
 
@@ -79,7 +80,7 @@ def _multiplies(op_type: str) -> bool | None:
 
 
 def collective_kind(op: Op) -> str | None:
-    """A TPU's op may tell only in its detail what it wraps."""
+    """Return a collective's kind, such as all-reduce. A TPU op may name the wrapped collective only in its detail."""
     if op.op_name == "barrier-cores" or role_of(Of.KERNEL, op.kernel_name) == BARRIER:
         return "barrier"
     names = " ".join(
@@ -91,7 +92,7 @@ def collective_kind(op: Op) -> str | None:
 
 @lru_cache(maxsize=2**15)
 def completed(op: Op) -> Op:
-    """Fill in what its names tell, unless its family knew better."""
+    """Return the op with `multiplies`, phase and layer inferred from its names, unless its family has set them."""
     multiplies = op.multiplies if op.opcode is not None else _multiplies(op.op_type or "")
     phase, layer = Place() if op.role == "input" else (op.phase, op.layer) if op.phase else place_of(op.framework_name)
     if phase not in PHASES:
@@ -103,12 +104,12 @@ def completed(op: Op) -> Op:
 
 
 def identity(op: Op) -> object:
-    """The same for all the kernels of one op on one device."""
+    """Return a key that all kernels of one op on one device share."""
     return op.device, op.module, op.program_id, op.op_name
 
 
 def is_ranked(op: Op) -> bool:
-    """Calls, launches and a GPU's copies are not ranked, since they repeat or overlap the work that is."""
+    """Return whether an op is ranked. Calls, launches and GPU copies are not, since they overlap the ranked work."""
     return op.role in ("compute", "collective", "input", "wait") or op.holds_core
 
 
@@ -122,7 +123,7 @@ ROW = ("op_id", *Op._fields, "collective", "is_ranked")
 
 @lru_cache(maxsize=2**15)
 def as_row(op: Op) -> tuple[object, ...]:
-    """Return the values of ROW. The id is a hash of the others, so an op has the same one in every trace."""
+    """Return the values of ROW. The id is a hash of the op's fields, so an op has the same id in every trace."""
     op = completed(op)
     op_id = int.from_bytes(hashlib.blake2b(ascii(op[:]).encode(), digest_size=8).digest(), "little", signed=True)
     return op_id, *op, collective_kind(op) if op.role == "collective" else None, is_ranked(op)

@@ -20,12 +20,12 @@ COLUMNS = (
     "uncounted_ns",
 )
 _WIDTH = 14
-# What is known of each op: the columns that it adds to, its FLOPs, and its number if it runs once in a program. Or -1.
+# Fields of each op's record: four output columns, its FLOPs, and its number if it runs once per program. -1 is none.
 _TIME, _UNCOUNTED, _FLOPS, _PRECISION, _AMOUNT, _ONCE, _OF_OP = range(7)
 
 
 def sum_phases(work: Work, cells: Ints, count: int) -> Longs:
-    """Return COLUMNS for each cell, which is a device in a step. `cells` has that of each row."""
+    """Return the sums of COLUMNS for each cell (one device in one step). `cells` gives each row's cell."""
     facts, sums = longs_of(_facts(work.ops)), filled(_WIDTH * count, UNKNOWN)
     for number in () if work.has_all_executions else _lesser_kernels(work):
         facts[_OF_OP * number + _FLOPS] = facts[_OF_OP * number + _PRECISION] = -1
@@ -43,7 +43,7 @@ def phase_columns(sums: Longs, cells: list[int]) -> dict[str, pa.Array]:
 def _facts(ops: Ops) -> list[int]:
     facts = list[int]()
     for op, number in zip(map(completed, ops), ops.numbered_by(identity), strict=True):
-        # The figures of an op around others are theirs.
+        # An op that encloses other ops reports their FLOPs, which must not be counted twice.
         has_flops = is_ranked(op) and op.flops is not None and not op.is_own_time
         precision = _PRECISIONS.get(op.precision or "") if has_flops and op.product_phase != "recomputed" else None
         may_multiply = (
@@ -61,7 +61,10 @@ def _facts(ops: Ops) -> list[int]:
 
 
 def _lesser_kernels(work: Work) -> list[int]:
-    """An execution launches each of its op's kernels at least once, so only the rarest counts its FLOPs."""
+    """Return the kernels whose FLOPs are skipped: all but the least frequent kernel of each op.
+
+    An execution launches each of its op's kernels at least once, so the least frequent one best counts the executions.
+    """
     kernels = defaultdict[object, dict[str | None, list[int]]](lambda: defaultdict(list))
     for number, op in enumerate(work.ops):
         if op.flops and op.kernel_name and is_ranked(op):
@@ -89,7 +92,7 @@ def _count_ops(ops: Ints, counts: LongsOut) -> None:
 def _add_phases(
     cells: Ints, ops: Ints, executions: Ints, lengths: Longs, facts: Longs, latest: IntsOut, sums: LongsOut
 ) -> None:
-    """`latest` has the last execution in which each op's FLOPs were counted."""
+    """Add each row's time and FLOPs to its cell. `latest` holds the last execution that counted each op's FLOPs."""
     for row in range(len(cells)):
         cell, op = _WIDTH * cells[row], _OF_OP * ops[row]
         is_repeat = False

@@ -1,4 +1,4 @@
-"""Sum each op's time in each step, which spares the views a group for every such pair."""
+"""Sum each op's time in each step, so that the views need not group by op and step."""
 
 from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
@@ -12,7 +12,7 @@ def _keys(ops: Ops) -> Ints:
 
 
 def later_ns(work: Work) -> tuple[Longs, Ints]:
-    """Return that column of op_runs, with -1 for NULL. Also tell which of the ops ran."""
+    """Return the later_ns column of op_runs, with -1 for NULL, and a flag for each op that ran."""
     by_step, later = scratch.ints(work.op_rows), scratch.longs(work.op_rows)
     _sort_by_step(work.of_steps[: work.op_rows], scratch.ints(len(work.steps) + 1), by_step)
     keys, is_used = _keys(work.ops), scratch.ints(len(work.ops))
@@ -35,7 +35,7 @@ def _sort_by_step(steps: Ints, places: IntsOut, rows: IntsOut) -> None:
 def _sum_repeats(
     rows: Ints, steps: Ints, ops: Ints, keys: Ints, lengths: Longs, firsts: IntsOut, is_used: IntsOut, later: LongsOut
 ) -> None:
-    """The row that holds the sum is the first one that has a length."""
+    """Sum an op's later rows in a step into its first row that has a duration. The other rows get -1."""
     for at in range(len(rows)):
         row = rows[at]
         first, is_used[ops[row]] = firsts[keys[ops[row]]] - 1, 1

@@ -1,4 +1,4 @@
-"""The tables that every family's work gives."""
+"""Build the timing tables from any family's `Work`."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ def slices(count: int) -> Iterator[slice]:
 
 
 def timing_tables(work: Work) -> Iterator[Tables]:
-    """Yield some rows at a time."""
+    """Yield the timing tables in batches of rows."""
     later, is_used = later_ns(work)
     key, remembered = (work.run, is_used.tobytes()), work.ops.known.get(_op_kinds)
     if remembered is None or remembered[0] != key:  # most batches of a run use the same ops
@@ -40,7 +40,7 @@ def timing_tables(work: Work) -> Iterator[Tables]:
 
 
 def _op_kinds(work: Work, is_used: Ints) -> tuple[pa.Array, pa.Table]:
-    """Return each op's id, and those that ran in order of name, which compresses best."""
+    """Return each op's id, and the op_kinds table of the ops that ran, sorted by name for better compression."""
     rows = [as_row(op) if used else (0,) for op, used in zip(work.ops, is_used, strict=True)]
     ran = sorted({row[0]: row for row in rows if len(row) > 1}.values(), key=lambda row: (row[2] or "", row[0]))
     columns = dict(zip(ROW, zip(*ran, strict=True), strict=False))

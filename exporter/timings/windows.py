@@ -1,4 +1,4 @@
-"""When each step began and how long it took, where a device may run a step's work after the host has moved on."""
+"""Compute each step's start and duration, where a device may run a step's work after the host's marker has ended."""
 
 from bisect import bisect_left
 from itertools import accumulate, pairwise
@@ -11,7 +11,7 @@ def _in_order(spans: dict[int, Extent]) -> list[tuple[int, Extent]]:
 
 
 def with_queued_work(marked: dict[int, Extent], work: dict[int, Extent], unclaimed: list[Extent]) -> dict[int, Extent]:
-    """Stretch each marker to the end of its work, and leave out the time spent behind earlier work."""
+    """Extend each marker to the end of its step's work, and exclude the time that it was queued behind earlier work."""
     ordered = _in_order(marked)
     outer = {step for (step, (_, end)), (_, inner) in pairwise(ordered) if inner[1] <= end}
     queue = sorted([*unclaimed, *(span for step, span in work.items() if step not in outer)])
@@ -27,7 +27,7 @@ def with_queued_work(marked: dict[int, Extent], work: dict[int, Extent], unclaim
 
 
 def periods_of(spans: dict[int, Extent]) -> dict[int, int | None]:
-    """The next step is the next to begin, other than one that lies inside this one."""
+    """Return the time from each step's start to the next step's start. Steps nested in a step are skipped."""
     ordered = _in_order(spans)
     starts = [start for _, (start, _) in ordered]
     periods = {}

@@ -1,4 +1,4 @@
-"""What a family makes of its traces: which op ran when, and in which step."""
+"""The result of interpreting a family's traces: which op ran when, and in which step."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -16,11 +16,11 @@ Result = TypeVar("Result")
 
 
 class Ops(list[Op]):
-    """Keeps what has been worked out about its ops, since batch after batch of a run has the same ones."""
+    """A list of ops that caches values computed from it, since successive batches of a run have the same ops."""
 
     def __init__(self, ops: Iterable[Op]) -> None:
         super().__init__(ops)
-        self.known: dict[Hashable, Any] = {}  # by the function that worked it out
+        self.known: dict[Hashable, Any] = {}  # the cache, keyed by function
 
     @cached_property
     def devices(self) -> dict[str, int]:
@@ -31,7 +31,7 @@ class Ops(list[Op]):
         return ints_of(self.devices[op.device] for op in self)
 
     def numbered_by(self, key: Callable[[Op], Hashable]) -> Ints:
-        """Return a number for each op, which those with the same key share."""
+        """Return a number for each op. Ops with the same key get the same number."""
         numbers: dict[Hashable, int] = {}
         return ints_of(numbers.setdefault(key(op), len(numbers)) for op in self)
 
@@ -53,7 +53,7 @@ class Window(NamedTuple):
 
 
 class Marker(NamedTuple):
-    """The span of a step on a device that marks it."""
+    """The span of a step's marker on one device."""
 
     on_device: bool  # rather than on the host
     start_ns: int | None
@@ -62,39 +62,40 @@ class Marker(NamedTuple):
 
 class Step(NamedTuple):
     trace_id: int
-    number: int | None  # None for what lies outside its trace's steps
+    number: int | None  # None for work outside the trace's steps
     occurrence: int = 1
-    window: Window | None = None  # without one, a step lasts from its first op to its last
+    window: Window | None = None  # if None, the step lasts from its first op to its last
     markers: Mapping[str, Marker] = {}  # by device
     kind: str | None = None  # its marker's name
 
 
 class Trace(NamedTuple):
     trace_id: int
-    rows: slice  # of the columns of Work
-    lost_events: bool = False  # its recorder says so, but not when
+    rows: slice  # this trace's range in the columns of Work
+    lost_events: bool = False  # the profiler reported dropped events, but not their times
 
 
 @dataclass
 class Work:
-    """The columns have a row for each piece of work. After `op_rows` of them come any spans and lost time."""
+    """Columns with one row for each timed event. The first `op_rows` rows are ops; spans and lost time follow."""
 
     run: str
     traces: list[Trace]
     ops: Ops
     steps: list[Step]
     op_rows: int
-    of_ops: Ints  # places in `ops`, from 0
-    of_steps: Ints  # the same in `steps`
+    of_ops: Ints  # indices into `ops`, from 0
+    of_steps: Ints  # indices into `steps`, from 0
     starts: Longs
     lengths: Longs
     source_rows: Ints
-    further: dict[str, tuple[Ints, int]] = field(default_factory=dict)  # columns of op_runs, and what stands for NULL
-    has_all_executions: bool = False  # every kernel has an execution_id, and those of one execution lie together
+    # Extra columns of op_runs, each with the value that stands for NULL.
+    further: dict[str, tuple[Ints, int]] = field(default_factory=dict)
+    has_all_executions: bool = False  # every kernel has an execution_id, and an execution's rows are adjacent
 
     @cached_property
     def order(self) -> Ints:
-        """The rows of each trace, by start."""
+        """The row indices, sorted by start time within each trace."""
         rows = counting(0, len(self.of_ops))
         for trace in self.traces:
             sort(rows[trace.rows], self.starts)
@@ -110,12 +111,12 @@ class Work:
         }
 
     def whereabouts(self, of_steps: Ints, of_ops: Ints) -> dict[str, pa.Array]:
-        """Return the columns that say where some work ran."""
+        """Return the run, step, trace_id, occurrence and device columns for some rows."""
         steps, devices = to_arrow(of_steps), to_arrow(self.ops.device_places).take(to_arrow(of_ops))
         columns = {name: values.take(steps) for name, values in self._of_each_step.items()}
         return columns | {"run": constant(self.run, len(steps)), "device": spread([*self.ops.devices], devices)}
 
 
 def places(names: Iterable[str]) -> dict[str, int]:
-    """Number the distinct names in their order."""
+    """Return each distinct name's index in sorted order."""
     return {name: place for place, name in enumerate(sorted(set(names)))}

@@ -1,4 +1,4 @@
-"""What matters about a run, in plain sentences, each with the query behind it."""
+"""The findings about a run, as plain sentences, each with the query behind it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from exporter.sql.catalog import finding_query
 from exporter.sql.query import Row
 from exporter.sql.script import literal
 
-# By the name of a query in queries/findings, which gives rows only if there is something to say.
+# Keyed by the name of a query in queries/findings. A query returns rows only if it has a finding.
 _SENTENCES: dict[str, Callable[[Row], Finding]] = {
     "no_kernels": doubts.no_kernels,
     "compile": waiting.compiling,
@@ -65,14 +65,14 @@ def findings(views: RunViews, comparison: Comparison | None = None) -> list[Find
 
 
 def _shown(query: str, **variables: str) -> str:
-    """Return a query as the reader can run it."""
+    """Return a finding's query with its variables set, so that a user can run it."""
     settings = [f"SET VARIABLE {name} = {literal(value)};" for name, value in variables.items()]
     return "\n".join([*settings, finding_query(query)])
 
 
 def _changes(comparison: Comparison) -> Iterator[Finding]:
     name, run = comparison["base"]["run"], comparison["candidate"]["runs"][0]
-    base = comparison["base"]["runs"][-1]  # the query takes one
+    base = comparison["base"]["runs"][-1]  # the query takes a single base run
     evidence = f"regressions({literal(base)}, {literal(run)})"
     for op in comparison["regressions"][:5]:
         parts = []

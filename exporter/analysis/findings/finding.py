@@ -1,4 +1,4 @@
-"""One thing that matters about a run."""
+"""The type of a finding about a run."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,25 +8,25 @@ class Severity(IntEnum):
     """Findings are listed in this order."""
 
     REGRESSION = 0
-    DOUBT = 1  # it qualifies every figure below it
+    DOUBT = 1  # a recording problem, which affects every figure listed after it
     FAULT = 2
     NOTE = 3
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Names in `sentence` stand as {0}, {1} and so on, so that a page can set them apart."""
+    """A finding. `sentence` refers to `names` as {0}, {1} and so on, so that a page can format them as code."""
 
     level: Severity
     title: str
     sentence: str
     names: tuple[str, ...]
     advice: str
-    evidence: str  # a short query for the rows that show it
-    share: float | None = None  # of the run's time, which mending it could win at most
+    evidence: str  # a short query for the supporting rows
+    share: float | None = None  # the largest share of the run's time that a fix could save
     rule: str = ""  # the query that raised it
 
 
 def as_text(text: str) -> str:
-    """Keep braces in a sentence from standing for names."""
+    """Escape braces, so that they are not read as placeholders in a finding's sentence."""
     return text.replace("{", "{{").replace("}", "}}")

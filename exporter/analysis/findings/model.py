@@ -1,4 +1,4 @@
-"""Findings in the model's own terms: recomputation, layout copies and compiled memory."""
+"""Findings about the model: recomputation, layout copies and compiled memory."""
 
 from exporter.analysis.findings.finding import Finding, Severity
 from exporter.base.units import counted, flops, size, whole_percent

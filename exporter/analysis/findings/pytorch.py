@@ -1,4 +1,4 @@
-"""The advice of each finding in PyTorch's terms, by the name of its query. The others suit any framework."""
+"""PyTorch-specific advice, keyed by the finding's query. Findings that are not listed keep their general advice."""
 
 from collections.abc import Callable
 

@@ -67,7 +67,7 @@ def input_bound(row: Row) -> Finding:
 
 
 def _stage_advice(stage: str, row: Row) -> str:
-    """Leave out what the profile shows to be done already."""
+    """Return advice for a slow input stage, omitting what the profile shows is already done."""
     path, parallelism = row["stage"]["stage"], row["stage"]["parallelism"]
     if not path.startswith("Iterator::"):
         return _GRAIN_ADVICE

@@ -1,4 +1,4 @@
-"""Which of several base runs show what is normal now."""
+"""Select the base runs that represent current performance."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from exporter.analysis.gate.change_points import levels
 from exporter.analysis.gate.loop import Loop
 from exporter.analysis.gate.noise import MIN_CHANGE_OVER_MANY_RUNS
 
-_LEAST_OUTLIER = 0.5  # setting milder ones aside would narrow the spread, and raise false alarms
+_LEAST_OUTLIER = 0.5  # excluding milder outliers would narrow the spread and cause false alarms
 
 
 class Bases(NamedTuple):
@@ -17,7 +17,7 @@ class Bases(NamedTuple):
 
 
 def sort_out(in_time_order: Sequence[Loop]) -> Bases:
-    """Either of the others would widen the spread until it hid any regression."""
+    """Split runs into normal, outlier and outdated. The last two would widen the spread enough to hide a regression."""
     times = [loop.periods.median_ns for loop in in_time_order]
     *earlier, latest = levels(times, MIN_CHANGE_OVER_MANY_RUNS, _LEAST_OUTLIER)
     since, normal = earlier[-1][-1] + 1 if earlier else 0, set(latest)

@@ -1,21 +1,25 @@
-"""Name the ops that grew, or shrank, by more than the machine's speed and the noise account for.
+"""Find the ops that grew or shrank by more than the machine's speed and the noise explain.
 
-A bare ratio raises false alarms. Between identical runs in `tests/data/gate` the step moves by up to 9% and one small
-op by 5 times, and a busy host made all of `cnn_rerun` 2.3 times slower.
+A plain ratio causes false alarms. Between identical runs in `tests/data/gate`, the step changes by up to 9% and one
+small op by 5 times, and a busy host made all of `cnn_rerun` 2.3 times slower.
 
-So an op's expected time is its median time per step in the base, multiplied by the drift: the time-weighted median
-slowdown, per call, of the ops of other types, and never less than 1. A device's own time has no drift. An op is blamed
-if its excess passes the three tests in docs/compare.md.
+So an op's expected time is its median time per step in the base, multiplied by the drift. The drift is the
+time-weighted median slowdown per call of the ops of other types, and is at least 1. Time measured on an accelerator has
+no drift. An op is blamed if its excess over the expected time passes the three tests in docs/compare.md.
 
-The standard error has a part from within the runs, by their interquartile ranges, and a part from between runs. With
-one base run that part is assumed: 0.7 of the typical op's relative range, but at most 10%, and at most twice what the
-other ops' slowdowns differ by. It is left out for an op that has slowed 1.5 times as much as all the others. So on a
-noisy machine an op must grow by about half, where a third would do without this part. Further base runs replace the
-assumption, which counts as four of them, by what they show.
+The standard error has a within-run part, from the interquartile ranges, and a between-run part. With one base run, the
+between-run part is assumed to be the smallest of:
+- 0.7 of the typical op's relative interquartile range.
+- 10%.
+- Twice the spread of the other ops' slowdowns.
 
-Memory is judged the same way with no drift, and `--min-bytes` (1 MiB) in place of the share of the step, if both sides
-recorded it. A renamed op looks like one removed and one added, so a new op is blamed only if the added ops cost more
-than the removed ones. An op has improved if going back to the base would be a regression.
+It is zero for an op that has slowed 1.5 times as much as the other ops. On a noisy machine an op must therefore grow by
+about half, where a third would be enough without the between-run part. With more base runs, their observed variance is
+pooled with the assumed one, which has the weight of four runs.
+
+Memory is judged the same way if both sides recorded it, with no drift, and with `--min-bytes` (1 MiB) in place of the
+share of the step. A renamed op looks like one removed and one added, so a new op is blamed only if the added ops cost
+more than the removed ones. An op has improved if going back to the base would be a regression.
 """
 
 import math
@@ -28,11 +32,11 @@ from exporter.analysis.gate.noise import Thresholds, median_error
 from exporter.analysis.gate.ops import OpChange, Ops, public, records_memory
 from exporter.sql.query import Row
 
-_FEWEST_OTHERS = 0.05  # the share of the time that other types of op need, to tell the drift
-# Until base runs show better, an op is taken to vary between runs by this part of the ops' range within one.
+_FEWEST_OTHERS = 0.05  # the share of the time that ops of other types need to give a drift estimate
+# The assumed between-run variation: its ratio to the within-run range, its cap, and its weight in base runs.
 _BETWEEN_PER_WITHIN, _MOST_BETWEEN, _WORTH_RUNS = 0.7, 0.1, 4
-_BETWEEN_PER_DISAGREEMENT = 2  # but by no more than this many times what the other ops' slowdowns differ by
-_BEYOND_DOUBT = 1.5  # and not at all, against one base run, once it has slowed this many times more than the others
+_BETWEEN_PER_DISAGREEMENT = 2  # it is also capped at this multiple of the spread of the other ops' slowdowns
+_BEYOND_DOUBT = 1.5  # with one base run, it is zero for an op that slowed this many times more than the others
 
 
 class Regression(OpChange):
@@ -57,13 +61,13 @@ def _typical(weighted: list[tuple[float, float]], default: float, fraction: floa
 
 
 def _slowdown(op: Row, old: str = "base", new: str = "candidate") -> float:
-    """More calls of an op are no sign of a slower machine."""
+    """Return an op's time ratio, corrected for extra calls, which do not indicate a slower machine."""
     more_calls = max(1.0, (op[f"{new}_call_count"] or 1) / (op[f"{old}_call_count"] or 1))
     return float(op[f"{new}_ns"] / op[f"{old}_ns"] / more_calls)
 
 
 def typical_slowdown(ops: list[Row], old: str = "base", new: str = "candidate", fraction: float = 0.5) -> float:
-    """Return the slowdown of the typical nanosecond."""
+    """Return the time-weighted median, or another quantile, of the ops' slowdowns."""
     return _typical([(_slowdown(op, old, new), op[f"{old}_ns"]) for op in timed(ops)], 1.0, fraction)
 
 
@@ -72,12 +76,12 @@ def timed(ops: list[Row]) -> list[Row]:
 
 
 def _relative_time(base: Ops, op: Row) -> float:
-    """Return an op's time in one base run over that in all, or 0 if it has none there."""
+    """Return an op's time in one base run divided by its median over all bases, or 0 if that run lacks it."""
     return float((base[op["op_key"]]["median_ns"] or 0) / op["base_ns"]) if op["op_key"] in base else 0.0
 
 
 class _Witnesses:
-    """The ops that tell how fast the machine was, for another op."""
+    """Estimates of the machine's speed, from the reference ops that another op is compared with."""
 
     def __init__(self, ops: list[Row], bases: Sequence[Ops]) -> None:
         self.drifts = {
@@ -112,7 +116,7 @@ class Blame:
         ]
 
     def improvements(self, step_ns: float) -> list[Improvement]:
-        """An op has improved if going back to the base would be a regression."""
+        """Return the ops for which going back to the base would be a regression."""
         return [
             cast(Improvement, public(op) | {"faster": bool(ns), "leaner": bool(size), "saved_ns": ns})
             for op, ns, size in self._ranked("candidate", "base", step_ns)
@@ -147,9 +151,9 @@ class Blame:
                 yield op, ns, size
 
     def _others(self, op: Row, of_any_type: bool = False) -> _Witnesses:
-        """Ops of one type tend to regress together, so they do not vouch for each other if others can."""
+        """Return an op's reference ops. Its own type is excluded if enough remain, since a type regresses together."""
         has_others = not of_any_type and self._type_ns[op["op_type"]] <= (1 - _FEWEST_OTHERS) * self._total_ns
-        is_large = (op["base_ns"] or 0) > _FEWEST_OTHERS * self._total_ns  # a small one may as well vouch for itself
+        is_large = (op["base_ns"] or 0) > _FEWEST_OTHERS * self._total_ns  # a small op may be among its own references
         own_key = op["op_key"] if is_large and not has_others else None
         if (key := (op["op_type"], own_key, has_others)) not in self._witnesses:
             others = [
@@ -161,7 +165,7 @@ class Blame:
         return self._witnesses[key]
 
     def _time_variance(self, op: Row, old: str, new: str) -> float:
-        """Return how much the op's time varies from run to run, relative to itself and apart from each run's drift."""
+        """Return the relative variance of an op's time between runs, after removing each run's drift."""
         pace = self._others(op, of_any_type=True).drifts[old]
         if len(self._bases) == 1 and (op[f"{new}_ns"] or 0) > _BEYOND_DOUBT * pace * (op[f"{old}_ns"] or 0):
             return 0.0

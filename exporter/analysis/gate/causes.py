@@ -11,7 +11,7 @@ from exporter.sql.snapshot import Snapshot
 
 
 class CauseChange(TypedDict):
-    """Times are means per step, with what follows each step and without each capture's slowest."""
+    """Times are means per step. They include the time after each step, and exclude each capture's slowest step."""
 
     cause: str
     detail: str | None  # the stage, program or function within it that changed most
@@ -21,7 +21,7 @@ class CauseChange(TypedDict):
 
 
 def add_to_the_ops(causes: Sequence[Mapping[str, Any]]) -> bool:
-    """Say whether a notable part of the change lies outside the compute."""
+    """Return whether a notable part of the change has a cause other than compute."""
     largest_ns = max((abs(cause["change_ns"]) for cause in causes), default=0)
     return any(cause["cause"] != "compute" and 5 * abs(cause["change_ns"]) > largest_ns for cause in causes)
 
@@ -49,14 +49,14 @@ def cause_changes(snapshot: Snapshot, base: Loop, candidate: Loop, limits: Thres
 
 
 def _per_step(loop: Loop, rows: list[Row]) -> defaultdict[str, dict[str | None, float]]:
-    """Return the time by cause, and then by the detail that led in each step."""
+    """Return the mean time per step, by cause and then by each step's costliest detail."""
     kept = [step for step in loop.rows if loop.program or step.key not in loop.slowest] or loop.rows
     has_period = {(step.trace_id, step.step, step.occurrence): step.period_ns is not None for step in kept}
     traces = {step.trace_id for step in kept}
     totals: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
     for row in rows:
         key = row["trace_id"], row["step"], row["occurrence"]
-        if loop.program:  # without markers the whole profile is one step, with the time between its executions
+        if loop.program:  # without markers the whole profile is one step, including the gaps between executions
             counts = row["trace_id"] in traces and (row["step"] is not None or not row["is_between"])
         else:
             counts = key in has_period and (has_period[key] or not row["is_between"])

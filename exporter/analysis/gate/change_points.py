@@ -1,9 +1,9 @@
-"""Find the lasting changes in a series of step times. docs/history.md describes the method.
+"""Find the lasting changes in a series of step times.
 
-The series is the logarithm of each run's median step. Hampel's filter sets aside single bad nights, and optimal
-partitioning proposes the places of change. The weakest is then removed, until each that is left is at least 5% and
-passes a t test with Bonferroni's correction. A second pass adds the time between steps and recurring stalls, and
-reports changes of 25% that the medians hide.
+The series is the logarithm of each run's median step. Hampel's filter removes isolated outliers, and optimal
+partitioning proposes change points. The weakest point is then removed repeatedly, until each remaining change is at
+least 5% and passes a t test with Bonferroni's correction. A second pass, in history.py, adds the time between steps and
+recurring stalls, and reports changes of 25% or more that the medians hide.
 """
 
 import math
@@ -15,14 +15,14 @@ from statistics import fmean, median
 from exporter.analysis.gate.noise import t_tail
 
 LASTING = 3  # runs on each side of a change
-_FALSE_ALARMS = 0.003  # for a whole series
-_LONGEST_PROPOSAL = 200  # keeps the search linear; the cuts that this forces fail their test
+_FALSE_ALARMS = 0.003  # the false alarm rate for a whole series
+_LONGEST_PROPOSAL = 200  # longest segment, which keeps the search linear; forced cuts fail the t test
 _LEAST_NOISE = 0.002
 _OUTLIER_SIGMAS = 4
 
 
 def levels(times: Sequence[float], min_change: float, least_outlier: float = 0.15) -> list[list[int]]:
-    """Split a series into stretches of one level, and return the indices of each without its outliers."""
+    """Split a series into segments of constant level, and return each segment's indices without its outliers."""
     logs = [math.log(max(time, 1)) for time in times]
     if len(logs) < 2 * LASTING:
         return [list(range(len(logs)))]
@@ -35,7 +35,7 @@ def levels(times: Sequence[float], min_change: float, least_outlier: float = 0.1
 
 
 def _is_outlier(logs: list[float], index: int, limit: float) -> bool:
-    """Hampel's filter. A running median keeps an edge, and passes over what is too short to be lasting."""
+    """Apply Hampel's filter. A running median preserves a lasting change and ignores shorter deviations."""
     width = 2 * LASTING - 1
     start = min(max(0, index - width // 2), len(logs) - width)
     window = logs[start : start + width]
@@ -61,7 +61,7 @@ def _proposed(values: list[float], sigma: float) -> list[int]:
 
 def _confirmed(values: list[float], cuts: list[int], least: float) -> list[int]:
     """Remove the weakest cut, until each is large enough and passes a t test."""
-    chance = _FALSE_ALARMS / (2 * max(1, len(values) - 2 * LASTING + 1))  # two directions at every place
+    chance = _FALSE_ALARMS / (2 * max(1, len(values) - 2 * LASTING + 1))  # two-sided, at every possible cut
 
     @cache
     def stretch(start: int, end: int) -> tuple[float, float, float]:

@@ -1,4 +1,4 @@
-"""Judge what the compiler fixed: a step's FLOPs, and its programs' memory. Those have no noise."""
+"""Compare what is fixed at compile time, and so has no noise: a step's FLOPs and its programs' memory."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ PARTS: dict[Part, str] = {"temp": "temporaries", "argument": "arguments", "outpu
 
 class MemoryChange(TypedDict):
     module: str
-    part: Part  # output leaves out what is donated
+    part: Part  # "output" excludes donated buffers
     base_bytes: int
     candidate_bytes: int
     change_bytes: int
@@ -54,7 +54,7 @@ def read_compiled(snapshot: Snapshot, names: list[str]) -> defaultdict[str, Comp
 
 
 def compiled_changes(bases: Sequence[Compiled], candidate: Compiled, limits: Thresholds) -> CompiledChanges:
-    """Over several bases, the median counts."""
+    """Return the changes in FLOPs and compiled memory. Several bases are represented by their median."""
     found = CompiledChanges(candidate_flops=candidate.flops)
     if known := sorted((base.flops for base in bases if base.flops), key=lambda flops: sum(flops.values())):
         found.base_flops = known[(len(known) - 1) // 2]
@@ -85,7 +85,11 @@ def _judge_flops(found: CompiledChanges, limits: Thresholds) -> None:
 def _memory_changes(
     module: str, bases: list[dict[str, Row]], programs: dict[str, Row], limits: Thresholds
 ) -> list[MemoryChange]:
-    """A module with several programs is compared for the same shapes, since runs may meet different ones by chance."""
+    """Return a module's largest memory change in each part.
+
+    If the module has several programs, only those with equal input shapes are compared, since shapes may vary by
+    chance.
+    """
     largest: dict[Part, MemoryChange] = {}
     for shapes, program in programs.items():
         alike = [some.get(shapes) or (len(some) == len(programs) == 1 and next(iter(some.values()))) for some in bases]

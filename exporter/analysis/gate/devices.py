@@ -1,10 +1,12 @@
-"""Judge the time that an accelerator's own clock measured. A busy host does not stretch that.
+"""Compare the kernel time that a GPU or TPU measured itself, which a busy host does not inflate.
 
-A busy host does not slow the kernels of a GPU or TPU. So it is a regression if the busiest device computes longer in a
-step, by `--sigmas` standard errors and by `--min-step-change`, unless the step got faster. `--min-change` applies
-instead where that growth is under `--min-step-share` of the step, or with five base runs or more. Collectives, copies
-and input do not count, since they may wait for a host. If `device_inventory` shows that every base run differs from the
-candidate in model, compute capability or peak, the devices are judged like a host.
+It is a regression if the busiest device computes longer in a step, by `--sigmas` standard errors and by
+`--min-step-change`, unless the step got faster. `--min-change` replaces `--min-step-change` if the growth is under
+`--min-step-share` of the step, or if there are five base runs or more.
+
+Collectives, copies and input do not count, since they may wait for a host. If `device_inventory` shows that a base run
+in use differs from the candidate in model, compute capability or peak, the devices are judged like a host. Such runs
+are used only if no other base run is left.
 """
 
 import math
@@ -36,12 +38,12 @@ def on_other_devices(snapshot: Snapshot, bases: Sequence[Loop], candidate: Loop)
 
 
 class Slowdown(NamedTuple):
-    ratio: float = 1.0  # of the time that the busiest accelerator computes in a step; 1 for a slight change
+    ratio: float = 1.0  # of the busiest accelerator's compute time per step; 1 for a slight change
     is_clear: bool = False  # it stands out from the noise
 
 
 def lacks_devices(bases: Sequence[Ops], candidate: Ops) -> bool:
-    """Return whether the candidate has kernels on fewer accelerators than every base, as a cut recording has."""
+    """Return whether the candidate has kernels on fewer accelerators than every base, as in a truncated recording."""
 
     def count(ops: Ops) -> int:
         return len({op["unit"] for op in ops.values() if op["is_device_time"]})
@@ -56,7 +58,7 @@ def kernel_slowdown(bases: Sequence[Ops], candidate: Ops, step_ns: float, limits
     usual = median(ns for ns, _ in before)
     between = stdev(ns for ns, _ in before) * math.sqrt(1 + 1 / len(bases)) if len(bases) > 1 else 0
     noise = max(between, math.hypot(median(error for _, error in before), after_error))
-    # Many base runs judge the whole step more finely, and a device that mostly idles varies its clock.
+    # Use `min_change` if many base runs already test the step, or if the device mostly idles, which varies its clock.
     is_notable = after_ns - usual > limits["min_step_share"] * step_ns and len(bases) < MANY_RUNS
     least = limits["min_step_change"] if is_notable else limits["min_change"]
     if after_ns - usual > max(least * usual, limits["sigmas"] * noise):
@@ -65,7 +67,7 @@ def kernel_slowdown(bases: Sequence[Ops], candidate: Ops, step_ns: float, limits
 
 
 def _busiest(ops: Ops) -> tuple[float, float]:
-    """Return one device's time per step, and its standard error if all its ops vary together."""
+    """Return the busiest device's time per step, and its standard error assuming that its ops are fully correlated."""
     kernels = [op for op in ops.values() if op["is_device_time"] and op["median_ns"] and op["steps"]]
     steps = max((op["steps"] for op in kernels), default=0)
     times, errors = Counter[str](), Counter[str]()

@@ -1,4 +1,4 @@
-"""Find the runs whose recording problems spoil the times that the gate compares."""
+"""Find the runs whose recording problems make their times unreliable for comparison."""
 
 from collections.abc import Mapping
 
@@ -12,14 +12,17 @@ MINOR_PROBLEMS = (
     "unreadable_program",
     "invalid_text",
     "unknown_flops",
-)  # which spoil no time
-# The gate leaves unfinished steps out, and a step that has another's number still has its length.
+)  # these affect no times
+# Comparisons exclude unfinished steps, and a step with the wrong number still has the right duration.
 _HARMLESS = (*MINOR_PROBLEMS, "unfinished_steps", "unsure_calls")
-_SPOILED_STEPS = 0.25  # fewer than this share move neither the median nor the quartiles
+_SPOILED_STEPS = 0.25  # a smaller share of affected steps moves neither the median nor the quartiles
 
 
 def spoiling_problems(snapshot: Snapshot, loops: Mapping[str, Loop]) -> dict[str, list[str]]:
-    """Return the kinds of problem by run or capture. A profile is spoiled as a whole, and other traces step by step."""
+    """Return the problems that affect times, by run or capture.
+
+    A problem in a profile always counts. In other traces it counts only if it affects enough of the steps.
+    """
     sql = """SELECT member, problem, bool_or(step IS NULL) AS is_profile, count(DISTINCT trace_id) AS traces
         FROM (SELECT trace_id, problem FROM recording_problems)
         JOIN _members($names) USING (trace_id) JOIN traces USING (trace_id)

@@ -1,4 +1,4 @@
-"""The steps of one run or capture, and whether a candidate's are slower than its bases'."""
+"""The steps of one run or capture, and tests of whether a candidate's steps are slower than the bases'."""
 
 import math
 from collections import defaultdict
@@ -14,8 +14,8 @@ from exporter.base.units import in_natural_order
 from exporter.sql.query import fetch
 from exporter.sql.snapshot import Snapshot
 
-_STALL = 2  # a stalled step takes over this many times the usual one
-# Of the test against many runs. The ops' tests need the rest of 1%, and more of it the fewer runs there are.
+_STALL = 2  # a step has stalled if it takes more than this multiple of the usual time
+# False alarm rates of the step test with many bases. The op tests use the rest of 1%, and need more with fewer runs.
 _FALSE_ALARMS, _FALSE_ALARMS_UNDER_TEN = 0.007, 0.005
 
 StepKey = tuple[int | None, int, str]  # the same for each host's row
@@ -62,7 +62,7 @@ class Loop:
 
     @cached_property
     def turns(self) -> dict[StepKey, int]:
-        """Each step's time with what follows it, on the slowest host."""
+        """Each step's time including the gap until the next step, on the slowest host."""
         found: dict[StepKey, int] = defaultdict(int)
         for row in self.rows:
             found[row.key] = max(found[row.key], row.wall_ns, row.period_ns or 0)
@@ -75,30 +75,30 @@ class Loop:
 
     @cached_property
     def periods(self) -> Lengths:
-        """From one step to the next, or else the steps alone."""
+        """The times from one step's start to the next, or the step durations if there are no periods."""
         lengths = [row.period_ns for row in self.rows if row.period_ns is not None]
         return Lengths(median(lengths), noise.spread(lengths), self.steps - 1) if lengths else self.walls
 
     @cached_property
     def usual_ns(self) -> float:
-        """The median turn among those that did not stall, which may be as few as a quarter."""
+        """The median of `turns` without the stalled steps. Up to three quarters of the steps may have stalled."""
         lengths = sorted(self.turns.values())
         return median(length for length in lengths if length <= _STALL * lengths[len(lengths) // 4])
 
     @cached_property
     def stalls(self) -> dict[StepKey, float]:
-        """What each stalled step lost."""
+        """The time that each stalled step lost."""
         return {key: ns - self.usual_ns for key, ns in self.turns.items() if ns > _STALL * self.usual_ns}
 
     @cached_property
     def slowest(self) -> set[StepKey]:
-        """The slowest step of each capture, or of the run. Any may have one stall, or a warm-up."""
+        """The slowest step of each capture, or of the run. Any capture may have one stall or a warm-up."""
         in_order = sorted(self.rows, key=lambda row: self.turns[row.key])
         return set({row.capture: row.key for row in in_order}.values())
 
     @cached_property
     def stall_ns(self) -> float:
-        """What recurring stalls add to a step."""
+        """The mean time per step that recurring stalls add."""
         return sum(lost for key, lost in self.stalls.items() if key not in self.slowest) / len(self.turns)
 
     @property
@@ -107,9 +107,10 @@ class Loop:
 
 
 def read_loops(snapshot: Snapshot, names: list[str], spare: int = 0) -> dict[str, Loop]:
-    """Return the loops of those runs and captures that hold timings.
+    """Return the loops of the named runs and captures that hold timings.
 
-    A step may hold several executions, so these stand in on all sides or none: if more than `spare` loops need them.
+    If more than `spare` loops have no step markers, program executions replace the steps. They do so in every loop that
+    has executions, since a step may hold several and the two cannot be compared.
     """
 
     def read(macro: str) -> dict[str, Loop]:
@@ -125,7 +126,7 @@ def read_loops(snapshot: Snapshot, names: list[str], spare: int = 0) -> dict[str
 
 
 def in_time_order(snapshot: Snapshot, names: list[str]) -> dict[str, int | None]:
-    """Return when each run or capture began. Those that do not say come last, by name."""
+    """Return when each run or capture began, in time order. Those with no start time come last, by name."""
     sql = "SELECT member, min(began_ns) AS ns FROM _members($names) JOIN _recorded USING (trace_id) GROUP BY member"
     began = {row["member"]: row["ns"] for row in fetch(snapshot, sql, names=names) if row["ns"] is not None}
     ordered = sorted(names, key=lambda name: (began.get(name, math.inf), in_natural_order(name)))
@@ -149,7 +150,7 @@ def clear_ratio(
     if runs >= noise.MANY_RUNS:
         chance = _FALSE_ALARMS if runs >= 10 else _FALSE_ALARMS_UNDER_TEN
         limit = noise.t_limit(chance, runs - 1) * limits["sigmas"] / DEFAULTS["sigmas"]
-        # A candidate of few or uneven steps is less sure than the base runs, whose spread holds their own error.
+        # Add the candidate's own error if its steps are few or uneven. The bases' spread already includes theirs.
         unsure = (after.error_ns / after.median_ns) ** 2 - 4 * fmean((b.error_ns / b.median_ns) ** 2 for b in before)
         is_clear = abs(math.log(after.median_ns) - fmean(logs)) > limit * math.sqrt(between**2 + max(0, unsure))
     else:
@@ -164,7 +165,7 @@ def stalls_more(one: Sequence[Loop], other: Sequence[Loop], limits: Thresholds) 
     def shares(loops: Sequence[Loop]) -> list[float]:
         return sorted(loop.stall_ns / (loop.usual_ns or 1) for loop in loops)
 
-    # When some steps get faster, the others look like stalls, and old stalls are a larger share.
+    # When some steps get faster, the others look like stalls and old stalls are a larger share, so check times too.
     more_ns = median(loop.stall_ns for loop in one) > 2 * median(loop.stall_ns for loop in other)
     is_slower = typical(one).with_stalls_ns > typical(other).with_stalls_ns
     return (

@@ -32,7 +32,7 @@ class LayerChange(TypedDict):
 
 def _times(bases: Sequence[Ops], candidate: Ops, key: Callable[[Row], str | None]) -> dict[str, tuple[int, int]]:
     def totals(ops: Ops) -> Counter[str]:
-        """Beside an accelerator, the CPU's ops are left out."""
+        """Sum the ops' times by key. CPU ops are left out if there are accelerator ops."""
         timed = [op for op in ops.values() if op["phase"] and op["steps"] and op["median_ns"]]
         found = Counter[str]()
         for op in [op for op in timed if "CPU:" not in op["unit"]] or timed:
@@ -45,7 +45,7 @@ def _times(bases: Sequence[Ops], candidate: Ops, key: Callable[[Row], str | None
 
 
 def phase_changes(bases: Sequence[Ops], candidate: Ops, compiled: CompiledChanges) -> list[PhaseChange]:
-    """Return every phase that has time, the largest growth first; none if no name tells a phase."""
+    """Return every phase that has time, the largest growth first. The list is empty if no op's phase is known."""
     times = _times(bases, candidate, lambda op: op["phase"])
     changes = [
         PhaseChange(
@@ -63,7 +63,7 @@ def phase_changes(bases: Sequence[Ops], candidate: Ops, compiled: CompiledChange
 
 
 def layer_changes(snapshot: Snapshot, bases: Sequence[Ops], candidate: Ops) -> list[LayerChange]:
-    """Return those that changed most. Layers are folded alike on both sides, if either has repeats."""
+    """Return the layers that changed most. Repeated layers are folded the same way on both sides."""
     rows = fetch(snapshot, "SELECT layer, min(folded) AS folded FROM _folded_layers GROUP BY layer")
     folded = {row["layer"]: row["folded"] for row in rows}
     changes = [

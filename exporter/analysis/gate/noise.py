@@ -1,12 +1,11 @@
 """The thresholds, and the statistics that they are applied to.
 
-A step has changed if its median length, or a profile's median `period_ns`, moves by `--min-step-change` and beyond the
-noise. By number of base runs, that option's default and the noise are:
-
-- Up to 4: 0.15: `--sigmas` standard errors of the medians, or standard deviations between the base runs if that is
-  more.
-- 5 or more: 0.05: Student's prediction bound for the logarithm of one more run, which 0.7% of unchanged runs exceed;
-  0.5% under ten base runs. `--sigmas` scales it.
+A step has changed if its median duration, or a profile's median `period_ns`, moves by `--min-step-change` and by more
+than the noise. Both depend on the number of base runs:
+- With up to 4 runs, the option defaults to 0.15. The noise is `--sigmas` times the larger of the medians' standard
+  error and the standard deviation between the base runs.
+- With 5 or more, the option defaults to 0.05. The noise is Student's prediction bound for the logarithm of one more
+  run, scaled by `--sigmas`. 0.7% of unchanged runs exceed that bound, or 0.5% with fewer than ten base runs.
 """
 
 import math
@@ -31,7 +30,7 @@ class Thresholds(TypedDict):
 DEFAULTS = Thresholds(
     min_steps=5, min_change=0.25, min_step_share=0.05, min_step_change=0.15, min_bytes=2**20, sigmas=3.5
 )
-MANY_RUNS = 5  # from here on, the base runs' own spread tells the noise
+MANY_RUNS = 5  # with this many base runs, their spread gives the noise
 MIN_CHANGE_OVER_MANY_RUNS = 0.05
 
 

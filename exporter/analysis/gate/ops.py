@@ -20,7 +20,7 @@ _FIGURES = {
 
 
 class OpChange(TypedDict):
-    """A row of the view `regressions`. Over several base runs, a base figure is the median of theirs."""
+    """A row of the view `regressions`. With several base runs, a base figure is the median over them."""
 
     device: str
     op_name: str
@@ -58,7 +58,7 @@ def side_by_side(bases: Sequence[Ops], candidate: Ops) -> list[Row]:
     for ops in bases:
         for key, op in ops.items():
             holders.setdefault(key, []).append(op)
-    # What most bases lack, and the newest too, was a passing change.
+    # Ignore a base op that the newest base lacks and no majority of the bases has: it was a temporary change.
     normal = {key: ops for key, ops in holders.items() if key in bases[-1] or 2 * len(ops) > len(bases)}
     rows = [_row(normal.get(key, []), [candidate[key]] if key in candidate else []) for key in normal | candidate]
     if not (any(map(records_memory, bases)) and records_memory(candidate)):
@@ -67,7 +67,7 @@ def side_by_side(bases: Sequence[Ops], candidate: Ops) -> list[Row]:
 
 
 def records_memory(ops: Ops) -> bool:
-    """If so, an op without bytes allocates nothing. If not, nothing is known."""
+    """Return whether memory was recorded. Only then does an op without bytes mean that it allocates nothing."""
     return all(op["records_memory"] for op in ops.values())
 
 

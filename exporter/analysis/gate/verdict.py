@@ -1,13 +1,12 @@
-"""Weigh the ops, the steps and their causes into one verdict. Messages hold no user's text.
+"""Combine the tests of ops, steps and causes into one verdict. Messages hold no user text.
 
 These are regressions even when no op is blamed:
-
-- A slower step, given five base runs or more. They should come from the same kind of machine as the candidate. If a
-  base run that was left out was as slow, and all ops slowed alike, it is a `uniform_slowdown`.
-- Recurring stalls. A step has stalled if it takes over twice as long as usual, with the time until the next. Usual is
-  the median of the steps within twice the lower quartile. The worst of each capture is left out, since any may have
-  one. The rest must cost twice what they do in nine of ten base runs, plus `--min-change` of the usual step, and leave
-  the run slower.
+- A slower step, given five base runs or more, which should come from the same kind of machine as the candidate. It is a
+  `uniform_slowdown` instead if a base run that was excluded as an outlier was as slow, and all ops slowed alike.
+- Recurring stalls. A step has stalled if its time until the next step is over twice the usual time. The usual time is
+  the median of the steps within twice the lower quartile. Each capture's worst stall is ignored, since any capture may
+  have one. The other stalls must cost twice as much as in nine of ten base runs, plus `--min-change` of the usual step,
+  and must make the run slower.
 - A slower step with a named cause: input, compiling, collectives, copies or one Python function. That cause must have
   doubled beyond the drift, and grown by `--min-step-change` of the step.
 - A step that has doubled beyond the drift.
@@ -34,7 +33,7 @@ from exporter.sql.query import Row
 Verdict = Literal["regression", "uniform_slowdown", "too_few_steps", "doubtful_recording", "no_change"]
 UNJUDGED = ("too_few_steps", "doubtful_recording")
 
-_BEYOND_A_BUSY_HOST = 2  # time outside the ops may grow this many times more than theirs, before it is blamed
+_BEYOND_A_BUSY_HOST = 2  # a step that slows by more than this multiple of the ops' drift is a regression
 _WORDS = {
     "compute": "computing",
     "collective": "collectives",
@@ -75,7 +74,7 @@ def decide(
     find_causes: Callable[[Loop], list[CauseChange]],
     compiled: CompiledChanges | None = None,
 ) -> Judgement:
-    """`find_causes` compares the candidate with one base. It is costly, and is called only if the steps changed."""
+    """Return the verdict. `find_causes` compares with one base, and is slow, so it runs only if the steps changed."""
     bases = sorted_bases.normal
     base_ops = [ops_of[base.name] for base in bases]
     ops = side_by_side(base_ops, ops_of[candidate.name])
@@ -84,7 +83,7 @@ def decide(
         found.verdict, found.sentences = "too_few_steps", _too_few(max(base.steps for base in bases), candidate, limits)
     else:
         _Weighing(found, sorted_bases, candidate, limits).weigh(base_ops, ops_of[candidate.name], find_causes)
-    if found.compiled.faults:  # which need no steps
+    if found.compiled.faults:  # these count even with too few steps
         found.verdict = "regression"
     found.sentences = [*found.compiled.faults, *found.sentences, *found.compiled.gains]
     if found.shares_few_ops:
@@ -115,7 +114,7 @@ class _Weighing:
     def weigh(self, base_ops: list[Ops], candidate_ops: Ops, find_causes: Callable[[Loop], list[CauseChange]]) -> None:
         found, limits = self.found, self.limits
         has_changed = self.step_ratio != 1 or self.loop_ratio != 1
-        if has_changed and len(self.bases) >= MANY_RUNS:  # the change is established, so less evidence names its op
+        if has_changed and len(self.bases) >= MANY_RUNS:  # the step has changed, so blame ops more readily
             limits = Thresholds(**limits)
             limits["min_change"] = min(limits["min_change"], limits["min_step_change"])
         blame, base_ns = Blame(found.ops, base_ops, limits), median(base.walls.median_ns for base in self.bases)
@@ -169,7 +168,7 @@ class _Weighing:
         return faults
 
     def _is_to_blame(self, cause: CauseChange) -> bool:
-        """A busy machine adds to the host's time, but not to that of one function or wait out of all proportion."""
+        """Return whether a specific wait or function grew by more than a busy machine explains."""
         is_named = cause["cause"] not in ("compute", "host", "unknown") or (
             cause["cause"] == "host" and (self.stalls_more or ".py:" in (cause["detail"] or ""))
         )
@@ -178,7 +177,7 @@ class _Weighing:
         return is_named and cause["candidate_ns"] - expected_ns > least_ns
 
     def _is_even(self) -> bool:
-        """Whether three quarters of the ops' time has a fair part of the slowdown."""
+        """Return whether three quarters of the ops, weighted by time, slowed by over a third as much as the step."""
         return typical_slowdown(self.found.ops, fraction=0.25) > 1 + (self.growth - 1) / 3
 
     def _slowdown(self) -> str:

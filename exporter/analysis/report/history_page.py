@@ -81,7 +81,7 @@ def _blame(change: Change) -> Content:
 
 
 def _mark(number: int, change: Change, changes: int) -> str:
-    """There is room for the labels of one change, and the names of two."""
+    """Return a change's chart label. One change has room for its run labels, two for "Change N", more for a number."""
     labels = pairs({key: value for key, values in change["labels"].items() if (value := values["after"])})
     if changes == 1 and 0 < len(labels) <= _LONGEST_MARK:
         return labels

@@ -18,7 +18,7 @@ from exporter.lake.root import Chosen, Lake
 from exporter.sql.retry import on_fresh_snapshots
 from exporter.storage.filesystem import Location, Options
 
-_FILES = ("report.css", "tips.js", "tables.js", "timeline.js")  # the page is whole without the scripts
+_FILES = ("report.css", "tips.js", "tables.js", "timeline.js")  # the page works without the scripts
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
 
 
@@ -33,8 +33,9 @@ def report(
 ) -> Document:
     """Return one HTML page, and write it to `output` if that is given.
 
-    `run` is a name, a glob or several, and `labels` keeps the runs that have them all. One run gets its verdict,
-    findings and charts, and `against` names a base to compare it with. Several get their history.
+    `run` is a name, a glob or several, and `labels` keeps the runs that have all those labels. For one run, the page
+    has its verdict, findings and charts, and `against` names a base to compare it with. For several runs, the page has
+    their history.
     """
     names = list(filter(None, [run] if run is None or isinstance(run, str) else run))
     page, warnings = _page(Lake(lake, storage_options), names, against, checked(labels))

@@ -1,4 +1,4 @@
-"""The page of one run: the verdict, the findings, and then the cards that bear them out."""
+"""The page of one run: the verdict, the findings, and then the cards that support them."""
 
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
@@ -26,7 +26,7 @@ _SLOWEST = "FROM _main_steps WHERE wall_ns IS NOT NULL ORDER BY step IS NULL, wa
 
 
 def run_page(lake: Lake, run: str, against: str | None) -> tuple[list[Content], list[str]]:
-    """Return what stands below the title, and any warnings."""
+    """Return the page's content below the title, and any warnings."""
     comparison, changed_ops = judge(lake, against, run) if against else (None, [])
     views = RunViews(lake, run)
     found, peaks = findings(views, comparison), memory.peaks(views)
@@ -46,7 +46,7 @@ def run_page(lake: Lake, run: str, against: str | None) -> tuple[list[Content], 
 
 
 def _about_the_base(comparison: Comparison, run: str) -> list[str]:
-    """The findings tell only of the run's own recording."""
+    """Return the comparison's warnings and the base's recording problems, which the run's findings do not cover."""
     doubts = {
         problem["problem"]: f"{problem['run']}: {problem['message']}"
         for problem in comparison["recording_problems"]
@@ -68,7 +68,7 @@ def _about(views: RunViews) -> str:
 
 def _cards(views: RunViews, peaks: list[Row], hosts: list[Element]) -> Iterator[Element]:
     step = views.first(_TYPICAL_STEP)
-    # One step's files spare sorting all the events of a large profile.
+    # Reading only one step's files avoids sorting all the events of a large profile.
     typical = views.at_step(step["step"] if step else None)
     extent = (
         f"in step {step['step']}" + (" (a typical one)" if step["has_others"] else "")

@@ -1,9 +1,8 @@
-"""Wire bytes to Arrow columns: by the C decoder, or by its Python fallback where that was not compiled.
+"""Decode protobuf to Arrow columns, with the C decoder, or with its Python fallback if that was not compiled.
 
 Choices made for speed:
-
-- A decoder in C: Walking protobuf objects in Python is tens of times slower, and ptars holds the GIL.
-- Dictionaries built in the decoder: Each distinct string is checked, hashed and parsed for its op type once a batch.
+- The decoder is in C. Walking protobuf objects in Python is tens of times slower, and ptars holds the GIL.
+- The decoder builds dictionaries, so each distinct string is checked, hashed and parsed for its op type once per batch.
 """
 
 import os
@@ -22,7 +21,7 @@ DecoderName = Literal["c", "python"]
 
 
 def decoder_name() -> DecoderName:
-    """STEPLAKE_DECODER=python forces the Python fallback."""
+    """Return which decoder is used. STEPLAKE_DECODER=python forces the Python fallback."""
     compiled = find_spec(f"{__name__}._decoder") is not None
     return "c" if compiled and os.environ.get("STEPLAKE_DECODER") != "python" else "python"
 

@@ -1,4 +1,4 @@
-"""The C decoder's Python fallback on the protobuf library: its test oracle, and the decoder without a compiler."""
+"""The Python fallback for the C decoder, built on the protobuf library. It is also the C decoder's test oracle."""
 
 import struct
 from bisect import bisect_left
@@ -46,7 +46,7 @@ class _Walker:
         self.first_rows = [len(rows) for rows in self.rows]
         most = limits.most_rows(len(data))
         if len(data) >= most:
-            # Counted on the wire, since parsing would already claim the memory.
+            # Count rows in the encoded bytes, since parsing would already allocate the memory.
             with suppress(wire.WireError):
                 if any(islice(self._rows_on_wire(memoryview(data), 0), most - 1, None)):
                     raise DecodeError(too_many_rows(len(data), most))

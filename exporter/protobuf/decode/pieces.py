@@ -1,7 +1,7 @@
-"""Decode a large message a piece at a time, with the C decoder.
+"""Decode a large message in pieces, with the C decoder.
 
-Its outline is all but the elements of one repeated field, the bulk. A piece is a stretch of those elements. A digest is
-a sum over children, so the pieces' sums and the outline give the digest of the whole.
+The bulk is one large repeated field, and the outline is the message without the bulk. A piece is a range of the bulk's
+elements. A digest is a sum over children, so the pieces' sums and the outline give the whole message's digest.
 """
 
 import struct
@@ -30,11 +30,11 @@ def _weight(run: ElementSpan) -> int:
 
 class _Checked(NamedTuple):
     rows: int
-    digests: list[int]  # of its runs
+    digests: list[int]  # one for each ElementSpan
 
 
 class CutMessage:
-    """No piece has elements of two top-level parents. DamagedInputError tells why a message cannot be read."""
+    """A message cut into pieces, each within one top-level parent. Raises DamagedInputError if it cannot be read."""
 
     def __init__(self, plan: Plan, bulk: str, payload: Payload | SplitMessage, piece_bytes: int) -> None:
         self._plan, self._bulk, self._piece_bytes = plan, bulk, piece_bytes
@@ -101,7 +101,7 @@ class CutMessage:
         parts: list[_decoder.Input] = [
             (self._bytes_of(run), min(self._most_rows, limits.ROWS), run.first_ordinal, depth) for run in runs
         ]
-        # Only an element of its own size makes a part this long.
+        # A part is this long only if it holds a single huge element.
         count_first_from = max(2 * self._piece_bytes, limits.COUNT_ROWS_FIRST_FROM_BYTES)
         owner, levels, outcomes, _ = _decoder.decode(plan.packed_fields, plan.packed_levels, parts, count_first_from)
         digests = [self._digest(outcome, run.start) for outcome, run in zip(outcomes, runs, strict=True)]
@@ -111,9 +111,9 @@ class CutMessage:
         return levels_below
 
     def outline(self) -> Decoded:
-        """Return the outline with the digest of the whole message, once every piece has been read.
+        """Return the outline with the whole message's digest. Every piece must have been read first.
 
-        That of a split message covers only its outline.
+        The digest of a SplitMessage covers only its outline.
         """
         checked = [self._checked[index] for index in range(len(self))]
         if sum(map(len, self.levels.values())) + sum(piece.rows for piece in checked) > self._most_rows:
@@ -122,12 +122,12 @@ class CutMessage:
         return Decoded(self.levels, [digest], {})
 
     def piece(self, index: int) -> Decoded:
-        """Return the outline with one piece of the bulk. Below the bulk's own level, serials count from the piece."""
+        """Return the outline with one piece of the bulk. In levels below the bulk, serials restart in each piece."""
         levels = self._decode(index)
         rows, parents = levels[self._bulk], pa.array([run.parent for run in self._pieces[index]], pa.int32())
         firsts = pc.add(rows.offsets, pa.scalar(self._first_serials[index], pa.int32()))
         levels[self._bulk] = replace(
-            self.levels[self._bulk],  # whose offsets give the parents no list
+            self.levels[self._bulk],  # keeps the outline's offsets, so each parent's list is empty
             parents=parents.take(rows.parents),
             ordinals=rows.ordinals,
             serials=pc.add(rows.serials, firsts.take(rows.parents)),

@@ -19,7 +19,7 @@ from exporter.protobuf.decode.digest import hash_text
 from exporter.protobuf.pool import descriptor, is_repeated
 
 MAX_SLOTS = 32  # as in decoder.c
-MAX_FIELD_NUMBER = 2**16  # the C decoder has a table with an entry for every number up to a message's highest
+MAX_FIELD_NUMBER = 2**16  # the C decoder's table has an entry for each number up to a message's highest
 
 HashedFields = Mapping[str, Container[int]]  # field numbers, by the name of their message without its package
 
@@ -65,12 +65,12 @@ class Slot:
     path: str
     wire: Wire
     type: pa.DataType
-    salt: int  # 0 if it plays no part in the digest
-    guard: int | None  # the slot whose absence makes this one NULL: itself, in a oneof
+    salt: int  # 0 if the slot is not hashed
+    guard: int | None  # this slot is NULL if the guard slot is absent. A oneof member guards itself
     enum: Any
 
     def finished(self, texts: pa.Array) -> pa.Array:
-        """Return the decoded values of a string or bytes field as its own type."""
+        """Cast a string or bytes field's decoded values to the slot's type, replacing invalid UTF-8."""
         try:
             return texts if texts.type == self.type else texts.cast(self.type)
         except pa.ArrowInvalid:
@@ -113,7 +113,7 @@ def join(*paths: str) -> str:
 
 
 class _Place(NamedTuple):
-    """Where a message lies below the root."""
+    """The position of a nested message, relative to the root."""
 
     level: Level
     path: str = ""
@@ -123,10 +123,11 @@ class _Place(NamedTuple):
 
 
 class Plan:
-    """Only the `hashed` fields count in a digest, so that declaring another changes no digest.
+    """The decoding plan for one message type.
 
-    Given `only`, a path of repeated fields, it is the plan for that field alone, in the message that holds it.
-    With `mends_text`, strings are read as bytes, and what is not UTF-8 in them becomes U+FFFD.
+    Only the `hashed` fields count in a digest, so that declaring a new field changes no digest. With `only`, a path of
+    repeated fields, the plan decodes just the last of them, from the message that holds it. With `mends_text`, strings
+    are read as bytes, and invalid UTF-8 becomes U+FFFD.
     """
 
     def __init__(self, root: str, hashed: HashedFields, only: str | None = None, mends_text: bool = False) -> None:
@@ -193,7 +194,7 @@ class Plan:
 
     @cached_property
     def packed_fields(self) -> bytes:
-        """The C decoder's array of Field: a stand-in for the root, then each message's fields by number."""
+        """The C decoder's array of Field: a placeholder for the root, then each message's fields by number."""
         layout = struct.Struct("8I")
         counts = [max((f.number for f in node), default=0) + 1 for node in self.nodes]
         firsts = list(accumulate(counts, initial=1))

@@ -26,7 +26,7 @@ class Rows:
 class Decoded:
     levels: dict[str, Rows]  # by path; "" has one row per accepted message
     digests: list[int]  # of the accepted messages: the same for equal content, in any map order
-    refusals: dict[int, str]  # why, by position among all messages
+    refusals: dict[int, str]  # the error for each rejected message, by its index in the input
 
 
 def too_many_rows(message_bytes: int, most: int) -> str:

@@ -1,13 +1,12 @@
-"""Arrow tables to Parquet bytes: by the C page encoder, or by Arrow's writer where that was not compiled.
+"""Encode Arrow tables as Parquet, with the C page encoder, or with Arrow's writer if the encoder was not compiled.
 
 Choices made for speed:
-
-- A page encoder in C: Arrow's writer spends 10 ns or more on each value, even of a constant column, and Python too much
-  on each page of a small file. It remains the oracle and the fallback.
-- Scattered rows are encoded where they lie: A profile comes line by line and is stored step by step, and Arrow's `take`
-  cost as much as the encoding.
-- Delta-encoded integers and zstd 1: Times are close to their neighbours, and most of what is left is noise.
-- Statistics on four columns only: Only `run`, `step`, `trace_id` and `device` let a reader skip anything.
+- The page encoder is in C. Arrow's writer spends 10 ns or more on each value, even in a constant column, and Python is
+  too slow per page for small files. Arrow's writer is the test oracle and the fallback.
+- Scattered rows are encoded in place. A profile is ordered by line but stored by step, and Arrow's `take` costs as much
+  as the encoding.
+- Integers are delta-encoded, and zstd runs at level 1. Neighbouring times are close, and the rest is mostly noise.
+- Only `run`, `step`, `trace_id` and `device` have statistics, since only they let a reader skip data.
 """
 
 from functools import cache
@@ -18,7 +17,7 @@ import pyarrow as pa
 from exporter.tables.arrays import as_one_array, with_columns
 from exporter.tables.picked import Part
 
-_HASHES = "op_id"  # a few values that lie far apart, which a dictionary stores best
+_HASHES = "op_id"  # few distinct values over a wide range, so dictionary encoding suits them best
 
 
 @cache
@@ -32,7 +31,7 @@ def encode(table: Part) -> bytes:
     if _is_compiled():
         from exporter.tables.parquet import encoder
 
-        # Compaction may meet a type that only a later release declares.
+        # The encoder returns None for an unknown type, which compaction may meet in a later release's files.
         if data := encoder.encode(table):
             return data
     from exporter.tables.parquet import arrow_writer

@@ -1,4 +1,4 @@
-"""Write a Parquet file around the row groups that pages.c encodes. Field ids are those of parquet.thrift."""
+"""Write a Parquet file from the row groups that pages.c encodes. Field ids are those of parquet.thrift."""
 
 import threading
 from functools import cache, lru_cache
@@ -21,7 +21,7 @@ _WORTH_REMEMBERING_BYTES = 4096
 
 
 class _Codec(threading.local):
-    """Every reader's zstd checks a frame's checksum, while DuckDB ignores Parquet's own."""
+    """A zstd compressor with frame checksums. Every reader checks those, while DuckDB ignores Parquet's checksums."""
 
     def __init__(self) -> None:
         settings = zstd.CompressionParameter
@@ -34,7 +34,7 @@ class _Codec(threading.local):
 
 
 _CODEC = _Codec()
-# Most columns of a small file are constant, or name the same ops, and so give the same bytes in file after file.
+# Small pages are cached: most columns of a small file are constant or name the same ops, so their bytes repeat.
 _compress_small = lru_cache(maxsize=1024)(_CODEC.compress)
 
 
@@ -43,7 +43,7 @@ def _compress(page: bytes) -> bytes:
 
 
 class _Annotation(NamedTuple):
-    """parquet-format asks for both: the logical type, and the converted type that older readers know."""
+    """A logical type and its converted type for older readers. parquet-format requires both."""
 
     converted: Value | None = None
     logical: Value | None = None
@@ -63,7 +63,7 @@ class _Type(NamedTuple):
 
 
 _TEXT = {pa.string(): _Type(6, _DICTIONARY, _STRING), pa.binary(): _Type(6, _DICTIONARY)}
-# All that pages.c can write, alone or in a list or a map. Any other type goes to Arrow's writer.
+# The types that pages.c can write, alone or in a list or a map. Any other type goes to Arrow's writer.
 _TYPES = {
     pa.bool_(): _Type(0, _PLAIN),
     pa.int32(): _Type(1, _DELTA),
@@ -80,12 +80,12 @@ _TYPES = {
 
 class _Column(NamedTuple):
     schema: list[Value]
-    layouts: "list[_pages.Layout]"  # a map has two, and is written like two lists
+    layouts: "list[_pages.Layout]"  # a map has two, and is written as two lists
 
 
 class _Plan(NamedTuple):
     layouts: "tuple[_pages.Layout, ...]"
-    text: list[int]  # the columns that hold some
+    text: list[int]  # indices of the dictionary-encoded columns
     schema: Value
     orders: Value
 
@@ -128,7 +128,7 @@ def _leaf(field: pa.Field, item: pa.Field, parents: list[Value]) -> _Column:
 
 @lru_cache(maxsize=256)
 def _plan(serialized_schema: bytes) -> _Plan | None:
-    """Hashing a schema's bytes is much quicker than hashing the schema."""
+    """Return a schema's plan, or None for an unsupported type. Bytes are the cache key, since they hash faster."""
     fields = pa.ipc.read_schema(pa.py_buffer(serialized_schema))
     columns = [column for field in fields if (column := _column(field))]
     if len(columns) < len(fields):
@@ -141,7 +141,7 @@ def _plan(serialized_schema: bytes) -> _Plan | None:
 
 
 def encode(table: Part) -> bytes | None:
-    """Return None if the table has a type that pages.c cannot write."""
+    """Return the table as a Parquet file, or None if it has a type that pages.c cannot write."""
     plan = _plan(table.schema.serialize().to_pybytes())
     if plan is None:
         return None
@@ -170,9 +170,9 @@ def _maps_as_lists(batch: pa.RecordBatch) -> pa.Table:
 
 
 def _for_pages(group: Part, text: list[int]) -> tuple[pa.RecordBatch, pa.Buffer | None]:
-    """Return a batch whose text pages.c can read, and which of its rows to write if not all."""
+    """Return a batch with dictionary-encoded text for pages.c, and the rows to write, or None for all."""
     if isinstance(group, Picked):
-        own = group.batch.slice(0, 0)  # threads share the batch, and older Arrow fetches a dictionary without a lock
+        own = group.batch.slice(0, 0)  # a private view: older Arrow loads a shared dictionary without a lock
         if all(_has_dictionary(own.column(index)) for index in text):
             return group.batch, values_of(group.rows)
     batch = as_batch(group)

@@ -1,4 +1,4 @@
-"""What both writers put in a file."""
+"""The row groups, settings and types that both Parquet writers use."""
 
 from collections.abc import Iterator
 from itertools import pairwise

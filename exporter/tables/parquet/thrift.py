@@ -12,7 +12,7 @@ _I32, _I64, _BINARY, _LIST, _STRUCT = 5, 6, 8, 9, 12
 
 @lru_cache(maxsize=4096)
 def i32(number: int) -> Value:
-    """Parquet's numbers are never negative, so zigzag is a doubling."""
+    """Encode an i32. Parquet's numbers are never negative, so zigzag encoding only doubles them."""
     return _I32, varint(number << 1)
 
 
@@ -36,7 +36,7 @@ def structs(encoded: Sequence[bytes]) -> Value:
 
 
 def some_fields(fields: Mapping[int, Value | None]) -> bytes:
-    """Encode a struct's first fields. Ids rise, at most 15 apart; None leaves one out."""
+    """Encode struct fields without the stop byte. Ids must ascend, at most 15 apart. None values are skipped."""
     encoded, after = bytearray(), 0
     for number, value in fields.items():
         if value:

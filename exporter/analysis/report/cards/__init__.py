@@ -1,1 +1,1 @@
-"""The cards of one run's page. Data is reduced in SQL, so their size does not grow with its steps."""
+"""The cards of one run's page. SQL reduces the data, so a card's size does not grow with the number of steps."""

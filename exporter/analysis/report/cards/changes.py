@@ -1,4 +1,4 @@
-"""What differs between two runs, or two stretches of a history."""
+"""Cards for the differences between two runs, or two periods of a history."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

@@ -110,7 +110,7 @@ def _device_bar(row: Row) -> Bar:
 
 
 def stragglers(views: RunViews) -> tuple[Element | None, list[Element]]:
-    """Return a line if no finding names a straggler, and a card if there are several hosts."""
+    """Return a "no straggler" note unless a finding names one, and a card if there are several hosts."""
     tasks, late = views.rows(_TASKS), views.first(finding_query("straggler"))
     if len(tasks) < 2:
         several = views.first("SELECT 1 FROM step_summary HAVING count(DISTINCT host) > 1")

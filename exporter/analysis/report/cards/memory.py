@@ -1,4 +1,4 @@
-"""How much memory was held, when, and by whom. The page has one peak, and all these cards are about it."""
+"""Cards for how much memory was held, when, and by which ops. The curve and the holders show the same peak."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -18,7 +18,7 @@ _AT_PLACE = " AND ".join(f"{name} IS NOT DISTINCT FROM ${name}" for name in _PLA
 
 
 def peaks(views: RunViews) -> list[Row]:
-    """Return each allocator's highest step, the accelerators' first and then the highest."""
+    """Return each allocator's step with the highest peak. Accelerators come first, then higher peaks."""
     return views.rows(
         """SELECT
             * EXCLUDE (limit_bytes), greatest(peak_bytes, peak_in_use_bytes) AS held_bytes,

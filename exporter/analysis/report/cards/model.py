@@ -1,4 +1,4 @@
-"""Time in the model's terms: by phase and by layer."""
+"""Cards for the model's time by phase and by layer."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

@@ -35,7 +35,7 @@ _LATENCIES = f"""
 
 
 def program_memory(views: RunViews, names: Names) -> Iterator[Element]:
-    """Programs under a hundredth of the largest are only counted."""
+    """Yield the card of the largest programs' memory. Programs under 1% of the largest are counted but not shown."""
     programs = views.rows("FROM program_memory WHERE total_bytes > 0 ORDER BY total_bytes DESC, module, program_id")
     shown = [one for one in programs if 100 * one["total_bytes"] >= programs[0]["total_bytes"]][:_MOST_PROGRAMS]
     if shown:
@@ -69,7 +69,7 @@ def _one_program(views: RunViews, program: Row, names: Names) -> list[Content]:
 
 
 def program_names(sides: list[Side]) -> Names:
-    """As the cards of ops number a module's programs."""
+    """Return each program's display name, numbered within its module as on the op cards."""
     return {(op["module"], op["program_id"]): op["program"] for side in sides for op in side.ops if op["program"]}
 
 

@@ -1,4 +1,4 @@
-"""How near the ops come to what their devices can do."""
+"""The roofline card: how close the ops come to their device's peak FLOP/s and bandwidth."""
 
 import math
 from collections import defaultdict
@@ -18,7 +18,7 @@ _COLORS = {"compute": BLUE, "memory": ORANGE}
 
 
 def roofline(views: RunViews, side: Side) -> Iterator[Element]:
-    """Unlike devices have no one roof, and get none."""
+    """Yield the roofline card, or nothing if the devices have different or unknown peaks."""
     peaks = views.rows(
         """SELECT DISTINCT peak_flops_per_second AS flops, peak_bytes_per_second AS bytes FROM device_inventory
         WHERE peak_flops_per_second > 0 AND peak_bytes_per_second > 0"""
@@ -38,7 +38,7 @@ def roofline(views: RunViews, side: Side) -> Iterator[Element]:
     for op, intensity in zip(ops, intensities, strict=True):
         dots[round(x.percent(intensity) / 2), round(y.percent(op["flops_per_second"]) / 3)].append(op)
     times = {place: sum(op["total_ns"] for op in alike) for place, alike in dots.items()}
-    for place in sorted(times, key=times.__getitem__, reverse=True):  # the small ones on top
+    for place in sorted(times, key=times.__getitem__, reverse=True):  # draw small dots last, on top
         op, *others = dots[place]
         tip = [*op_tip(op), f"Also here: {listed([one['op_name'] for one in others], 5)}" if others else None]
         radius = 2 + 9 * math.sqrt(times[place] / max(times.values()))

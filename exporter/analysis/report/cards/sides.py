@@ -1,4 +1,4 @@
-"""A run's ops, each summed over alike devices, and kept apart by the side that they work on."""
+"""A run's ops, each summed over devices of one kind, and grouped into sides: accelerator, host and input."""
 
 from dataclasses import dataclass
 
@@ -39,7 +39,7 @@ _OPS = f"""
 
 @dataclass(frozen=True)
 class Side:
-    """The ops of the accelerators, the host or its input. They never share a scale, since one waits for another."""
+    """The ops of the accelerators, the host or the input. Sides never share a scale, since one waits for another."""
 
     name: str
     ops: list[Row]
@@ -55,7 +55,7 @@ class Side:
 
 
 def sides_of(views: RunViews) -> list[Side]:
-    """Return those that have ops, beginning with the one that computes the model."""
+    """Return the sides that have ops, beginning with the side that computes the model."""
     ops = views.rows(_OPS)
     kinds = views.rows("SELECT DISTINCT regexp_extract(device, '([GT]PU):[^/]*$', 1) AS kind FROM top_ops ORDER BY 1")
     devices = " and ".join(f"{row['kind']}s" for row in kinds if row["kind"]) or "accelerators"

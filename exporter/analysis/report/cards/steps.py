@@ -85,7 +85,7 @@ def _step_tip(causes: list[Row]) -> list[str]:
 
 
 def critical_path(views: RunViews, step: Row, extent: str) -> Iterator[Element]:
-    """A chain that runs for under half of its step would point at the wrong ops, and is left out."""
+    """Yield the critical path's card, unless the path runs for under half of the step and would blame the wrong ops."""
     rows = views.rows(
         f"""FROM (
             SELECT *, count(*) OVER () AS length, sum(duration_ns) OVER () AS busy_ns, sum(wait_ns) OVER () AS waited_ns

@@ -1,4 +1,4 @@
-"""What the devices wait for: one another, and input."""
+"""Cards for what the devices wait for: communication, copies and input."""
 
 from collections import defaultdict
 from collections.abc import Iterator

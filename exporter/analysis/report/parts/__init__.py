@@ -1,1 +1,1 @@
-"""What a page is built from. These know nothing of lakes."""
+"""The HTML and SVG components of a page. They do not depend on the lake."""

@@ -1,4 +1,4 @@
-"""Horizontal bars. Each has its whole name on a line above it, and the whole row shows its tooltip."""
+"""Horizontal bars. Each has its full name on a line above it, and a tooltip over the whole row."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ def exact(value: float | None, unit: str = "ns") -> str:
 
 
 def some_of(rows: Sequence[Mapping[str, Any]], plural: str) -> str:
-    """Return a sentence if a LIMIT has cut the rows, whose column `listed` says how many there were."""
+    """Return a sentence if a LIMIT has cut the rows. Their column `listed` holds the count before the cut."""
     return (
         f" These are the largest {len(rows)} of {rows[0]['listed']:,} {plural}."
         if rows[0]["listed"] > len(rows)
@@ -43,7 +43,7 @@ def _length(parts: Parts) -> float:
 
 
 def strip(parts: Parts, colors: Mapping[str, str], full: float | None = None, height: int = 10) -> Element:
-    """One stacked bar, in which `full` takes the whole width."""
+    """Return one stacked bar, in which the value `full` takes the whole width."""
     rectangles, left = [], 0.0
     for name, value in parts.items():
         if value and value > 0:
@@ -54,7 +54,7 @@ def strip(parts: Parts, colors: Mapping[str, str], full: float | None = None, he
 
 
 def bars(rows: Sequence[Bar], colors: Mapping[str, str]) -> list[Content]:
-    """All rows share one scale. A legend is added if more than one colour shows."""
+    """Return bars on one scale, with a legend if they use more than one colour."""
     full = max(_length(parts) for row in rows for parts in (row.parts, row.before))
     used = {name: color for name, color in colors.items() if any({**r.before, **r.parts}.get(name) for r in rows)}
     items = (

@@ -6,12 +6,12 @@ from xml.etree.ElementTree import Element
 from exporter.analysis.report.parts.markup import tag
 
 BLUE, ORANGE, GREEN, PURPLE, RED, BROWN = "#3a7cc4", "#eba131", "#2f9577", "#8e6bc4", "#c8402f", "#8a6a4d"
-INK, GREY, PALE = "var(--ink)", "var(--grey)", "var(--pale)"  # report.css has them, for light and dark
+INK, GREY, PALE = "var(--ink)", "var(--grey)", "var(--pale)"  # defined in report.css, for light and dark mode
 UNKNOWN = "url(#unknown)"
 
 
 def hatching() -> Element:
-    """The pattern behind UNKNOWN, which a page holds once."""
+    """Return the SVG pattern that UNKNOWN refers to. A page includes it once."""
     stripes = tag("rect", width=6, height=6, fill="var(--card)"), tag("rect", width=2, height=6, fill="#6b7583")
     pattern = tag(
         "pattern",

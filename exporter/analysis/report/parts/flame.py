@@ -1,4 +1,4 @@
-"""A flame graph that hangs from its roots: each box is as wide as its path and all below it."""
+"""A flame graph with its roots at the top. A box's width includes all its descendants."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ Describe = Callable[[Sequence[Leaf]], Sequence[str | None]]
 
 
 def flame(leaves: Sequence[Leaf], colors: dict[str, str], describe: Describe) -> Element:
-    """`describe` gives a box's tooltip, from the leaves in it."""
+    """Return the flame graph. `describe` gives a box's tooltip from the leaves in that box."""
     narrowest = _NARROWEST * _width(leaves)
 
     def boxes(within: Sequence[Leaf], depth: int) -> list[Element]:

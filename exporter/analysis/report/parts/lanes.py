@@ -1,4 +1,4 @@
-"""Work over time, in lanes. What is too narrow to see is merged, which bounds the picture's size."""
+"""A timeline with lanes. Ops that are too narrow to see are merged, which bounds the picture's size."""
 
 import json
 from collections import Counter, defaultdict
@@ -19,14 +19,14 @@ _MOST_MARKS, _LONGEST_NAME, _HEIGHT = 2500, 100, 20
 
 
 class Mark(NamedTuple):
-    """One op, or several that were merged. Those take the colours that have most of their time."""
+    """One op, or several merged ops. A merged mark takes the cause and phase that have most of its time."""
 
     start_ns: int
     end_ns: int
     ops: int
     busy_ns: int
     longest_ns: int
-    name: str  # of the longest
+    name: str  # of the longest op
     cause: str
     phase: str
 
@@ -35,7 +35,7 @@ Lanes = Mapping[str, Sequence[Mark]]
 
 
 def merged(lanes: Lanes, span_ns: int) -> tuple[Lanes, int]:
-    """Return the lanes at the finest width of a pixel that leaves few enough marks, and that width."""
+    """Merge marks at the smallest pixel duration that leaves few enough. Return the lanes and that duration."""
     pixel_ns = -(-span_ns // FINEST_PIXELS)
     while True:
         pixels = {lane: _by_pixel(marks, pixel_ns) for lane, marks in lanes.items()}
@@ -64,7 +64,7 @@ def _as_one(marks: list[Mark]) -> Mark:
 def draw(
     key: str, lanes: Lanes, span_ns: int, end_ns: int, causes: Mapping[str, str], phases: Mapping[str, str]
 ) -> Element:
-    """`causes` and `phases` give the colours. A line marks `end_ns`, if more follows."""
+    """Return the timeline. `causes` and `phases` give the colours, and a line marks `end_ns` if the span is longer."""
     marks = [mark for lane in lanes.values() for mark in lane]
     texts = defaultdict[str, int](count().__next__)
     rows = [
@@ -113,9 +113,9 @@ def draw(
 
 
 def _paths(marks: Sequence[Mark], span_ns: int, causes: Mapping[str, str], phases: Mapping[str, str]) -> list[Element]:
-    """A merged mark is as high as its ops fill it."""
+    """Return a lane's SVG paths. A merged mark's height is the fraction of its time in which its ops ran."""
     shapes = defaultdict[tuple[str, str], list[str]](list)
-    for mark in sorted(marks, key=lambda mark: mark.start_ns - mark.end_ns):  # the longest lie below
+    for mark in sorted(marks, key=lambda mark: mark.start_ns - mark.end_ns):  # draw the longest first, underneath
         left, right = (round(ns * FINEST_PIXELS / span_ns) for ns in (mark.start_ns, mark.end_ns))
         filled = min(1, (mark.busy_ns + 1) / (mark.end_ns - mark.start_ns + 1))
         width, height = max(1, right - left), max(2, round(_HEIGHT * filled))

@@ -1,4 +1,4 @@
-"""HTML and SVG as a tree, in which a string is always text."""
+"""HTML and SVG as an element tree, in which strings are always escaped."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ _PIECE = re.compile(rf"(?s).{{1,{SHORT_NAME}}}(?:\Z|(?<=[_.,;:(<= -]))|.{{{SHORT
 
 
 def tag(name: str, /, *content: Content, **attributes: object) -> Element:
-    """`name` may carry classes, as in `p.caption`. An underscore in an attribute's name stands for a hyphen."""
+    """Return an element. `name` may have classes, as in `p.caption`. Underscores in attribute names become hyphens."""
     name, *classes = name.split(".")
     given = {"class": " ".join(classes) or None, **attributes}
     element = Element(
@@ -27,7 +27,7 @@ def tag(name: str, /, *content: Content, **attributes: object) -> Element:
 
 
 def _shown(text: str) -> str:
-    """The page may be printed to a terminal, and a name must not turn the text after it around."""
+    """Escape control characters, since the page may be printed to a terminal and a name could reverse the text."""
     return "\n".join(map(printable, text.split("\n")))
 
 
@@ -45,25 +45,25 @@ def _append(parent: Element, content: Content) -> None:
 
 
 def breakable(name: str) -> list[Content]:
-    """Let a long name wrap at its slashes, and a long part between those at its punctuation. A copy stays the same."""
+    """Let a long name wrap at slashes, and its long parts at punctuation. Copying the name gives the original text."""
     parts = re.split(r"(?:(?<=/)|(?<=::))(?=.)", name) if len(name) > SHORT_NAME else [name]
     first, *rest = (piece for part in parts for piece in (_PIECE.findall(part) if len(part) > SHORT_NAME else [part]))
     return [first, *([tag("wbr"), piece] for piece in rest)]
 
 
 def with_code(text: str) -> list[Content]:
-    """Format what stands in backticks."""
+    """Format text in backticks as code."""
     return [tag("code", part) if at % 2 else part for at, part in enumerate(re.split(r"`([^`]+)`", text))]
 
 
 def with_names(sentence: str, *names: object) -> list[Content]:
-    """Set the names apart that stand in a sentence as {0}, {1} and so on."""
+    """Replace {0}, {1} and so on in a sentence with the names, formatted as code."""
     parts = Formatter().parse(sentence)
     return [[with_code(text), field and tag("code", breakable(str(names[int(field)])))] for text, field, *_ in parts]
 
 
 def laid_out(cards: Iterable[Element]) -> Element:
-    """Narrow cards that follow one another flow down two columns, so that none is stretched beside a longer one."""
+    """Lay out the cards. Consecutive narrow cards flow down two columns, so that none is stretched to match another."""
     groups = ((is_wide, [*some]) for is_wide, some in groupby(cards, lambda one: "wide" in one.get("class", "")))
     return tag("main", (some if is_wide or len(some) == 1 else tag("div.columns", some) for is_wide, some in groups))
 

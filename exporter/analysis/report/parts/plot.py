@@ -49,7 +49,7 @@ def logarithmic(values: Sequence[float], show: Callable[[float], str]) -> Axis:
 
 
 def slots(labels: Sequence[str], most_ticks: int = _MOST_TICKS) -> Axis:
-    """Equal places, with the first at 0."""
+    """Return a categorical axis, with the labels at 0, 1, 2 and so on."""
     every = math.ceil(len(labels) / most_ticks)
     return Axis(-0.5, len(labels) - 0.5, {at: labels[at] for at in range(0, len(labels), every)})
 
@@ -90,13 +90,13 @@ class Plot:
             self._targets.append(tag("circle.target", tag("title", tooltip(tip)), **place, r=max(9, radius), opacity=0))
 
     def note(self, x: float, y: float, text: str, color: str) -> None:
-        """Write above a point, towards the middle."""
+        """Write text above a point, extending towards the middle of the chart."""
         is_left = self.x.percent(x) < 50
         place = {"x": f"{self.x.percent(x)}%", "y": f"{self._down(y)}%", "dx": 4 if is_left else -4, "dy": -4}
         self._marks.append(tag("text.note", text, **place, fill=color, text_anchor="start" if is_left else "end"))
 
     def band(self, left: float, right: float, tip: Sequence[str | None]) -> None:
-        """Give a stretch a tooltip over the chart's whole height, however low its mark is."""
+        """Add a tooltip to a range of x over the chart's whole height, so that low marks are easy to hover."""
         area = self._area(left, right, self.y.low, self.y.high)
         self._targets.append(tag("rect.target", tag("title", tooltip(tip)), **area, opacity=0))
 

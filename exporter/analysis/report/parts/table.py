@@ -1,4 +1,4 @@
-"""Tables. With scripts, a long one can be searched and sorted; without, it shows its first rows."""
+"""Tables. With scripts, a long table can be searched and sorted. Without them, it shows its first rows."""
 
 import zlib
 from base64 import b64encode
@@ -16,7 +16,7 @@ _PLAIN_ROWS = 500  # the rest are compressed, to a tenth of their size
 class Column:
     title: str
     key: str
-    show: Callable[[Any], str] | None = None  # for a number
+    show: Callable[[Any], str] | None = None  # formats a number; None for text
     unit: str | None = None  # of the exact value that a tooltip gives
     is_minor: bool = False  # a phone shows it below the first column
 
@@ -31,7 +31,7 @@ def _cell(column: Column, value: Any) -> Element:
 
 
 def table(columns: Sequence[Column], rows: Sequence[Mapping[str, Any]], searches: str) -> list[Content]:
-    """Columns that are empty throughout are left out. `searches` says what the rows are."""
+    """Return a table without its empty columns. `searches` is the plural noun for its rows."""
     columns = [column for column in columns if any(row[column.key] not in (None, "") for row in rows)]
     heads = (
         tag(
