@@ -38,7 +38,7 @@ def _parse_steps(_: click.Context, __: click.Parameter, text: str | None) -> tup
     "form",
     type=click.Choice(["table", "csv", "json"]),
     default="table",
-    help="A table rounds to readable units; csv and json are csv_json.",
+    help="A table rounds to readable units; csv and json are exact.",
 )
 @click.option(
     "--limit",

@@ -27,7 +27,7 @@ _TIME, _UNCOUNTED, _FLOPS, _PRECISION, _AMOUNT, _ONCE, _OF_OP = range(7)
 def sum_phases(work: Work, cells: Ints, count: int) -> Longs:
     """Return the sums of COLUMNS for each cell (one device in one step). `cells` gives each row's cell."""
     facts, sums = longs_of(_facts(work.ops)), filled(_WIDTH * count, UNKNOWN)
-    for number in () if work.has_all_executions else _lesser_kernels(work):
+    for number in () if work.has_all_executions else _minor_kernels(work):
         facts[_OF_OP * number + _FLOPS] = facts[_OF_OP * number + _PRECISION] = -1
     executions = work.further["execution_id"][0] if "execution_id" in work.further else scratch.ints(0)
     _add_phases(cells, work.of_ops, executions, work.lengths, facts, scratch.ints(len(work.ops)), sums)
@@ -60,7 +60,7 @@ def _facts(ops: Ops) -> list[int]:
     return facts
 
 
-def _lesser_kernels(work: Work) -> list[int]:
+def _minor_kernels(work: Work) -> list[int]:
     """Return the kernels whose FLOPs are skipped: all but the least frequent kernel of each op.
 
     An execution launches each of its op's kernels at least once, so the least frequent one best counts the executions.

@@ -6,7 +6,7 @@
 --   op_name: The op.
 --   op_type: Its type.
 --   median_ns: Its time in a step, as the median over the steps in which it ran. Steps of a
---     lesser step_kind count only if it ran in no other, and time outside steps if it ran in none.
+--     minor step_kind count only if it ran in no other, and time outside steps if it ran in none.
 --   p95_ns: The 95th percentile of the same.
 --   share: Its part of all these ops' time in the run, over all devices.
 --   total_ns: Its time in the whole run.
