@@ -66,10 +66,12 @@ protos: $(VENV)/test.stamp
 	$*/bin/python $(INSTALL) --upgrade 'pip>=25.1'
 
 $(VENV)/demo.stamp: $(SOURCES) | $(VENV)/bin/pip
+	@echo Installing and compiling. This takes a few minutes.
 	$(BIN)/python $(INSTALL) -e .
 	touch $@
 
 $(VENV)/test.stamp: $(SOURCES) | $(VENV)/bin/pip
+	@echo Installing and compiling. This takes a few minutes.
 	$(BIN)/python $(INSTALL) -e '.[s3,gcs,dask]' --group test --group lint
 	touch $@
 

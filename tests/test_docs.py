@@ -27,7 +27,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 )
 def test_generated_files_are_current(path):
     old, new = (ROOT / path).read_text(), pages.GENERATED[path]()
-    assert old.split() == new.split(), "run `make docs`"
+    assert old.split() == new.split(), f"run `make docs ARGS={path}`"
 
 
 def test_what_the_last_releases_manual_shows_is_still_there_or_has_an_upgrade_step():

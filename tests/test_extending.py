@@ -62,7 +62,7 @@ def test_a_field_and_the_upgrade_that_brings_it(extended, logs, lake):
 def test_a_view(extended, lake):
     extended.steplake("export", data.EXAMPLES, lake)
     assert query(extended, lake, "steps") == [("cnn", 8), ("cnn_regressed", 8)]
-    assert "view steps" in (lake / "views.sql").read_text()
+    assert "VIEW steps" in (lake / "views.sql").read_text()
     assert "How many steps" in extended.steplake("views")
 
 
@@ -82,6 +82,7 @@ def test_the_projects_own_checks_accept_the_additions(tree):
     python = [sys.executable, "-m"]
     run(*python, "tests.support.pages", "docs/views.md", "docs/tables.md", cwd=tree)
     checks = "header or documented_columns or documents_each or names_a_family or staging_views or field_has_a_column"
+    checks += " or steps_are_counted"
     run(
         *python,
         "pytest",
@@ -89,6 +90,7 @@ def test_the_projects_own_checks_accept_the_additions(tree):
         "-k",
         checks,
         "tests/sql/test_catalog.py",
+        "tests/sql/test_steps_view.py",
         "tests/test_structure.py",
         "tests/test_docs.py",
         cwd=tree,

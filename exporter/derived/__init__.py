@@ -9,7 +9,7 @@ from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
 from exporter.tables import declarations
 
-ADVICE = "it is from an older release, so each command first derives its tables again; `steplake refresh` stores them"
+ADVICE = "stored under older rules, so each command first derives the tables again; `steplake refresh` stores them"
 
 
 def is_derived(table: str) -> bool:

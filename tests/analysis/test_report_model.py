@@ -56,7 +56,7 @@ def test_pytorch_gets_as_full_a_page(lake):
         "steps",
         "timeline",
         "slowest",
-        "model",
+        "the-model",
         "layers",
         "ops",
         "types",

@@ -37,7 +37,6 @@ def test_every_view_works_on_an_empty_lake_and_documents_each_column(logs, lake)
 
 
 @pytest.mark.parametrize("view", catalog.views().values(), ids=catalog.views())
-@pytest.mark.quick_cases(10)
 def test_a_header_names_what_its_view_uses(view):
     db = duckdb.connect()
     select = re.split(r"(?i)\bAS(?: TABLE)?\s", view.statement, maxsplit=1)[1]

@@ -130,14 +130,16 @@ def name_in(line):
     return line if line.startswith("steplake ") else re.split("[ (]", line)[0]
 
 
+SIMULATED = "docs/compare.md"  # it takes minutes, so `make docs` rewrites it only if ARGS names it
 GENERATED = {
     "docs/views.md": views_page,
     "docs/tables.md": tables_page,
     "docs/commands.md": commands_page,
     **{path: partial(with_output, path) for path in ("README.md", "docs/cookbook.md")},
-    "docs/compare.md": compare_page,
+    SIMULATED: compare_page,
 }
 
 if __name__ == "__main__":
-    for path in sys.argv[1:] or GENERATED:
+    for path in sys.argv[1:] or [path for path in GENERATED if path != SIMULATED]:
+        print(path)
         (ROOT / path).write_text(GENERATED[path]())
