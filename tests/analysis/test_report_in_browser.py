@@ -231,8 +231,10 @@ def test_a_row_of_the_table_gives_exact_values(show, many_ops):
     assert page.locator("#tip").inner_text().split("\n") == lines
 
 
-def test_after_going_back_the_box_and_the_table_agree(show, many_ops):
-    page = show(many_ops)
+@pytest.mark.parametrize("ops", [10, 600], ids=["plain rows", "compressed rows"])
+def test_after_going_back_the_box_and_the_table_agree(ops, show, lake_of, lake):
+    lake_of(data.stats([data.node(f"net/op{n}", 0, 5, op="Rare" if n == 7 else "Op") for n in range(ops)]))
+    page = show(lake)
     report = page.url
     page.get_by_label("Search ops").fill("Rare")
     page.goto("about:blank")

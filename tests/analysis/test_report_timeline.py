@@ -23,6 +23,11 @@ def test_each_op_is_where_it_ran(lake_of, lake):
     assert page.caption("slowest").startswith("Step 3 takes 450 us.")
 
 
+def test_a_name_cannot_turn_its_tooltip_around(lake_of, lake):
+    lake_of(data.stats([data.node("a\u202eb", 0, 5)]))
+    assert Page(lake).lanes()["CPU:0"][0][4] == "a\\u202eb"
+
+
 def test_merging_loses_no_op_and_keeps_a_long_one_apart(lake_of, lake):
     short = [data.node(f"op{n % 50}", 3 * n, 2) for n in range(20_000)]
     lake_of(data.stats([*short, data.node("long", 60_000, 5000)]))

@@ -36,6 +36,11 @@ def test_a_kernel_is_of_the_step_and_the_op_that_launched_it_however_late_it_run
     assert sql("SELECT kernel_name, calls FROM kernels WHERE op_name = 'aten::relu'") == [("relu_kernel", 2)]
 
 
+def test_a_last_marker_without_ops_is_no_step(ask):
+    sql = ask(marker(1, 0, 10), span("aten::relu", 1, 5), marker(2, 10, 1))
+    assert sql("SELECT step, wall_ns FROM step_summary") == [(1, 10_000)]
+
+
 def test_a_prefetch_on_another_stream_does_not_stretch_a_step(ask):
     sql = ask(
         *(marker(1, 0, 10), launched("main", 1, 2, 48)),
