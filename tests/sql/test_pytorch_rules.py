@@ -36,11 +36,6 @@ def test_a_kernel_is_of_the_step_and_the_op_that_launched_it_however_late_it_run
     assert sql("SELECT kernel_name, calls FROM kernels WHERE op_name = 'aten::relu'") == [("relu_kernel", 2)]
 
 
-def test_a_last_marker_without_ops_is_no_step(ask):
-    sql = ask(marker(1, 0, 10), span("aten::relu", 1, 5), marker(2, 10, 1))
-    assert sql("SELECT step, wall_ns FROM step_summary") == [(1, 10_000)]
-
-
 def test_a_prefetch_on_another_stream_does_not_stretch_a_step(ask):
     sql = ask(
         *(marker(1, 0, 10), launched("main", 1, 2, 48)),
@@ -178,9 +173,11 @@ def test_what_the_profiler_lost_is_reported(events, problem, ask):
 
 
 def test_a_last_marker_without_ops_is_no_step(ask):
-    assert ask(marker(1, 0, 100), span("aten::add", 0, 10), marker(2, 100, 1))("SELECT step FROM step_summary") == [
-        (1,)
-    ]
+    """The profiler waits for the GPU as it stops."""
+    stopping = span("cudaDeviceSynchronize", 101, 1, "cuda_runtime")
+    sql = ask(marker(1, 0, 100), span("aten::add", 0, 10), marker(2, 100, 5), stopping)
+    assert sql("SELECT step, period_ns FROM step_summary") == [(1, None)]
+    assert sql("SELECT DISTINCT step FROM kineto_events WHERE step IS NOT NULL") == [(1,)]
 
 
 def test_ranks_are_the_hosts_of_a_capture_and_each_cycle_is_a_capture(logs, lake):
