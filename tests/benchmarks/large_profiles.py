@@ -82,7 +82,7 @@ def against_xprof(inputs, scratch, rounds, python):
         measured |= _the_rest(profile, measured["export"].output, scratch)
         _memory_row(measured)
         page = _megabytes(measured["report"].output)
-        row("Its report", "Under 6 MB", f"{page:.1f} MB", page < 6)
+        row("Its report", "Under 1.5 MB", f"{page:.1f} MB", page < 1.5)
 
 
 def largest(inputs, scratch):
