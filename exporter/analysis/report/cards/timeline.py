@@ -61,8 +61,8 @@ _MARKS = f"""
     )
     SELECT
         device, is_host, track, role, phase, min(from_ns)::BIGINT AS start_ns, max(to_ns)::BIGINT AS end_ns,
-        count(*) AS ops, _bigint(sum(to_ns - from_ns)) AS busy_ns, max(to_ns - from_ns)::BIGINT AS longest_ns,
-        arg_max(name, to_ns - from_ns) AS name
+        count(*) AS ops, least(sum(to_ns - from_ns), _max_bigint())::BIGINT AS busy_ns,
+        max(to_ns - from_ns)::BIGINT AS longest_ns, arg_max(name, to_ns - from_ns) AS name
     FROM clipped
     GROUP BY device, is_host, track, role, phase, from_ns // $pixel_ns,
         CASE WHEN to_ns - from_ns >= $pixel_ns THEN (from_ns, to_ns, name) END
