@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Mapping
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +14,9 @@ from exporter.lake.records import DataFile
 from exporter.storage.filesystem import Storage
 
 TABLE = "op_kinds"
+
+# Data files never change, so a Writer reads each once, and not at every commit. An entry lives as long as its key.
+_STORED_IDS = WeakKeyDictionary[DataFile, pa.Array]()
 
 
 class NewOps:
@@ -41,7 +45,11 @@ class NewOps:
         if not self.tables:
             return {}
         rows = pa.concat_tables(self.tables, promote_options="permissive")
-        files = [file for file in stored if file.place.table == TABLE]
-        for known in map_all(partial(read_file, storage, columns=["op_id"]), files, storage.threads):
-            rows = rows.filter(pc.invert(pc.is_in(rows["op_id"], known["op_id"])))
+        ids = {file: _STORED_IDS.get(file) for file in stored if file.place.table == TABLE}
+        unread = [file for file, known in ids.items() if known is None]
+        tables = map_all(partial(read_file, storage, columns=["op_id"]), unread, storage.threads)
+        for file, table in zip(unread, tables, strict=True):
+            ids[file] = _STORED_IDS[file] = table["op_id"].combine_chunks()
+        if ids:
+            rows = rows.filter(pc.invert(pc.is_in(rows["op_id"], pa.concat_arrays([*ids.values()]))))
         return {TABLE: rows} if rows.num_rows else {}
