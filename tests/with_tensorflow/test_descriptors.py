@@ -7,11 +7,12 @@ from tensorflow.compiler.xla.service import hlo_pb2
 from tensorflow.core.framework import device_attributes_pb2, model_pb2  # noqa: F401
 from tensorflow.tsl.profiler.protobuf import xplane_pb2  # noqa: F401
 
+from exporter.families.definition import ParsingFamily
 from exporter.families.registry import FAMILIES
 from exporter.protobuf.pool import descriptor, is_repeated
 from tests.support.data import EXAMPLES
 
-ROOTS = [family.root for family in FAMILIES.values()]
+ROOTS = [family.root for family in FAMILIES.values() if not isinstance(family, ParsingFamily)]
 ADDED = {
     "tensorflow.data.model.ModelProto.collect_resource_usage",
     "xla.CollectiveDeviceListProto.iota_replica_group_list",
