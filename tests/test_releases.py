@@ -155,7 +155,8 @@ with exporter.Writer(sys.argv[1], "run") as writer:
 def test_a_writer_that_was_open_during_the_migration_loses_nothing(released, logs, lake):
     released.python("-c", OLD_WRITER, lake, data.write(logs / "step.pb", data.small_step(1)), script("steplake"))
     assert steps_in(lake) == list(range(60))
-    assert exporter.compact(lake)["ok"] and exporter.verify(lake).items() >= NOTHING_FOUND.items()
+    assert exporter.compact(lake)["ok"] and exporter.refresh(lake)["ok"]  # its files are of the older format
+    assert exporter.verify(lake).items() >= NOTHING_FOUND.items()
 
 
 def all_profiles():

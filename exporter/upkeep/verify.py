@@ -18,7 +18,10 @@ _OWN_PATHS = (
     f"{layout.RUNS_TABLE}/part-",
 )
 _ONE_COPY = "a part of its log may have only one copy; the next export or `steplake compact` adds the second"
-_UNPUBLISHED = "the Delta tables lack the newest commits; the next export or `steplake compact` publishes them"
+_UNPUBLISHED = (
+    "the Delta tables lack the newest commits; the next export or `steplake compact` publishes them, "
+    "or `steplake refresh` if an older release wrote them"
+)
 
 
 class Verification(TypedDict):

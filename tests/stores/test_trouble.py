@@ -105,7 +105,7 @@ def test_a_connection_to_a_remote_lake_says_that_it_was_compacted(logs):
     for step in (1, 2):
         exporter.export(data.write(logs / f"step_{step}.pb", data.small_step(step)), "memory://outdated")
     db = exporter.connect("memory://outdated")
-    exporter.compact("memory://outdated")
+    exporter.compact("memory://outdated", grace="0s")
     with pytest.raises(Exception, match="connect again"):
         db.sql("SELECT sum(duration_ns) FROM ops").fetchall()
 
