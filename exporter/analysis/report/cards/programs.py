@@ -112,7 +112,7 @@ def compilations(views: RunViews) -> Iterator[Element]:
         for row in rows
     ]
     if shown:
-        caption = f"The calls that traced or compiled a function, in order.{some_of(rows, 'calls')}"
+        caption = f"The calls that traced or compiled a function, in order.{some_of(rows, 'compilations')}"
         yield card("compilations", "Compilations", caption, bars(shown, {"compiling": RED}))
 
 
