@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user."""
 
+from errno import EDQUOT, ENOSPC
+
 
 class SteplakeError(Exception):
     """Something failed, and the message says what in one line."""
@@ -29,6 +31,10 @@ class StorageError(SteplakeError):
 
     def __str__(self) -> str:
         return f"{self.url}: {self.reason}"
+
+    @property
+    def is_disk_full(self) -> bool:
+        return self.errno in (ENOSPC, EDQUOT)
 
 
 class MissingFileError(StorageError):

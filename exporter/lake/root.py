@@ -96,11 +96,16 @@ class Lake:
     ) -> list[str]:
         """Bring the Delta tables up to date. An error is returned, not raised, since the runs' commits remain valid."""
         try:
-            if self.exists and not self.needs_migration:
-                publish(self.storage, heads, states, restart)
+            self.publish_or_raise(heads, states, restart)
         except SteplakeError as error:
             return [f"the Delta tables are not up to date: {error}"]
         return []
+
+    def publish_or_raise(
+        self, heads: Mapping[str, int] | None = None, states: Collection[RunState] = (), restart: Collection[str] = ()
+    ) -> None:
+        if self.exists and not self.needs_migration:
+            publish(self.storage, heads, states, restart)
 
     def _check_folder(self) -> None:
         from exporter.lake.data_file import is_empty_file

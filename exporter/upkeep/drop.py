@@ -1,6 +1,5 @@
 """Remove runs, by name or by age."""
 
-import errno
 import re
 import time
 from datetime import timedelta
@@ -99,12 +98,18 @@ def drop(
 
 
 def _publish(lake: Lake, states: list[RunState]) -> None:
-    """Publish, which deletes the dropped files. If that fails, as on a full disk, delete them first and try again."""
-    if lake.publish():
-        for state in states:
-            lake.storage.delete(expired_files(log.read_log(lake.storage, state)))
-        for error in lake.publish():
-            raise SteplakeError(f"the runs are dropped, but {error}")
+    """Publish, which deletes the dropped files.
+
+    Only a full disk is a reason to delete them first, since other engines cannot read a table that lists missing files.
+    """
+    try:
+        lake.publish_or_raise()
+    except SteplakeError as error:
+        if isinstance(error, StorageError) and error.is_disk_full:
+            for state in states:
+                lake.storage.delete(expired_files(log.read_log(lake.storage, state)))
+        for failure in lake.publish():
+            raise SteplakeError(f"the runs are dropped, but {failure}") from None
 
 
 def _mended_if_damaged(lake: Lake, run: str, dry_run: bool) -> RunState | None:
@@ -154,7 +159,7 @@ def _remove(lake: Lake, judged: RunState, only_as_judged: bool) -> RunState:
         except StorageError as error:
             if has_made_room:
                 raise SteplakeError(f"{error}; {state.run!r} is half dropped, so drop it again with --run") from None
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            if not error.is_disk_full:
                 raise
             # The disk is too full even for the log entry, so delete the files first.
             lake.storage.delete([*state.files, *state.kept])

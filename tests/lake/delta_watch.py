@@ -60,7 +60,6 @@ class Watch:
 
     def __init__(self, world, state):
         self.world, self.state, self.versions, self.faults = world, state, {}, []
-        self.gone = []  # files that were deleted before a version that lists them appeared
         world.on_put = self._see
 
     def _see(self, path):
@@ -75,7 +74,7 @@ class Watch:
         self.versions[table, version] = sorted(paths)
         if state := self.state():
             self.faults += [f"{path} is not committed" for path in paths if not state.has(path)]
-            self.gone += [path for path in paths if f"lake/{path}" not in self.world.files]
+            self.faults += [f"{path} is deleted" for path in paths if f"lake/{path}" not in self.world.files]
             paths = [path for path in paths if f"lake/{path}" in self.world.files]
             # In this lake, a trace has one step and one device.
             keys = [key for path in paths for key in _keys_in(self.world.files[f"lake/{path}"][0], table)]

@@ -184,7 +184,7 @@ class Schedule:
         if self.world.store == "tearing" and not exporter.verify(lake())["ok"]:
             assert exporter.repair(lake())["republished"]
         check_published(self.world)
-        assert not self.watch.faults and (self.dropping or not self.watch.gone)
+        assert not self.watch.faults
 
     def run_jobs(self, waiting):
         world, dice, sources = self.world, self.dice, self.sources
@@ -226,7 +226,6 @@ class Schedule:
         now = committed(self.world)
         assert len(now) == len(set(now)), "a step is doubled"
         assert not self.watch.faults
-        assert self.dropping or not self.watch.gone, "only a drop deletes files that are being published"
         assert may_have_lost or self.seen <= set(now), "a committed step is lost"
         check_labels(self.world, self.dropping)
         self.seen = set(now)

@@ -63,6 +63,18 @@ def test_a_drop_deletes_the_kept_files_too(grown):
     assert (on_disk(grown), published_rows(grown), published_rows(grown, "runs")) == (0, 0, 0)
 
 
+def test_a_drop_that_cannot_publish_leaves_the_published_tables_readable(grown):
+    def fail(*_):
+        raise StorageError("lake", "it does not answer")
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(exporter.SteplakeError, match="the runs are dropped"):
+        patch.setattr(root, "publish", fail)
+        exporter.drop(grown, run="logs")
+    assert published_rows(grown) == 3
+    exporter.compact(grown)
+    assert (on_disk(grown), published_rows(grown)) == (0, 0)
+
+
 def test_a_lost_compaction_between_two_entries_doubles_no_row(grown, logs):
     """Its old files are still there, and so is the file that a later entry made of the same rows."""
     with pytest.MonkeyPatch.context() as patch:
