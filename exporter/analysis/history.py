@@ -13,6 +13,8 @@ from exporter.analysis.gate.blame import Improvement, Regression
 from exporter.analysis.gate.causes import CauseChange
 from exporter.analysis.gate.change_points import LASTING, levels
 from exporter.analysis.gate.compiled import MemoryChange, compiled_changes, read_compiled
+from exporter.analysis.gate.devices import on_other_devices
+from exporter.analysis.gate.doubts import spoiling_problems
 from exporter.analysis.gate.loop import Loop, clear_ratio, in_time_order, read_loops, typical
 from exporter.analysis.gate.model_changes import LayerChange, PhaseChange
 from exporter.base import units
@@ -108,9 +110,14 @@ def history_of(lake: Lake, chosen: list[Chosen]) -> History:
     started = in_time_order(snapshot, list(run_of))
     loops = {name: loop for name, loop in read_loops(snapshot, list(run_of), len(run_of) // 2).items() if loop.steps}
     runs = [_run(name, ns, snapshot.labels[run_of[name]], loops.get(name)) for name, ns in started.items()]
-    series = [loops[one["run"]] for one in runs if one["run"] in loops]
+    timed, spoiled = [name for name in started if name in loops], spoiling_problems(snapshot, loops)
+    series = [loops[name] for name in [name for name in timed if name not in spoiled] or timed]
     labels_of = {one["run"]: one["labels"] for one in runs}
     found, warnings = lasting_changes(series), snapshot.warnings()
+    if len(series) < len(timed):
+        warnings.append(f"left out for a recording problem: {units.listed([n for n in timed if n in spoiled], 3)}")
+    elif spoiled:
+        warnings.append("every run has a recording problem, so its times may be wrong; see recording_problems")
     changes = [_change(lake, labels_of, series, *change, warnings) for change in found]
     if recent := _recent_slowdown(series[found[-1][1][0] if found else 0 :]):
         first, ratio = recent["runs"][0], units.times(recent["ratio"])
@@ -119,7 +126,7 @@ def history_of(lake: Lake, chosen: list[Chosen]) -> History:
         warnings.append(f"put last, by name, since nothing says when they were recorded: {units.listed(undated)}")
     if len(series) < 2 * LASTING:
         warnings.append(f"a change shows only among {2 * LASTING} or more runs with steps, not {len(series)}")
-    compiled = [*_compiled_changes(snapshot, [loop.name for loop in series])]
+    compiled = [*_compiled_changes(snapshot, timed)]
     return History(runs=runs, changes=changes, recent_slowdown=recent, compiled_changes=compiled, warnings=warnings)
 
 
@@ -201,8 +208,12 @@ def _change(
     # The series has already confirmed the change, so runs with few steps are accepted.
     fewest_steps = min(noise.DEFAULTS["min_steps"], *(loop.steps for loop in (*bases, candidate)))
     limits = thresholds_for(noise.MANY_RUNS, {"min_steps": fewest_steps, "min_change": noise.MIN_CHANGE_OVER_MANY_RUNS})
-    found = weigh(lake, Snapshot(lake, [loop.name for loop in (*bases, candidate)]), Bases(bases), candidate, limits)
+    snapshot = Snapshot(lake, [loop.name for loop in (*bases, candidate)])
+    others = on_other_devices(snapshot, bases, candidate)
+    found = weigh(lake, snapshot, Bases([b for b in bases if b.name not in others] or bases), candidate, limits)
     previous, first = series[before[-1]].name, series[after[0]].name
+    if previous in others:
+        warnings.append(f"{previous} and {candidate.name} had different kinds of device")
     if found.shares_few_ops:
         warnings.append(f"{previous} and {first} share few ops; choose the runs of one model with --run or --label")
     old, new = labels_of[previous], labels_of[first]

@@ -2,6 +2,7 @@
 
 import io
 import re
+import stat
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -112,7 +113,7 @@ class Archive:
 
         with zipfile.ZipFile(io.BufferedReader(_Seekable(self.file), BLOCK_BYTES // 8)) as archive:
             for info in archive.infolist():
-                if not info.is_dir():
+                if not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16):
                     yield info.filename, info.file_size, open_entry
 
     def _tar(self) -> Iterator[_Entry]:

@@ -17,6 +17,8 @@ from exporter.base.resources import data_folder
 from exporter.tables import declarations
 
 _FINDINGS = "findings"  # the one folder whose files are queries, not views
+# `_all_device_steps` is `device_steps` whatever --step says, for the views that look at a step's neighbours.
+ALL_STEPS = "_all_"
 
 
 class ColumnType(NamedTuple):
@@ -114,12 +116,17 @@ def views(empty_tables: frozenset[str] = frozenset()) -> dict[str, View]:
     read: dict[str, set[str]] = defaultdict(set)
     of_families = {table.name for table in declarations.all_tables() if table.family}
     for view in written.values():
-        read[view.topic].update(of_families.intersection(view.uses))
+        read[view.topic].update(of_families.intersection(name.removeprefix(ALL_STEPS) for name in view.uses))
     staged = {}
     for name, types in staged_columns().items():
         feeders = tuple(v.name for v in written.values() if v.feeds == name and not read[v.topic] <= empty_tables)
         statement = union_statement(name, types, (f"SELECT * FROM {feeder}" for feeder in feeders))
         staged[name] = View(name, "staging", statement, feeders)
+    topics = {name: view.topic for view in written.values() for name in view.uses if name.startswith(ALL_STEPS)}
+    for name, topic in topics.items():
+        table = name.removeprefix(ALL_STEPS)
+        statement = f"CREATE OR REPLACE VIEW {name} AS FROM {table};"
+        staged[name] = View(name, topic if table in of_families else "internal", statement, (table,))
     return written | staged
 
 

@@ -111,10 +111,10 @@ def read_parquet(files: str, options: str = "") -> str:
     return f"SELECT * FROM read_parquet({files}, hive_partitioning = false{options})"
 
 
-def table_statement(table: declarations.Table, scans: list[str], condition: str = "true") -> str:
-    """Define a table over some scans. Columns that older files lack read as NULL."""
+def table_statement(table: declarations.Table, scans: list[str], condition: str = "true", name: str = "") -> str:
+    """Define a table over some scans, under its own name or `name`. Columns that older files lack read as NULL."""
     return catalog.union_statement(
-        table.name, {c.name: catalog.ColumnType(c.sql_type) for c in table.columns}, scans, condition
+        name or table.name, {c.name: catalog.ColumnType(c.sql_type) for c in table.columns}, scans, condition
     )
 
 

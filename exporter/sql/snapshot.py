@@ -218,22 +218,22 @@ class Snapshot:
         return SteplakeError(f"{cause}. A file of the lake seems damaged; run `steplake repair`")
 
     def _statement(self, name: str) -> str:
-        if view := self._views.get(name):
-            return _unbound(view.statement)
-        table = declarations.table(name)
+        if name in self._views and not (self._steps and name.startswith(catalog.ALL_STEPS)):
+            return _unbound(self._views[name].statement)
+        table = declarations.table(name.removeprefix(catalog.ALL_STEPS))
         # Files with the same columns share one scan, so that binding need not open every footer.
         groups: dict[str, list[str]] = defaultdict(list)
-        for file in sorted((f for f in self._files if f.place.table == name), key=_reading_order):
+        for file in sorted((f for f in self._files if f.place.table == table.name), key=_reading_order):
             groups[file.columns].append(file.path)
         scans = [script.read_parquet(self._mount.sql_for(paths)) for paths in groups.values()]
-        if table.derived and (aside := self._derived_aside.get(name)):
+        if table.derived and (aside := self._derived_aside.get(table.name)):
             scans.append(script.read_parquet(script.literals(aside)))
-        condition = self._among_steps if "step" in table.partition else "true"
-        if table.name == "traces":
-            condition += " OR step IS NULL"  # the row of a trace that spans many steps
+        condition = self._among_steps if name == table.name else "true"
+        if name == "traces" or not ("step" in table.partition or catalog.ALL_STEPS + name in self._views):
+            condition += " OR step IS NULL"  # a row that describes a whole trace
         if self._left_out:
             condition = f"({condition}) AND coalesce(trace_id NOT IN ({', '.join(map(str, self._left_out))}), true)"
-        return script.table_statement(table, scans, condition)
+        return script.table_statement(table, scans, condition, name)
 
 
 def _unbound(statement: str) -> str:

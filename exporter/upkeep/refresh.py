@@ -60,4 +60,5 @@ def refresh_runs(
         except SteplakeError as error:
             errors.append(str(error))
     refreshed = sorted(set(outdated).intersection(ready))
-    return Refreshed(ok=not errors, refreshed=refreshed, up_to_date=len(ready), errors=errors, warnings=lake.warnings)
+    up_to_date = len(ready) - len(refreshed)
+    return Refreshed(ok=not errors, refreshed=refreshed, up_to_date=up_to_date, errors=errors, warnings=lake.warnings)

@@ -1,6 +1,6 @@
 -- device_steps, with each device named after its process.
--- Uses: _new_names, device_steps
+-- Uses: _all_device_steps, _new_names
 CREATE OR REPLACE VIEW _device_steps AS
 SELECT s.* REPLACE (_renamed(device, new_host, old_length) AS device)
-FROM device_steps AS s
+FROM _all_device_steps AS s
 LEFT JOIN _new_names USING (trace_id);

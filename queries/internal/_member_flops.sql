@@ -1,5 +1,5 @@
 -- Each member's FLOPs in a step on one host, by phase. Only where nearly all are known, and most steps have the same.
--- Uses: _member_side_steps, _members, device_steps
+-- Uses: _all_device_steps, _member_side_steps, _members
 CREATE OR REPLACE MACRO _member_flops(names) AS TABLE
 WITH steps AS (
     SELECT
@@ -8,7 +8,7 @@ WITH steps AS (
             sum(coalesce(forward_flops, 0)), sum(coalesce(backward_flops, 0)), sum(coalesce(recomputed_flops, 0)),
             sum(coalesce(optimizer_flops, 0)), sum(coalesce(other_flops, 0))
         ] AS flops
-    FROM (FROM device_steps QUALIFY is_accelerator = bool_or(is_accelerator) OVER (PARTITION BY trace_id))
+    FROM (FROM _all_device_steps QUALIFY is_accelerator = bool_or(is_accelerator) OVER (PARTITION BY trace_id))
     JOIN _members(names) USING (trace_id)
     ANTI JOIN _member_side_steps(names) USING (member, trace_id, step, occurrence)
     WHERE step IS NOT NULL AND wall_ns IS NOT NULL

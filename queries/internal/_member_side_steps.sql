@@ -1,9 +1,9 @@
 -- _side_steps for members that are compared. Each takes, of its own kinds, the one that leads in the most members.
--- Uses: _members, device_steps
+-- Uses: _all_device_steps, _members
 CREATE OR REPLACE MACRO _member_side_steps(names) AS TABLE
 WITH steps AS MATERIALIZED (
     SELECT member, trace_id, step, occurrence, step_kind, max(wall_ns) AS wall_ns
-    FROM device_steps
+    FROM _all_device_steps
     JOIN _members(names) USING (trace_id)
     WHERE step_kind IS NOT NULL
     GROUP BY ALL

@@ -1,9 +1,9 @@
 -- The steps that are not of their run's main kind, which is the one with the most time. Most runs have none.
--- Uses: device_steps
+-- Uses: _all_device_steps
 CREATE OR REPLACE VIEW _side_steps AS
 WITH steps AS MATERIALIZED (
     SELECT run, trace_id, step, occurrence, step_kind, max(wall_ns) AS wall_ns
-    FROM device_steps
+    FROM _all_device_steps
     WHERE step_kind IS NOT NULL
     GROUP BY ALL
 ),

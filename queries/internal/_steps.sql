@@ -1,5 +1,5 @@
 -- Each step of each trace, over all its devices.
--- Uses: device_steps
+-- Uses: _all_device_steps
 CREATE OR REPLACE VIEW _steps AS
 SELECT
     run,
@@ -14,5 +14,5 @@ SELECT
     _total(launch_ns) AS launch_ns,
     _total(coalesce(op_count, 0)) AS op_count,
     min(step_start_ns) AS start_ns
-FROM device_steps
+FROM _all_device_steps
 GROUP BY ALL;

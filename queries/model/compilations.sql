@@ -8,7 +8,7 @@
 --   start_ns: When the call began.
 --   duration_ns: How long the whole call took.
 --   input_shapes: Those of that function's next new program; NULL if the profile stores none.
--- Uses: _host_spans, _stored_programs, program_runs
+-- Uses: _all_program_runs, _host_spans, _stored_programs
 CREATE OR REPLACE VIEW compilations AS
 -- The compiler's own threads record its parts.
 WITH outermost AS (
@@ -21,7 +21,7 @@ WITH outermost AS (
 
 first_runs AS (
     SELECT trace_id, _function_key(module) AS function_key, input_shapes, min(start_ns) AS first_ns
-    FROM program_runs
+    FROM _all_program_runs
     JOIN _stored_programs USING (trace_id, module, program_id)
     GROUP BY trace_id, module, program_id, input_shapes
 )
@@ -30,5 +30,6 @@ SELECT run, step, s.trace_id, name AS function, start_ns, duration_ns, arg_min(i
 FROM outermost AS s
 LEFT JOIN first_runs AS f
     ON f.trace_id = s.trace_id AND function_key = _function_key(name) AND first_ns - duration_ns // 2 >= start_ns
+WHERE _is_chosen(step)
 GROUP BY ALL
 ORDER BY run, start_ns, function;

@@ -12,14 +12,16 @@ from tests.support.lakes import cli, rows
 KERNELS = 40  # so that no one of them is a twentieth of the step
 
 
-def gpu_profile(slowdown=1.0, step_ns=None, model="A100", name="kernel", warnings=(), start_ns=0, steps=8):
+def gpu_profile(
+    slowdown=1.0, step_ns=None, model="A100", name="kernel", warnings=(), start_ns=0, steps=8, kernels=KERNELS
+):
     length = round(1000 * slowdown)
-    step_ns = step_ns or KERNELS * length + 100
+    step_ns = step_ns or kernels * length + 100
     host, stream = [], []
     for step in range(steps):
         at = start_ns + step * step_ns
         host.append(("train", at, step_ns, {"step_num": step}))
-        for n in range(KERNELS):
+        for n in range(kernels):
             link = {"correlation_id": step * KERNELS + n + 1}
             host.append(("cuLaunchKernel", at + n + 1, 1, link))
             stream.append((f"{name}_{chr(65 + n)}", at + 50 + n * length, length, link))
@@ -164,3 +166,30 @@ def test_a_step_that_fills_tensorflows_collector_is_a_problem(ops, lake_of):
     node = data.stats([data.node("a", 0, 1)]).dev_stats[0].node_stats[0].SerializeToString()
     lake = lake_of(wire.wrap(1, wire.wrap(1, data.CPU.encode()) + wire.wrap(2, node) * ops))
     assert rows(lake, "SELECT problem FROM recording_problems") == [("dropped_ops",)] * (ops == 2**20)
+
+
+def nights(lake_of, lake, *runs):
+    for night, options in enumerate(runs, 1):
+        lake_of(gpu_profile(steps=5, kernels=4, **options), run=f"night-{night}")
+    return exporter.history(lake)
+
+
+@pytest.mark.slow
+def test_history_blames_ops_although_one_earlier_night_had_another_device(lake_of, lake):
+    found = nights(lake_of, lake, {}, {"model": "T4"}, {}, {}, *[{"slowdown": 1.5}] * 3)
+    assert [(change["run"], len(change["ops"])) for change in found["changes"]] == [("night-5", 4)]
+    assert not [warning for warning in found["warnings"] if "device" in warning]
+
+
+@pytest.mark.slow
+def test_history_says_that_the_device_has_changed(lake_of, lake):
+    found = nights(lake_of, lake, *[{}] * 3, *[{"slowdown": 1.5, "model": "T4"}] * 3)
+    assert [(change["run"], change["ops"]) for change in found["changes"]] == [("night-4", [])]
+    assert any(warning.startswith("night-3 and") and "kinds of device" in warning for warning in found["warnings"])
+
+
+@pytest.mark.slow
+def test_history_takes_no_doubtful_recordings_for_a_gain(lake_of, lake):
+    found = nights(lake_of, lake, *[{}] * 6, *[{"slowdown": 0.5, "warnings": ["dropped events"]}] * 3)
+    assert not found["changes"] and len(found["runs"]) == 9
+    assert "left out for a recording problem: night-7, night-8 and night-9" in found["warnings"]

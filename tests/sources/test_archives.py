@@ -4,6 +4,7 @@ import gzip
 import io
 import secrets
 import shutil
+import stat
 import tarfile
 import zipfile
 
@@ -141,3 +142,10 @@ def test_an_archive_that_is_not_read_says_so(logs, lake):
     data.write(logs / "outer.zip", as_zip({"inner.tar": TAR}))
     assert "inner.tar: not an input: it is an archive" in cli("export", logs, lake).stderr
     assert "unpack it" in cli("export", data.write(logs / "download", as_zip(FILES)), lake, status=1).stderr
+
+
+def test_a_link_in_a_zip_is_left_out(logs, lake):
+    link = zipfile.ZipInfo("latest.xplane.pb")
+    link.external_attr = (stat.S_IFLNK | 0o777) << 16
+    summary = exporter.export(data.write(logs / "a.zip", as_zip({**FILES, link: b"train/step_2.pb.gz"})), lake)
+    assert summary["ok"] and steps_in(lake) == [1, 2]

@@ -169,3 +169,4 @@ def test_a_step_filter_changes_no_row_of_that_step(source, lake):
         for view in views:
             sql = f"FROM {view} WHERE run = $1 AND step = $2 ORDER BY ALL"
             assert narrowed.execute(sql, [run, step]).fetchall() == whole.execute(sql, [run, step]).fetchall(), view
+            assert narrowed.execute(f"FROM {view} WHERE step <> $1 LIMIT 1", [step]).fetchall() == [], view

@@ -33,7 +33,8 @@ def test_an_old_lake_answers_by_todays_rules_before_anything_writes_to_it(old_la
         assert known == events > 0
         if outdated:
             assert contents(old_lake) == before
-            assert exporter.refresh(old_lake)["refreshed"] == outdated
+            done = exporter.refresh(old_lake)
+            assert (done["refreshed"], done["up_to_date"]) == (outdated, 0)
             outdated = []
     assert cli("status", old_lake).stderr == cli("query", old_lake, "top_ops").stderr == ""
     assert exporter.refresh(old_lake)["refreshed"] == exporter.verify(old_lake)["stray"] == []

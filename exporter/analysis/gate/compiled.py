@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median_low
 from typing import Literal, TypedDict
 
+from exporter.analysis.gate.change_points import LASTING
 from exporter.analysis.gate.noise import Thresholds
 from exporter.base import units
 from exporter.sql.query import Row, fetch
@@ -15,6 +16,7 @@ from exporter.timings.model_names import PHASES
 Part = Literal["temp", "argument", "output"]
 
 PARTS: dict[Part, str] = {"temp": "temporaries", "argument": "arguments", "output": "new results"}
+_NEWEST = 2 * LASTING - 1  # base runs, so that a change becomes their median once it is lasting
 
 
 class MemoryChange(TypedDict):
@@ -54,9 +56,9 @@ def read_compiled(snapshot: Snapshot, names: list[str]) -> defaultdict[str, Comp
 
 
 def compiled_changes(bases: Sequence[Compiled], candidate: Compiled, limits: Thresholds) -> CompiledChanges:
-    """Return the changes in FLOPs and compiled memory. Several bases are represented by their median."""
+    """Return the changes in FLOPs and compiled memory, against the median of the newest bases, which come last."""
     found = CompiledChanges(candidate_flops=candidate.flops)
-    if known := sorted((base.flops for base in bases if base.flops), key=lambda flops: sum(flops.values())):
+    if known := sorted([base.flops for base in bases if base.flops][-_NEWEST:], key=lambda flops: sum(flops.values())):
         found.base_flops = known[(len(known) - 1) // 2]
     if found.base_flops and candidate.flops:
         _judge_flops(found, limits)
@@ -93,7 +95,7 @@ def _memory_changes(
     largest: dict[Part, MemoryChange] = {}
     for shapes, program in programs.items():
         alike = [some.get(shapes) or (len(some) == len(programs) == 1 and next(iter(some.values()))) for some in bases]
-        if not (before := [one for one in alike if one]):
+        if not (before := [one for one in alike if one][-_NEWEST:]):
             continue
         total = median_low(sum(one[part] for part in PARTS) for one in before)
         for part in PARTS:

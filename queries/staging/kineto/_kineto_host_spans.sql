@@ -1,4 +1,4 @@
 -- Feeds: _host_spans
--- Uses: kineto_host_spans
+-- Uses: _all_kineto_host_spans
 CREATE OR REPLACE VIEW _kineto_host_spans AS
-SELECT * EXCLUDE (event_id) FROM kineto_host_spans;
+SELECT * EXCLUDE (event_id) FROM _all_kineto_host_spans;

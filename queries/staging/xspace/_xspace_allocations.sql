@@ -1,6 +1,6 @@
 -- A free is paired with the allocation before it at the same address, since a TPU's frees give no size.
 -- Feeds: _allocations
--- Uses: _allocator_events, xplane_allocations
+-- Uses: _all_xplane_allocations, _allocator_events
 CREATE OR REPLACE VIEW _xspace_allocations AS
 WITH paired AS (
     SELECT
@@ -18,7 +18,7 @@ WITH paired AS (
 reserved AS (
     SELECT *, greatest(0, reserved_bytes::HUGEINT - first_value(reserved_bytes) OVER same_step) AS within_step
     FROM _allocator_events
-    WHERE trace_id IN (SELECT trace_id FROM xplane_allocations WHERE reserved_bytes <> 0)
+    WHERE trace_id IN (SELECT trace_id FROM _all_xplane_allocations WHERE reserved_bytes <> 0)
     WINDOW same_step AS (PARTITION BY run, step, occurrence, trace_id, allocator ORDER BY time_ns, event_id)
 )
 
