@@ -5,6 +5,9 @@ PYTEST = $(BIN)/python -m pytest --ignore tests/with_tensorflow --numprocesses 2
 INSTALL = -m pip install --quiet --quiet --disable-pip-version-check
 SOURCES = pyproject.toml setup.py $(shell find exporter -name '*.[ch]') $(shell grep -rl --include='*.py' '^@compiled' exporter)
 
+# Otherwise every process that a test starts would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow simulate lint wheel test-tensorflow test-trino benchmark fuzz docs protos
 
 demo: $(VENV)/demo.stamp
