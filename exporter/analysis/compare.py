@@ -104,6 +104,7 @@ def judge(
 ) -> tuple[Comparison, list[Row]]:
     """Return the comparison, and every op's change, largest first."""
     snapshot, base_names, name = _sides(lake, base, candidate, base_labels or {})
+    snapshot.materialize(["_origins", "_steps"])
     loops = read_loops(snapshot, [*base_names, name])
     for wanted, names in ((base, base_names), (candidate, [name])):
         if not loops.keys() & names:

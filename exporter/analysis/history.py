@@ -102,7 +102,7 @@ def history(
 
 def history_of(lake: Lake, chosen: list[Chosen]) -> History:
     snapshot = Snapshot(lake, chosen)
-    snapshot.materialize(["traces", "_hosts", "_origins"])  # otherwise each query reopens a file of each run
+    snapshot.materialize(["_origins", "_steps"])  # otherwise each query reopens a file of each run
     members = snapshot.members
     if len(members) == 1 and members[0].capture is None and len(captures := snapshot.captures(members[0].run)) > 1:
         members = [RunOrCapture(members[0].run, capture) for capture in captures]

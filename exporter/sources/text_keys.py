@@ -19,11 +19,11 @@ _LEAST_SHARE_KNOWN = 0.8
 
 
 def recognise_text(head: bytes, wanted: InputKind | None, named: bool) -> Content | None:
-    text = decode_text(head, errors="replace")
     # Binary protobuf has control bytes at once. Test only the start, since text may be damaged further on, and allow
     # the colour codes and backspaces of logs.
-    if re.search(r"[\x00-\x06\x0e-\x19]", text[:256]):
+    if re.search(r"[\x00-\x06\x0e-\x19]", decode_text(head[:1028], errors="replace")[:256]):
         return None
+    text = decode_text(head, errors="replace")
     for kind in KINDS.values():
         if kind.printout and kind.printout.is_in(text):
             return Content(PRINTED, kind)

@@ -33,6 +33,7 @@ Steps = tuple[int, int]  # first and last
 _RESOURCES = "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
 _BYTES_PER_THREAD = 150_000_000
 _MANY_ROWS = 2_000_000
+_HOSTS = "_hosts"  # computed once, since most views read it several times, and it opens a file of every run
 
 
 class RunOrCapture(NamedTuple):
@@ -104,7 +105,6 @@ class Snapshot:
 
     @cached_property
     def _traces(self) -> list[tuple[str, str | None, int]]:
-        self.materialize(["_hosts"])  # a capture's name depends on the other captures
         self.define(["_origins"])
         return self.db.execute("SELECT run, capture, trace_id FROM _origins").fetchall()
 
@@ -115,7 +115,7 @@ class Snapshot:
             for run, capture, trace_id in self._traces
             if not {RunOrCapture(run), RunOrCapture(run, capture)} & wanted
         ]
-        self._defined &= {"_hosts"}
+        self._defined &= {_HOSTS}  # a capture's name depends on the other captures
 
     def _may_hold_steps(self, file: DataFile) -> bool:
         place = file.place
@@ -152,6 +152,8 @@ class Snapshot:
             if name not in self._defined:
                 self._execute("\n".join([self._statement(name), *(script.comments(name) if with_comments else ())]))
                 self._defined.add(name)
+                if name == _HOSTS and not with_comments:
+                    self.materialize([name])
 
     def for_user(self) -> duckdb.DuckDBPyConnection:
         """Return the connection, with every table and view. The snapshot must have been made `for_user`."""

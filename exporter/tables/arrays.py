@@ -1,7 +1,7 @@
 """Small Arrow helpers. Text stays dictionary-encoded from the decoder to the Parquet writer."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
@@ -156,6 +156,11 @@ def from_columns(name: str, count: int, /, **given: Any) -> pa.Table:
 
     table = declarations.table(name)
     return assemble(table, {column.name: array(column) for column in table.columns})
+
+
+def transposed(names: Iterable[str], rows: Iterable[Sequence[Any]]) -> dict[str, Any]:
+    """Return rows of values as named columns, for `from_columns`."""
+    return dict(zip(names, zip(*rows, strict=True), strict=False))
 
 
 def from_rows(name: str, rows: Sequence[Mapping[str, Any]], **constants: Any) -> pa.Table:

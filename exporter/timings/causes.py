@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
@@ -19,6 +19,9 @@ from exporter.timings.device_steps import DeviceStep
 from exporter.timings.ops import LOST, SPAN, Op, chip_of, is_accelerator
 from exporter.timings.roles import Of, role_of
 from exporter.timings.work import Ops, Step, Trace, Work, once, places
+
+_OF_WINDOW = ("step", "trace_id", "occurrence", "device", "is_between", "start_ns", "length_ns")
+PART_COLUMNS = (*_OF_WINDOW, "cause", "duration_ns", "detail", "detail_ns")
 
 _CAUSES = ("compute", "collective", "copy", "input", "compile", "host", "unknown")
 _COMPUTE, _COLLECTIVE, _COPY, _INPUT, _COMPILE, _HOST, _NOT_KNOWN, _TAGS_PER_NAME = range(8)
@@ -46,7 +49,9 @@ def _claims(ops: Ops) -> tuple[Longs, list[str | None]]:
     return longs_of(chain.from_iterable(of_ops)), [None, *names]
 
 
-def cause_rows(work: Work, steps: list[list[DeviceStep]]) -> Iterator[dict[str, Any]]:
+def cause_parts(work: Work, steps: list[list[DeviceStep]]) -> list[tuple[object, ...]]:
+    """Return the rows of cause_parts, each with the values of PART_COLUMNS."""
+    rows = list[tuple[object, ...]]()
     (claims, details), by_trace = _claims(work.ops), defaultdict[int, list[list[DeviceStep]]](list)
     for cells in steps:
         if cells[0].wall_ns is not None:
@@ -64,9 +69,10 @@ def cause_rows(work: Work, steps: list[list[DeviceStep]]) -> Iterator[dict[str, 
         parts = scratch.longs(len(windows) * len(_CAUSES) * _PART)
         state = filled(2 * _LEVELS + 2, 0), sums, touched, waiting
         _sweep(described, work.order[trace.rows], work.of_ops, work.starts, work.lengths, claims, *state, parts)
+        size = len(_CAUSES) * _PART
         for number, window in enumerate(windows):
-            size = len(_CAUSES) * _PART
-            yield from _rows(window, parts[number * size : (number + 1) * size].tolist(), details)
+            rows += _rows(window, parts[number * size : (number + 1) * size].tolist(), details)
+    return rows
 
 
 def _claim(op: Op) -> tuple[int, int]:
@@ -254,23 +260,14 @@ def _sum_by_cause(first: int, sums: LongsOut, touched: IntsOut, parts: LongsOut)
     touched[0] = 0
 
 
-def _rows(window: _Window, parts: list[int], details: list[str | None]) -> Iterator[dict[str, Any]]:
-    busy = window.length - sum(parts[_IDLE::_PART])  # the device computes whenever it is not idle
-    for number, cause in enumerate(_CAUSES):
-        idle, unnamed, most, costliest = parts[number * _PART : (number + 1) * _PART]
-        if (duration := idle + busy * (number == _COMPUTE)) > 0:
+def _rows(window: _Window, parts: list[int], details: list[str | None]) -> Iterator[tuple[object, ...]]:
+    start, length, cell, step, is_between = window
+    shared = step.number, step.trace_id, step.occurrence, cell.device, is_between, start, length
+    durations = parts[_IDLE::_PART]
+    durations[_COMPUTE] += length - sum(durations)  # the device computes whenever it is not idle
+    for number, duration in enumerate(durations):
+        if duration > 0:
+            _, unnamed, most, costliest = parts[number * _PART : (number + 1) * _PART]
             # Name no host call that is under a quarter of the unnamed host time, or it would be blamed for that time.
             detail = details[costliest] if number != _HOST or 4 * most >= unnamed else None
-            yield {
-                "step": window.step.number,
-                "trace_id": window.step.trace_id,
-                "occurrence": window.step.occurrence,
-                "device": window.cell.device,
-                "is_between": window.is_between,
-                "start_ns": window.start,
-                "length_ns": window.length,
-                "cause": cause,
-                "duration_ns": duration,
-                "detail": detail,
-                "detail_ns": None if detail is None else min(most, duration),
-            }
+            yield *shared, _CAUSES[number], duration, detail, None if detail is None else min(most, duration)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
@@ -34,9 +33,18 @@ def sum_phases(work: Work, cells: Ints, count: int) -> Longs:
     return sums
 
 
-def phase_columns(sums: Longs, cells: list[int]) -> dict[str, pa.Array]:
-    every, firsts = to_arrow(sums, UNKNOWN), pc.multiply(pa.array(cells, pa.int64()), _WIDTH)
-    return {name: every.take(pc.add(firsts, place)) for place, name in enumerate(COLUMNS)}
+def phase_columns(sums: Longs, cells: Ints) -> dict[str, pa.Array]:
+    """Return COLUMNS for some cells."""
+    _by_column(sums, cells, values := scratch.longs(_WIDTH * len(cells)))
+    every = to_arrow(values, UNKNOWN)
+    return {name: every.slice(place * len(cells), len(cells)) for place, name in enumerate(COLUMNS)}
+
+
+@compiled
+def _by_column(sums: Longs, cells: Ints, values: LongsOut) -> None:
+    for at in range(len(cells)):
+        for place in range(_WIDTH):
+            values[place * len(cells) + at] = sums[_WIDTH * cells[at] + place]
 
 
 @once

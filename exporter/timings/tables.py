@@ -1,14 +1,15 @@
 """Build the timing tables from any family's `Work`."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 import pyarrow as pa
 
 from exporter.base.loops import Ints, Longs
 from exporter.tables import declarations
-from exporter.tables.arrays import from_columns, from_rows
-from exporter.tables.columns import UNKNOWN, take, to_arrow
-from exporter.timings.causes import cause_rows
+from exporter.tables.arrays import from_columns, transposed
+from exporter.tables.columns import UNKNOWN, ints_of, take, to_arrow
+from exporter.timings.causes import PART_COLUMNS, cause_parts
 from exporter.timings.collectives import Collectives, find_collectives
 from exporter.timings.device_steps import DeviceStep, device_steps
 from exporter.timings.ops import ROW, as_row
@@ -19,6 +20,12 @@ from exporter.timings.work import Work
 Tables = dict[str, pa.Table]
 
 _ROWS_AT_ONCE = 2**19
+# The attribute of a DeviceStep that gives each column of device_steps.
+_OF_CELLS = {c.name: c.name for c in declarations.table("device_steps").columns if hasattr(DeviceStep, c.name)} | {
+    "trace_id": "of_step.trace_id",
+    "step": "of_step.number",
+    "occurrence": "of_step.occurrence",
+}
 
 
 def slices(count: int) -> Iterator[slice]:
@@ -43,7 +50,7 @@ def _op_kinds(work: Work, is_used: Ints) -> tuple[pa.Array, pa.Table]:
     """Return each op's id, and the op_kinds table of the ops that ran, sorted by name for better compression."""
     rows = [as_row(op) if used else (0,) for op, used in zip(work.ops, is_used, strict=True)]
     ran = sorted({row[0]: row for row in rows if len(row) > 1}.values(), key=lambda row: (row[2] or "", row[0]))
-    columns = dict(zip(ROW, zip(*ran, strict=True), strict=False))
+    columns = transposed(ROW, ran)
     return pa.array([row[0] for row in rows], pa.int64()), from_columns("op_kinds", len(ran), run=work.run, **columns)
 
 
@@ -62,14 +69,12 @@ def _op_runs(work: Work, ids: pa.Array, later: Longs, rows: slice) -> dict[str, 
 def _of_steps(work: Work) -> dict[str, pa.Table]:
     steps, of_phases = device_steps(work)
     cells = [cell for some in steps for cell in some]
-    names = [c.name for c in declarations.table("device_steps").columns if hasattr(DeviceStep, c.name)]
-    trace_ids, numbers, occurrences = ([cell.of_step[at] for cell in cells] for at in range(3))
-    columns = {name: [getattr(cell, name) for cell in cells] for name in names}
-    columns |= {"trace_id": trace_ids, "step": numbers, "occurrence": occurrences}
-    columns |= phase_columns(of_phases, [cell.number for cell in cells])
+    columns = transposed(_OF_CELLS, map(attrgetter(*_OF_CELLS.values()), cells))
+    columns |= phase_columns(of_phases, ints_of(cell.number for cell in cells))
+    parts = cause_parts(work, steps)
     return {
         "device_steps": from_columns("device_steps", len(cells), run=work.run, **columns),
-        "cause_parts": from_rows("cause_parts", list(cause_rows(work, steps)), run=work.run),
+        "cause_parts": from_columns("cause_parts", len(parts), run=work.run, **transposed(PART_COLUMNS, parts)),
     }
 
 

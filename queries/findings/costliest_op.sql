@@ -9,7 +9,7 @@ WITH computing AS (
         WHERE c.run = getvariable('run') AND role = 'compute' AND main_ns > 0
         QUALIFY on_accelerator = max(on_accelerator) OVER ()
     )
-    WHERE NOT EXISTS (FROM step_summary WHERE run = getvariable('run') AND launch_ns > 0 AND kernel_ns IS NULL)
+    WHERE NOT EXISTS (FROM _step_figures WHERE run = getvariable('run') AND launch_ns > 0 AND kernel_ns IS NULL)
 ),
 summed AS (
     SELECT

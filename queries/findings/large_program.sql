@@ -4,7 +4,8 @@ WITH limits AS (
     FROM (
         SELECT memory_limit_bytes AS limit_bytes FROM device_inventory WHERE run = getvariable('run')
         UNION ALL
-        SELECT max(limit_bytes) FROM peak_memory WHERE run = getvariable('run') AND regexp_matches(allocator, '^[GT]PU_')
+        SELECT max(capacity_bytes) FROM _allocator_levels
+        WHERE run = getvariable('run') AND regexp_matches(allocator, '^[GT]PU_')
     )
 ),
 largest AS (

@@ -1,4 +1,4 @@
--- step_summary without the side steps.
--- Uses: _side_steps, step_summary
+-- _step_figures without the side steps.
+-- Uses: _side_steps, _step_figures
 CREATE OR REPLACE VIEW _main_steps AS
-FROM step_summary ANTI JOIN _side_steps USING (trace_id, step, occurrence);
+FROM _step_figures ANTI JOIN _side_steps USING (trace_id, step, occurrence);

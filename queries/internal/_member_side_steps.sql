@@ -1,12 +1,11 @@
 -- _side_steps for members that are compared. Each takes, of its own kinds, the one that leads in the most members.
--- Uses: _all_device_steps, _members
+-- Uses: _members, _steps
 CREATE OR REPLACE MACRO _member_side_steps(names) AS TABLE
 WITH steps AS MATERIALIZED (
-    SELECT member, trace_id, step, occurrence, step_kind, max(wall_ns) AS wall_ns
-    FROM _all_device_steps
+    SELECT member, trace_id, step, occurrence, step_kind, wall_ns
+    FROM _steps
     JOIN _members(names) USING (trace_id)
     WHERE step_kind IS NOT NULL
-    GROUP BY ALL
 ),
 
 shares AS (

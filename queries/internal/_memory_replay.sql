@@ -11,7 +11,7 @@ SELECT
     time_ns,
     sum(change_bytes) AS net_bytes,
     sum(sum(change_bytes)) OVER (
-        PARTITION BY run, step, occurrence, trace_id, task, allocator ORDER BY time_ns ROWS UNBOUNDED PRECEDING
+        PARTITION BY trace_id, step, occurrence, task, allocator ORDER BY time_ns ROWS UNBOUNDED PRECEDING
     ) AS live_bytes
 FROM _allocations
 GROUP BY run, step, occurrence, trace_id, task, allocator, time_ns;

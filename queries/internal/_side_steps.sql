@@ -1,11 +1,8 @@
 -- The steps that are not of their run's main kind, which is the one with the most time. Most runs have none.
--- Uses: _all_device_steps
+-- Uses: _steps
 CREATE OR REPLACE VIEW _side_steps AS
 WITH steps AS MATERIALIZED (
-    SELECT run, trace_id, step, occurrence, step_kind, max(wall_ns) AS wall_ns
-    FROM _all_device_steps
-    WHERE step_kind IS NOT NULL
-    GROUP BY ALL
+    SELECT run, trace_id, step, occurrence, step_kind, wall_ns FROM _steps WHERE step_kind IS NOT NULL
 ),
 
 side_kinds AS (

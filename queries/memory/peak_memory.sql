@@ -28,7 +28,7 @@ WITH merged AS (
     SELECT
         *,
         in_use_bytes - last_value(live_bytes IGNORE NULLS) OVER (
-            PARTITION BY run, step, occurrence, trace_id, task, allocator ORDER BY time_ns, in_use_bytes NULLS FIRST
+            PARTITION BY trace_id, step, occurrence, task, allocator ORDER BY time_ns, in_use_bytes NULLS FIRST
             ROWS UNBOUNDED PRECEDING
         ) AS difference
     FROM (SELECT * FROM _memory_replay UNION ALL BY NAME SELECT * FROM _allocator_levels)

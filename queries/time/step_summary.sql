@@ -30,7 +30,7 @@
 --   recomputed_flops: What jax.checkpoint computed again.
 --   mfu: flops over what those devices could do in period_ns, or else in wall_ns, in the types that they
 --     multiply in. NULL without peaks, above 1, or if ops with unknown FLOPs take over 5% of that time.
--- Uses: _hosts, _memory_replay, _step_flops, _steps
+-- Uses: _memory_replay, _step_figures
 CREATE OR REPLACE VIEW step_summary AS
 WITH peaks AS (
     SELECT step, occurrence, trace_id, _bigint(greatest(max(live_bytes), 0)) AS peak_bytes
@@ -39,39 +39,9 @@ WITH peaks AS (
 )
 
 SELECT
-    run,
-    steps.step,
-    steps.trace_id,
-    wall_ns,
-    compute_ns,
-    compute_ns / nullif(wall_ns, 0) AS parallelism,
-    kernel_ns,
-    launch_ns,
-    op_count,
-    peak_bytes,
-    wall_ns / nullif(median(wall_ns) OVER (PARTITION BY run, step_kind), 0) AS wall_vs_median,
-    start_ns,
-    host,
-    steps.occurrence,
-    capture,
-    CASE
-        WHEN host IS NOT NULL THEN steps.period_ns
-        WHEN lead(steps.step) OVER in_time - 1::HUGEINT = steps.step THEN lead(start_ns) OVER in_time - start_ns
-    END AS period_ns,
-    step_kind,
-    flops,
-    recomputed_flops,
-    CASE
-        WHEN greatest(20 * uncounted_ns::DOUBLE, at_peak_ns) <= coalesce(steps.period_ns, wall_ns)
-            THEN at_peak_ns / nullif(coalesce(steps.period_ns, wall_ns), 0)
-    END AS mfu
-FROM _steps AS steps
-LEFT JOIN _hosts USING (trace_id)
+    run, s.step, s.trace_id, wall_ns, compute_ns, parallelism, kernel_ns, launch_ns, op_count, peak_bytes, wall_vs_median,
+    start_ns, host, s.occurrence, capture, period_ns, step_kind, flops, recomputed_flops, mfu
+FROM _step_figures AS s
 LEFT JOIN peaks
-    ON peaks.trace_id = steps.trace_id AND peaks.step IS NOT DISTINCT FROM steps.step
-        AND peaks.occurrence = steps.occurrence
-LEFT JOIN _step_flops AS f
-    ON f.trace_id = steps.trace_id AND f.step IS NOT DISTINCT FROM steps.step AND f.occurrence = steps.occurrence
-WINDOW in_time AS (PARTITION BY run, host ORDER BY start_ns, steps.step, steps.trace_id)
-QUALIFY _is_chosen(steps.step)
-ORDER BY run, capture, CASE WHEN host IS NULL THEN steps.step END, start_ns, steps.step, steps.trace_id;
+    ON peaks.trace_id = s.trace_id AND peaks.step IS NOT DISTINCT FROM s.step AND peaks.occurrence = s.occurrence
+ORDER BY run, capture, CASE WHEN host IS NULL THEN s.step END, start_ns, s.step, s.trace_id;

@@ -29,6 +29,7 @@ def run_page(lake: Lake, run: str, against: str | None) -> tuple[list[Content], 
     """Return the page's content below the title, and any warnings."""
     comparison, changed_ops = judge(lake, against, run) if against else (None, [])
     views = RunViews(lake, run)
+    views.keep("_allocations", "_memory_replay", "peak_memory")
     found, peaks = findings(views, comparison), memory.peaks(views)
     no_straggler, hosts = devices.stragglers(views)
     cards = [*(changes.comparison_cards(comparison, changed_ops) if comparison else ()), *_cards(views, peaks, hosts)]

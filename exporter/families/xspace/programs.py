@@ -13,7 +13,7 @@ from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.families.xspace.events import Events
 from exporter.families.xspace.op_facts import split_module
 from exporter.families.xspace.work import Related
-from exporter.tables.arrays import from_columns
+from exporter.tables.arrays import from_columns, transposed
 from exporter.tables.columns import MOST, UNKNOWN, Numbering, capped_sum, extents, filled, ints_of, known, numbered
 from exporter.timings.work import Work
 
@@ -23,7 +23,7 @@ _COLUMNS = ("step", "device", "module", "program_id", "is_single", "start_ns", "
 
 def program_runs(events: Events, related: Related, work: Work) -> pa.Table:
     runs = list(_runs(events, related, work))
-    columns = dict(zip(_COLUMNS, zip(*runs, strict=True), strict=False))
+    columns = transposed(_COLUMNS, runs)
     return from_columns("program_runs", len(runs), run=work.run, trace_id=events.outline.trace_id, **columns)
 
 

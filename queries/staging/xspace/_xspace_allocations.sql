@@ -11,7 +11,7 @@ WITH paired AS (
         lag(step) OVER same_address AS allocated_in,
         lag(occurrence) OVER same_address AS allocated_occurrence
     FROM _allocator_events
-    WINDOW same_address AS (PARTITION BY run, trace_id, allocator, address ORDER BY time_ns, event_id)
+    WINDOW same_address AS (PARTITION BY trace_id, allocator, address ORDER BY time_ns, event_id)
 ),
 
 -- No event announces a reservation, but each gives the level.
@@ -19,7 +19,7 @@ reserved AS (
     SELECT *, greatest(0, reserved_bytes::HUGEINT - first_value(reserved_bytes) OVER same_step) AS within_step
     FROM _allocator_events
     WHERE trace_id IN (SELECT trace_id FROM _all_xplane_allocations WHERE reserved_bytes <> 0)
-    WINDOW same_step AS (PARTITION BY run, step, occurrence, trace_id, allocator ORDER BY time_ns, event_id)
+    WINDOW same_step AS (PARTITION BY trace_id, step, occurrence, allocator ORDER BY time_ns, event_id)
 )
 
 -- What was allocated outside the steps may be freed inside one. It would otherwise seem to be held for ever.
@@ -43,5 +43,5 @@ SELECT
     _bigint(within_step - lag(within_step) OVER same_step) AS change_bytes
 FROM reserved
 WHERE _is_chosen(step)
-WINDOW same_step AS (PARTITION BY run, step, occurrence, trace_id, allocator ORDER BY time_ns, event_id)
+WINDOW same_step AS (PARTITION BY trace_id, step, occurrence, allocator ORDER BY time_ns, event_id)
 QUALIFY change_bytes <> 0;
