@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow simulate lint wheel test-tensorflow test-trino benchmark fuzz docs protos
 
-demo: $(VENV)/demo.stamp
+demo: $(VENV)/steplake.stamp
 	rm -rf out/demo
 	$(BIN)/export-to-parquet examples/profiles out/demo/lake
 	$(BIN)/steplake explain out/demo/lake --run jax_faults
@@ -21,14 +21,14 @@ test: $(VENV)/test.stamp
 	$(PYTEST) -m 'not slow' $(ARGS)
 
 # Simulations, kills, stores, browsers, packaging, third-party traces and the longer checks of whole commands.
-test-slow: $(VENV)/test.stamp
+test-slow: $(VENV)/test-slow.stamp
 	$(PYTEST) -m slow $(ARGS)
 
 # Twenty times the schedules that `make test-slow` runs.
 simulate: $(VENV)/test.stamp
 	STEPLAKE_SCHEDULES=20000 $(PYTEST) tests/lake/test_simulation.py $(ARGS)
 
-lint: $(VENV)/test.stamp
+lint: $(VENV)/lint.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -46,16 +46,16 @@ test-tensorflow: $(VENV)-tensorflow/stamp
 	$(VENV)-tensorflow/bin/python -m pytest tests/with_tensorflow $(ARGS)
 
 # Reads a lake with Trino. Needs micromamba, and 2 GB of memory.
-test-trino: $(VENV)/test.stamp
+test-trino: $(VENV)/test-slow.stamp
 	test -d out/trino || micromamba create -y -q -p $(abspath out/trino) -c conda-forge trino-server
 	TRINO_PREFIX=$(abspath out/trino) $(BIN)/python -m pytest tests/engines/check_trino.py $(ARGS)
 
 # The figures in docs/performance.md.
-benchmark: $(VENV)/benchmark.stamp $(VENV)-tensorflow/stamp
+benchmark: $(VENV)/test-slow.stamp $(VENV)/benchmark.stamp $(VENV)-tensorflow/stamp
 	$(BIN)/python -m tests.benchmarks.run out/benchmark --tensorflow-python $(VENV)-tensorflow/bin/python $(ARGS)
 
 # Runs the C code, the compiled loops and the fuzzers under AddressSanitizer and UBSan. Needs gcc with its sanitizer libraries.
-fuzz: $(VENV)/test.stamp
+fuzz: $(VENV)/test-slow.stamp
 	PYTHON=$(BIN)/python tests/fuzz/sanitized.sh $(or $(SECONDS),900)
 
 docs: $(VENV)/test.stamp
@@ -68,26 +68,18 @@ protos: $(VENV)/test.stamp
 	$(PYTHON) -m venv $*
 	$*/bin/python $(INSTALL) --upgrade 'pip>=25.1'
 
-$(VENV)/demo.stamp: $(SOURCES) | $(VENV)/bin/pip
-	@echo Installing and compiling. This takes a few minutes.
+$(VENV)/steplake.stamp: $(SOURCES) | $(VENV)/bin/pip
+	@echo Installing and compiling. This takes about a minute.
 	$(BIN)/python $(INSTALL) -e .
 	touch $@
 
-$(VENV)/test.stamp: $(SOURCES) | $(VENV)/bin/pip
-	@echo Installing and compiling. This takes a few minutes.
-	$(BIN)/python $(INSTALL) -e '.[s3,gcs,dask]' --group test --group lint
-	touch $@
-
-$(VENV)/wheel.stamp: pyproject.toml | $(VENV)/bin/pip
-	$(BIN)/python $(INSTALL) --group wheel
-	touch $@
-
-$(VENV)/benchmark.stamp: $(VENV)/test.stamp
-	$(BIN)/python $(INSTALL) --group benchmark
+# One of the dependency groups in pyproject.toml.
+$(VENV)/%.stamp: pyproject.toml | $(VENV)/steplake.stamp
+	$(BIN)/python $(INSTALL) --group $*
 	touch $@
 
 $(VENV)-tensorflow/stamp: $(SOURCES) | $(VENV)-tensorflow/bin/pip
 	$(VENV)-tensorflow/bin/python $(INSTALL) -e . --group tensorflow
 	touch $@
 
-.PRECIOUS: %/bin/pip
+.PRECIOUS: %/bin/pip $(VENV)/%.stamp

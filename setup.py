@@ -110,5 +110,5 @@ setup(
         *(extension(".".join([*c.parent.parts, f"_{c.stem}"]), c) for c in sorted(Path("exporter").rglob("*.c"))),
         loops(),
     ],
-    options={"bdist_wheel": {"py_limited_api": "cp311"}} if IS_STABLE_ABI else {},
+    options={"build_ext": {"parallel": 2}} | ({"bdist_wheel": {"py_limited_api": "cp311"}} if IS_STABLE_ABI else {}),
 )

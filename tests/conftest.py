@@ -17,6 +17,17 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# These import what only the group test-slow installs.
+SLOW_MODULES = ("engines", "stores", "jobs/test_dask.py", "analysis/test_report_in_browser.py")
+
+
+def needs_slow_group(path):
+    return any(path.is_relative_to(Path(__file__).parent / name) for name in SLOW_MODULES)
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.option.markexpr == "not slow" and needs_slow_group(collection_path)) or None
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -25,7 +36,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         cases[item.function] += 1
         quick = item.get_closest_marker("quick_cases")
-        if "public_traces" in item.fixturenames or (quick and cases[item.function] > quick.args[0]):
+        is_further_case = quick and cases[item.function] > quick.args[0]
+        if is_further_case or "public_traces" in item.fixturenames or needs_slow_group(item.path):
             item.add_marker(pytest.mark.slow)
 
 

@@ -13,7 +13,7 @@ EXPANDS_TOO_MUCH = (
 ARCHIVE_FILES = 200_000
 
 ROWS = 100_000_000  # in memory at once
-BULK_ROWS = 700_000_000  # events in one profile. Three times this number must fit in 31 bits
+EVENTS = 700_000_000  # events in one profile. Three times this number must fit in 31 bits
 ROWS_FREE = 1_000_000
 BYTES_PER_ROW = 4  # real messages spend 10 bytes or more on a row
 BYTES_PER_JSON_OBJECT = 12  # a Python object needs far more memory than a decoded row

@@ -60,14 +60,14 @@ def _folder() -> tuple[tempfile.TemporaryDirectory[str], Storage]:
 
 def derive_aside(storage: Storage, state: RunState) -> tuple[Storage, list[DataFile]]:
     """Derive a run's tables into a temporary folder. The files serve all queries until the process ends."""
-    basis = fingerprint("\n".join([storage.label, *sorted(state.files)]).encode())
+    cache_key = fingerprint("\n".join([storage.label, *sorted(state.files)]).encode())
     with _lock:
         _, target = _folder()
-        if basis not in _put_aside:
-            _put_aside[basis] = _write(
-                storage, state, target, DataPath("", state.key, None, None, 0, basis[:12]), count()
+        if cache_key not in _put_aside:
+            _put_aside[cache_key] = _write(
+                storage, state, target, DataPath("", state.key, None, None, 0, cache_key[:12]), count()
             )
-    return target, _put_aside[basis]
+    return target, _put_aside[cache_key]
 
 
 def _write(

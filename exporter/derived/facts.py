@@ -39,11 +39,11 @@ def derived_pieces(storage: Storage, state: RunState) -> Iterator[list[Iterable[
             if name in (names if isinstance(family, StreamedFamily) else family.interprets)
             for file in by_table[name]
         ]
-        for rows, holders in _batches(storage, files):
+        for rows, files_of in _batches(storage, files):
             if isinstance(family, StreamedFamily) and rows.total() > BATCH_ROWS:
-                yield _in_pieces(storage, state.run, family, holders, *rows, found=found)
+                yield _in_pieces(storage, state.run, family, files_of, *rows, found=found)
             else:
-                tables, facts = derive_all(family, state.run, _facts(storage, holders, rows))
+                tables, facts = derive_all(family, state.run, _facts(storage, files_of, rows))
                 found |= facts
                 yield [[tables]]
     traces = (_declared("traces", read_file(storage, file)) for file in by_table["traces"])
@@ -58,11 +58,11 @@ def _batches(storage: Storage, files: list[DataFile]) -> Iterator[tuple[Counter[
             return {file.traces[0]: file.rows}
         return rows_by_trace(read_file(storage, file, ["trace_id"]))
 
-    rows, holders = Counter[int](), defaultdict[int, list[DataFile]](list)
+    rows, files_of = Counter[int](), defaultdict[int, list[DataFile]](list)
     for file, counts in zip(files, look_ahead(count_rows, files, min(storage.threads, _FILES_AHEAD)), strict=True):
         rows.update(counts)
         for trace_id in counts:
-            holders[trace_id].append(file)
+            files_of[trace_id].append(file)
     batches, held = list[Counter[int]](), 0
     for trace_id, count in rows.items():
         if not batches or held + count > BATCH_ROWS:
@@ -71,7 +71,7 @@ def _batches(storage: Storage, files: list[DataFile]) -> Iterator[tuple[Counter[
         batches[-1][trace_id] = count
         held += count
     for batch in batches:
-        yield batch, list(dict.fromkeys(file for trace_id in batch for file in holders[trace_id]))
+        yield batch, list(dict.fromkeys(file for trace_id in batch for file in files_of[trace_id]))
 
 
 def _declared(name: str, rows: pa.Table, trace_ids: Collection[int] = ()) -> pa.Table:

@@ -66,7 +66,7 @@ class Interpreted(NamedTuple):
 
 
 class Gathering(Protocol):
-    """Collects the columns that `Family.interpret` needs from one trace's bulk (its events)."""
+    """Collects the columns that `Family.interpret` needs from one trace's events."""
 
     @property
     def reads(self) -> Mapping[str, Collection[str]]:
@@ -80,15 +80,15 @@ class Loaded(Protocol):
     """One parsed trace that is not protobuf. `len()` gives the number of pieces."""
 
     digest: int  # hash of the content, for the trace id
-    elements: int  # the number of bulk elements (events)
+    elements: int  # the number of events
 
     def __len__(self) -> int: ...
 
     def outline(self, run: str, trace_id: int) -> dict[str, "pa.Table"]:
-        """Return the trace's fact tables, except for the bulk."""
+        """Return the trace's fact tables, except for the events."""
 
     def piece(self, run: str, trace_id: int, index: int) -> dict[str, "pa.Table"]:
-        """Return the rows of one piece of the bulk."""
+        """Return the rows of one piece of the events."""
 
 
 class Hints(NamedTuple):
@@ -145,11 +145,11 @@ class Family:
 class StreamedFamily(Family, ABC):
     """A family whose traces may be larger than memory, and so are worked on in pieces."""
 
-    bulk: ClassVar[str]  # the repeated field by which a message is cut into pieces
+    events_field: ClassVar[str]  # the repeated field by which a message is cut into pieces
 
     @abstractmethod
     def gathering(self, count: int) -> Gathering:
-        """Return a collector for the `cut_by` tables of a trace that has `count` bulk elements."""
+        """Return a collector for the `cut_by` tables of a trace that has `count` events."""
 
 
 class ParsingFamily(StreamedFamily):

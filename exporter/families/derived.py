@@ -28,13 +28,13 @@ def derive_all(family: Family, run: str, facts: Mapping[str, pa.Table]) -> tuple
     parts, traces = list[Tables](), dict[int, TraceFacts]()
     cut = {table.name: table.cut_by for table in declarations.tables_of(family.name) if table.cut_by}
     for tables in _by_trace(facts):
-        bulk = {name: tables.pop(name) for name in cut if name in tables}
+        events = {name: tables.pop(name) for name in cut if name in tables}
         gathering = family.gathering(
-            max((pc.max(rows[cut[name]]).as_py() + 1 for name, rows in bulk.items()), default=0)
+            max((pc.max(rows[cut[name]]).as_py() + 1 for name, rows in events.items()), default=0)
         )
-        gathering.add(bulk)
+        gathering.add(events)
         found = family.interpret(blank_tables(family) | tables, gathering)
-        parts += small_tables(run, found), found.complete(bulk), *found.tables
+        parts += small_tables(run, found), found.complete(events), *found.tables
         traces |= found.traces
     return joined(parts), traces
 

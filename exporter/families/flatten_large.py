@@ -58,7 +58,7 @@ def flatten_large(run: str, message: Message, known: Container[int], threads: in
 def _in_pieces(run: str, family: StreamedFamily, message: Message, known: Container[int], threads: int) -> Flattened:
     from exporter.protobuf.decode.pieces import CutMessage  # imported late: it needs the C decoder
 
-    cut = CutMessage(family.plan, family.bulk, message.payload, PIECE_BYTES)
+    cut = CutMessage(family.plan, family.events_field, message.payload, PIECE_BYTES)
     if not len(cut):
         return flatten(run, [message], known)
     source = _Source(run, family, message, cut)

@@ -45,7 +45,7 @@ def _decoded(message: Message) -> Decoded | None:
     from exporter.protobuf.decode.pieces import CutMessage  # imported late: it needs the C decoder
 
     try:
-        cut = CutMessage(family.plan, family.bulk, message.payload, flatten_large.PIECE_BYTES)
+        cut = CutMessage(family.plan, family.events_field, message.payload, flatten_large.PIECE_BYTES)
         for index in range(len(cut)):
             cut.piece(index)
         return cut.outline()

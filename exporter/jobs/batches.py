@@ -20,14 +20,14 @@ from exporter.lake.new_ops import NewOps
 from exporter.lake.partition import step_groups
 
 BATCH_BYTES = 24 * 2**20
-_BULK_WEIGHT = 6
+_STREAMED_WEIGHT = 6
 _MESSAGE_OVERHEAD = 512  # so that a batch of tiny messages is bounded too
 
 
 def weight(message: Message) -> int:
     """Return a message's weighted size. A byte of a streamed family gives several times the rows of other bytes."""
     return (
-        len(message.payload) * (_BULK_WEIGHT if isinstance(FAMILIES[message.family], StreamedFamily) else 1)
+        len(message.payload) * (_STREAMED_WEIGHT if isinstance(FAMILIES[message.family], StreamedFamily) else 1)
         + _MESSAGE_OVERHEAD
     )
 

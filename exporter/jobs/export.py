@@ -146,7 +146,7 @@ class _Job:
         return RunExport(state, feed)
 
     def _export(self, runs: list[RunExport]) -> None:
-        if not (busy := [one for one in runs if one.feed.pending or one.state.markers or one.state.at_risk]):
+        if not (busy := [one for one in runs if one.feed.pending or one.state.write_markers or one.state.at_risk]):
             return
         storage = self.lake.storage
         threads = max([storage.threads, *(file.storage.threads for one in busy for file in one.feed.pending[:1])])
@@ -186,6 +186,6 @@ def _tidy_runs_without_sources(lake: Lake, states: Iterable[RunState], folders: 
     """Clean up after dead jobs in the runs under these folders. Other runs may have a live job, so are skipped."""
     roots = tuple(f"{url}/" for folder in folders for url in (folder.url, folder.real_url))
     for state in states:
-        if state.markers and (not state.head or any(f"{url}/".startswith(roots) for url in state.folders)):
+        if state.write_markers and (not state.head or any(f"{url}/".startswith(roots) for url in state.folders)):
             with suppress(log.DamagedLogError):  # `verify` reports it
                 yield clean_up(lake.storage, state)[0]

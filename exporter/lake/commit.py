@@ -60,7 +60,7 @@ class Attempt:
         """Leave a write marker, so that later jobs clean up if this one dies. Return the pattern for file names."""
         if self._marker is None:
             self._check_log()
-            self._marker = log.marker_path(self.state.key, self.number, self.token)
+            self._marker = log.write_marker_path(self.state.key, self.number, self.token)
             self.storage.put(self._marker, b"", f"{self.state.key}.{self.number}")
         return DataPath("", self.state.key, None, None, self.number, self.token)
 
@@ -106,7 +106,7 @@ class Attempt:
             if not won:
                 sweep(self.storage, self.state)
             self.storage.delete([self._marker])
-            self.state.markers = [path for path in self.state.markers if path != self._marker]
+            self.state.write_markers = [path for path in self.state.write_markers if path != self._marker]
             self._marker = None
         return won
 
@@ -189,8 +189,8 @@ def sweep(storage: Storage, state: RunState) -> int:
 
 def clean_up(storage: Storage, state: RunState, always: bool = False) -> tuple[RunState, int]:
     """Delete the garbage of jobs that left a write marker. Return the state and the number of files deleted."""
-    markers = state.markers
-    if any(log.marker_number(path) > state.head for path in markers):
+    markers = state.write_markers
+    if any(log.write_marker_number(path) > state.head for path in markers):
         # A job's files become garbage only once its entry's number is taken. If the job is alive, it tries again.
         attempt = Attempt(storage, state)
         attempt.commit(Entry(state.run))
@@ -198,7 +198,7 @@ def clean_up(storage: Storage, state: RunState, always: bool = False) -> tuple[R
     if markers:
         log.update_listing(storage)
     swept = sweep(storage, state) if markers or always else 0
-    storage.delete([path for path in markers if log.marker_number(path) <= state.head])
+    storage.delete([path for path in markers if log.write_marker_number(path) <= state.head])
     return state, swept
 
 

@@ -130,16 +130,16 @@ def trace_rows(storage: Storage, files: Iterable[DataFile]) -> TraceRows:
     return {row["trace_id"]: row | {"path": file.path} for file, table in tables for row in table.to_pylist()}
 
 
-def pieces(table: pa.Table) -> list[TraceStep]:
+def trace_steps(table: pa.Table) -> list[TraceStep]:
     found = table.select(["trace_id", "step"]).group_by(["trace_id", "step"], use_threads=False).aggregate([])
     return list(zip(found["trace_id"].to_pylist(), found["step"].to_pylist(), strict=True))
 
 
-def without_pieces(table: pa.Table, unwanted: set[TraceStep]) -> pa.Table:
+def without_trace_steps(table: pa.Table, unwanted: set[TraceStep]) -> pa.Table:
     if not unwanted:
         return table
     rows = zip(table["trace_id"].to_pylist(), table["step"].to_pylist(), strict=True)
-    return table.filter(pa.array([piece not in unwanted for piece in rows], pa.bool_()))
+    return table.filter(pa.array([trace_step not in unwanted for trace_step in rows], pa.bool_()))
 
 
 def empty_file() -> bytes:

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from exporter.lake import new_ops
-from exporter.lake.data_file import TraceStep, pieces, without_pieces
+from exporter.lake.data_file import TraceStep, trace_steps, without_trace_steps
 from exporter.tables import declarations
 from exporter.tables.arrays import as_one_array
 
@@ -18,19 +18,19 @@ class ExistingRows:
     def __init__(self, table: str) -> None:
         self._cut_by = next((t.cut_by for t in declarations.all_tables() if t.name == table), None)
         self._key = "op_id" if table == new_ops.TABLE else self._cut_by  # ops belong to no trace
-        self.pieces: set[TraceStep] = set()
+        self.trace_steps: set[TraceStep] = set()
         self._traces: dict[int, int] = {}
         self._keys: list[tuple[int, int, pa.Array]] = []  # for each file: its least key, greatest key and all keys
 
     def add(self, rows: pa.Table) -> None:
-        self.pieces.update(pieces(rows))
+        self.trace_steps.update(trace_steps(rows))
         if rows and self._key in rows.column_names:
             keys = pc.unique(self._keys_of(rows))
             self._keys.append((pc.min(keys).as_py(), pc.max(keys).as_py(), keys))
 
     def others(self, rows: pa.Table) -> pa.Table:
         if not rows or self._key not in rows.column_names:
-            return without_pieces(rows, self.pieces.intersection(pieces(rows)))
+            return without_trace_steps(rows, self.trace_steps.intersection(trace_steps(rows)))
         keys = self._keys_of(rows)
         least, greatest = pc.min_max(keys).as_py().values()
         near = [some for first, last, some in self._keys if first <= greatest and least <= last]

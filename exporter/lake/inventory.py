@@ -36,8 +36,8 @@ def list_data(storage: Storage, key: str, tables: Iterable[str] | None = None) -
 
 def without_marker(key: str, files: DataFiles, listing: log.Listing) -> DataFiles:
     """Return the files that have no write marker. A write marker outlives every file of an uncommitted attempt."""
-    markers = set(listing.markers)
-    return {path: at for path, at in files.items() if log.marker_path(key, at.number, at.token) not in markers}
+    markers = set(listing.write_markers)
+    return {path: at for path, at in files.items() if log.write_marker_path(key, at.number, at.token) not in markers}
 
 
 def check_for_lost_entries(storage: Storage, state: RunState, files: DataFiles) -> None:

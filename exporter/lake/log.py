@@ -52,7 +52,7 @@ class Listing:
     # By number, the paths of the copies, in the order to try them.
     entries: dict[int, list[str]] = field(default_factory=dict)
     checkpoints: dict[int, list[str]] = field(default_factory=dict)
-    markers: list[str] = field(default_factory=list)
+    write_markers: list[str] = field(default_factory=list)
     claims: set[Claim] = field(default_factory=set)
 
     @property
@@ -79,7 +79,7 @@ class Listing:
         return found | {claim.number for claim in self.claims}
 
     def is_being_written(self, number: int) -> bool:
-        pending = [*map(marker_number, self.markers), *(claim.number for claim in self.claims)]
+        pending = [*map(write_marker_number, self.write_markers), *(claim.number for claim in self.claims)]
         return number == self.head and number in pending
 
 
@@ -102,11 +102,11 @@ def checkpoint_path(key: str, number: int) -> str:
     return f"{folder_of(key)}/{number:08d}.checkpoint.json"
 
 
-def marker_path(key: str, number: int, token: str) -> str:
+def write_marker_path(key: str, number: int, token: str) -> str:
     return f"{folder_of(key)}/{number:08d}-{token}.writing"
 
 
-def marker_number(path: str) -> int:
+def write_marker_number(path: str) -> int:
     return int(path.rpartition("/")[2].partition("-")[0])
 
 
@@ -129,7 +129,7 @@ def logs_among(paths: list[str], with_published: bool = False) -> defaultdict[st
         if match["round"]:
             listing.claims.add(Claim(number, int(match["round"]), match["token"]))
         elif match["token"]:
-            listing.markers.append(path)
+            listing.write_markers.append(path)
         else:
             copies = (listing.checkpoints if match["checkpoint"] else listing.entries).setdefault(number, [])
             # The plain name comes last: once that file is lost, a stalled job can create a false one.
@@ -197,7 +197,7 @@ def _replay(storage: Storage, known: RunState, listing: Listing) -> RunState:
             return state
         elif not (entry.is_torn and number > checkpoint and listing.is_being_written(number)):
             raise DamagedLogError(key, entry.problem)
-    state.checkpoint, state.markers = checkpoint, listing.markers
+    state.checkpoint, state.write_markers = checkpoint, listing.write_markers
     state.at_risk = {number for number in listing.at_risk if number <= state.head}
     state.has_torn_entry = state.head < listing.head
     return state

@@ -160,7 +160,7 @@ class _Rebuilding:
                 self._count(present[path].table, wanted)
         taken_back: list[str] = []
         rewritten: dict[str, int] = {}  # by table, the last entry that wrote known traces again
-        recorded = {trace for trace, _ in held("traces", None).pieces}
+        recorded = {trace for trace, _ in held("traces", None).trace_steps}
         for path, data, table in self._read(_newest_first(candidates, present)):
             place = present[path]
             if table is None:

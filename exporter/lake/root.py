@@ -156,7 +156,7 @@ class Lake:
         listings = log.list_logs(self.storage) if listings is None else listings
         keys = set(listings)
         if runs is not None:
-            keys = {key for key in keys if listings[key].markers} | set(map(layout.path_key, runs))
+            keys = {key for key in keys if listings[key].write_markers} | set(map(layout.path_key, runs))
 
         def read(key: str) -> RunState | log.DamagedLogError:
             try:

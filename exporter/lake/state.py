@@ -21,7 +21,7 @@ class RunState:
     published: dict[str, Any] = field(default_factory=dict)
     delta_commits: dict[str, Any] = field(default_factory=dict)  # of the newest entry
     tokens: dict[int, str] = field(default_factory=dict)  # by entry number, the token of the attempt that wrote it
-    markers: list[str] = field(default_factory=list)  # write markers of attempts that have not cleaned up
+    write_markers: list[str] = field(default_factory=list)  # write markers of attempts that have not cleaned up
     at_risk: set[int] = field(default_factory=set)  # the entries or the checkpoint that may lack a second copy
     has_torn_entry: bool = False  # a truncated entry follows the head
     is_checked: bool = False  # the store has been searched for files of lost entries

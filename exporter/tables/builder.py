@@ -124,8 +124,8 @@ class Builder:
     def _lists(rows: Rows, below: Rows, full: str) -> pa.Array:
         values = _values(below, full)
         lists = pa.ListArray.from_arrays(below.offsets, values, list_of(values.type))
-        holder = below.level.guard
-        return lists if holder is None else with_nulls(lists, pc.invert(rows.columns[holder]))
+        guard = below.level.guard
+        return lists if guard is None else with_nulls(lists, pc.invert(rows.columns[guard]))
 
 
 def _values(rows: Rows, path: str) -> pa.Array:

@@ -1,6 +1,6 @@
 """Integer columns for the compiled loops, and their conversion from and to Arrow.
 
-In a column that refers to rows, steps or ops, indices start at 1, and 0 means none.
+In a column that refers to a trace's events or steps, indices start at 1, and 0 means none. `Work` counts from 0.
 """
 
 import secrets

@@ -62,7 +62,7 @@ def compact(
                 present[state.key] = list_data(opened.storage, state.key, {"traces", LABELS, *state.tables})
                 check_for_lost_entries(opened.storage, state, present[state.key])
             _check_nothing_is_missing(opened.storage, state, present[state.key])
-            is_untidy = state.markers or state.at_risk or garbage_among(present[state.key], state)
+            is_untidy = state.write_markers or state.at_risk or garbage_among(present[state.key], state)
             if is_untidy or state.head > state.checkpoint or next_merges(state):
                 opened.prepare_for_writing(UPKEEP)
                 state = rewrite(opened.storage, state, partial(_merge_next, grace_seconds=grace_seconds))

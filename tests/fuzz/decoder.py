@@ -26,12 +26,12 @@ def exactly(message):
 def assert_pieces_agree(family, message, piece_bytes):
     whole = native.decode(family.plan, [message])
     try:
-        cut = CutMessage(family.plan, family.bulk, exactly(message), piece_bytes)
-        elements = sum(len(cut.piece(index).levels[family.bulk]) for index in range(len(cut)))
+        cut = CutMessage(family.plan, family.events_field, exactly(message), piece_bytes)
+        elements = sum(len(cut.piece(index).levels[family.events_field]) for index in range(len(cut)))
         found = cut.outline().digests, elements
     except DamagedInputError:
         found = [], 0
-    assert found == (whole.digests, len(whole.levels[family.bulk])), (message, piece_bytes)
+    assert found == (whole.digests, len(whole.levels[family.events_field])), (message, piece_bytes)
 
 
 def assert_decoders_agree(plan, messages):

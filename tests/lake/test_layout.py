@@ -4,7 +4,6 @@ import json
 import shutil
 
 import duckdb
-import polars
 import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
@@ -39,7 +38,10 @@ def partitions(lake):
     return {int(f.name.partition("=")[2]): sorted(set(pq.read_table(f)["step"].to_pylist())) for f in folders}
 
 
+@pytest.mark.slow
 def test_three_readers_agree_on_awkward_names(lake):
+    import polars
+
     for name in AWKWARD:
         with exporter.Writer(lake, name) as writer:
             writer.add(data.stats({name: [data.node("a", 0, 1)], data.CPU: [data.node("b", 0, 1)]}), 1)

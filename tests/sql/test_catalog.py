@@ -140,8 +140,8 @@ def test_a_parquet_file_of_the_users_own_is_left_alone(logs, lake):
 def test_regressions_do_not_depend_on_how_the_ops_are_batched(recorded_lake):
     db, sql = exporter.connect(recorded_lake), f"FROM {relation('regressions')} ORDER BY ALL"
     in_one_batch, macro = db.sql(sql).fetchall(), catalog.views()["_matched_ops"].statement
-    assert "greatest(1000000," in macro and in_one_batch
-    db.execute(macro.replace("greatest(1000000,", "greatest(1,"))
+    assert "greatest(650000," in macro and in_one_batch
+    db.execute(macro.replace("greatest(650000,", "greatest(1,"))
     assert db.sql(sql).fetchall() == in_one_batch
 
 

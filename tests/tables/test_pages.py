@@ -4,7 +4,6 @@ import random
 import struct
 
 import duckdb
-import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -72,7 +71,10 @@ def with_dictionaries(table):
 
 
 @pytest.mark.parametrize("seed", range(160))
+@pytest.mark.slow
 def test_random_tables_read_back_exactly(seed, tmp_path, monkeypatch):
+    import polars
+
     dice = random.Random(seed)
     monkeypatch.setattr(row_groups, "ROW_GROUP_ROWS", dice.choice([100, 65_536]))
     table, file = random_table(dice), tmp_path / "file.parquet"

@@ -54,12 +54,12 @@ def read_ops(snapshot: Snapshot, names: list[str]) -> defaultdict[str, Ops]:
 
 def side_by_side(bases: Sequence[Ops], candidate: Ops) -> list[Row]:
     """Return an OpChange for each op, the largest change first, with its `op_key` and its calls."""
-    holders: dict[int, list[Row]] = {}
+    by_key: dict[int, list[Row]] = {}
     for ops in bases:
         for key, op in ops.items():
-            holders.setdefault(key, []).append(op)
+            by_key.setdefault(key, []).append(op)
     # Ignore a base op that the newest base lacks and no majority of the bases has: it was a temporary change.
-    normal = {key: ops for key, ops in holders.items() if key in bases[-1] or 2 * len(ops) > len(bases)}
+    normal = {key: ops for key, ops in by_key.items() if key in bases[-1] or 2 * len(ops) > len(bases)}
     rows = [_row(normal.get(key, []), [candidate[key]] if key in candidate else []) for key in normal | candidate]
     if not (any(map(records_memory, bases)) and records_memory(candidate)):
         rows = [row | {"change_bytes": None} for row in rows]

@@ -27,7 +27,7 @@ class KinetoFamily(ParsingFamily):
     name = "kineto"
     root = "Trace"
     kinds = (InputKind.of_json_trace("kineto", "PyTorch trace", lambda text: bool(_SIGNS.match(text)), _read),)
-    bulk = "traceEvents"
+    events_field = "traceEvents"
     files = FileRules(
         names=r"\.pt\.trace\.json",
         if_empty="it is empty; the profiler may still be writing it",

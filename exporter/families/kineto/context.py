@@ -7,13 +7,13 @@ from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.families.kineto.events import Events
 from exporter.families.kineto.kinds import (
+    COLLECTIVE,
+    COLLECTIVE_SIZES,
     COMPILER,
     ENGINE,
-    EXCHANGE,
-    EXCHANGE_SIZES,
     FRAME,
     HELPER,
-    HOST_EXCHANGE,
+    HOST_COLLECTIVE,
     LOADER,
     MODULE,
     NODE,
@@ -34,7 +34,7 @@ _HAS_HELPER = 64  # set on a recomputed matrix product that encloses a HELPER op
 class Context(NamedTuple):
     op: EventKind  # the op that the event is attributed to; its name is None if there is no such op
     detail: Any  # that op's arguments, as `gather.py` keeps them
-    exchange: Any  # the arguments of the enclosing record_param_comms
+    sizes: Any  # the arguments of the enclosing record_param_comms
     scope: str | None  # the node of the backward pass, or the optimizer's step
     phase: str
     layer: str | None
@@ -51,17 +51,17 @@ class Context(NamedTuple):
 
 class Contexts:
     def __init__(self, events: Events) -> None:
-        order, sorts, links = events.order, events.sorts, events.links
-        self.owners, self.flags, scopes, exchanges, layers, lines = (scratch.ints(events.size) for _ in range(6))
+        order, types, links = events.order, events.types, events.links
+        self.owners, self.flags, scopes, collectives, layers, lines = (scratch.ints(events.size) for _ in range(6))
         paths = Numbering(len(events.rows(MODULE)))
-        _follow_frames(order, sorts, events.of_kinds, events.frames, paths.slots, paths.pairs, layers, lines)
-        _follow_ops(order, sorts, links, events.parents, self.owners, self.flags, scopes, exchanges)
+        _follow_frames(order, types, events.of_kinds, events.frames, paths.slots, paths.pairs, layers, lines)
+        _follow_ops(order, types, links, events.parents, self.owners, self.flags, scopes, collectives)
         if has_backward := len(events.rows(ENGINE, NODE)) > 0:
             forward = Numbering(count := _count_recorded(order, self.flags, links))
             found = forward.slots, forward.pairs, scratch.ints(count + 1)
             _borrow_from_forward(order, links, self.flags, scopes, *found, layers, lines)
         columns = [take(events.of_kinds, self.owners), take(events.of_details, self.owners)]
-        columns += take(events.of_details, exchanges), take(events.of_kinds, scopes), self.flags, layers, lines
+        columns += take(events.of_details, collectives), take(events.of_kinds, scopes), self.flags, layers, lines
         self.of_events, found_codes = numbered_rows(columns)
         names = _layer_names(events, [(0, 0), *paths])
         self.all = [_context(events, names, has_backward, *(codes or [0] * len(columns))) for codes in found_codes]
@@ -74,22 +74,22 @@ def _layer_names(events: Events, paths: list[tuple[int, int]]) -> list[str | Non
     elsewhere gets the longer, nested path.
     """
     modules = [module_name(events.kinds[kind].name or "") for _, kind in paths]
-    holders: dict[str, int] = {}
+    enclosing: dict[str, int] = {}
     for (parent, _), module in zip(paths, modules, strict=True):
         if parent and modules[parent] != module:
-            holders.setdefault(module, parent)
+            enclosing.setdefault(module, parent)
     names: list[str | None] = [None]
     for number in range(1, len(paths)):
         parts = list[str]()
         while number and len(parts) < 100:
             parts.append(modules[number])
-            number = paths[number][0] or (0 if parts.count(parts[-1]) > 1 else holders.get(parts[-1], 0))
+            number = paths[number][0] or (0 if parts.count(parts[-1]) > 1 else enclosing.get(parts[-1], 0))
         names.append("/".join(reversed(parts)))
     return names
 
 
 def _context(
-    events: Events, layers: list[str | None], has_backward: bool, op: int, detail: int, exchange: int, *codes: int
+    events: Events, layers: list[str | None], has_backward: bool, op: int, detail: int, sizes: int, *codes: int
 ) -> Context:
     scope, flags, layer, line = codes
     if flags & IN_OPTIMIZER:
@@ -100,12 +100,12 @@ def _context(
         is_forward = layer or flags & RECORDS_GRADIENTS or not has_backward
         phase = "forward" if op and is_forward and not flags & IN_LOADER else "other"
     kind, of_op = events.kinds[op], events.details[detail]
-    call_stack = of_op[-1] if kind.sort >= PRODUCT else of_op if isinstance(of_op, str) else None
+    call_stack = of_op[-1] if kind.event_type >= PRODUCT else of_op if isinstance(of_op, str) else None
     frames = [events.kinds[line].name] if line else (call_stack or "").split(";")
     return Context(
         kind,
         of_op,
-        events.details[exchange],
+        events.details[sizes],
         (events.kinds[scope].name or "").removeprefix("autograd::engine::evaluate_function: ") or None,
         phase,
         layers[layer],
@@ -117,14 +117,14 @@ def _context(
 
 def inputs_of(context: Context) -> list[Any]:
     """Return the shapes, types and values of the inputs of a matrix product or a collective."""
-    found = [json.loads(text) for text in context.detail[:3]] if context.op.sort >= PRODUCT else [None] * 3
+    found = [json.loads(text) for text in context.detail[:3]] if context.op.event_type >= PRODUCT else [None] * 3
     return [some if isinstance(some, list) else [] for some in found]
 
 
 @compiled
 def _follow_frames(
     order: Ints,
-    sorts: Ints,
+    types: Ints,
     kinds: Ints,
     frames: Ints,
     slots: IntsOut,
@@ -139,45 +139,45 @@ def _follow_frames(
     for at in range(len(order)):
         row = order[at]
         layers[row], lines[row] = layers[frames[row]], lines[frames[row]]
-        if sorts[row] == MODULE:
+        if types[row] == MODULE:
             layers[row] = number_of(layers[row], kinds[row], slots, pairs)
-        elif sorts[row] == USER_FRAME:
+        elif types[row] == USER_FRAME:
             lines[row] = kinds[row]
 
 
 @compiled
 def _follow_ops(
     order: Ints,
-    sorts: Ints,
+    types: Ints,
     links: Longs,
     parents: Ints,
     owners: IntsOut,
     flags: IntsOut,
     scopes: IntsOut,
-    exchanges: IntsOut,
+    collectives: IntsOut,
 ) -> None:
     for at in range(len(order)):
-        row, sort = order[at], sorts[order[at]]
-        if FRAME <= sort <= MODULE:
+        row, event_type = order[at], types[order[at]]
+        if FRAME <= event_type <= MODULE:
             continue
         parent = parents[row]
         owner, flag, scope = owners[parent], flags[parent], scopes[parent]
-        if sort == ENGINE or (sort == NODE and sorts[parent] != ENGINE):
+        if event_type == ENGINE or (event_type == NODE and types[parent] != ENGINE):
             flag, scope = IN_BACKWARD | (IN_INNER_BACKWARD if flag & IN_BACKWARD else 0), row
-        elif sort == OPTIMIZER:
+        elif event_type == OPTIMIZER:
             flag, scope = IN_OPTIMIZER, row
-        elif sort == LOADER:
+        elif event_type == LOADER:
             flag |= IN_LOADER
-        elif sort == COMPILER:
+        elif event_type == COMPILER:
             flag |= IN_COMPILER
-        elif sort > NODE and links[row] >= 0 and not (sorts[parent] == ENGINE and links[row] == links[parent]):
+        elif event_type > NODE and links[row] >= 0 and not (types[parent] == ENGINE and links[row] == links[parent]):
             flag |= RECORDS_GRADIENTS
-        is_part = owner > 0 and sort < EXCHANGE and (sorts[owner] >= PRODUCT or sort == HELPER)
-        owners[row] = row if ENGINE <= sort <= HOST_EXCHANGE and not is_part else owner
+        is_part = owner > 0 and event_type < COLLECTIVE and (types[owner] >= PRODUCT or event_type == HELPER)
+        owners[row] = row if ENGINE <= event_type <= HOST_COLLECTIVE and not is_part else owner
         flags[row], scopes[row] = flag, scope
-        if sort == HELPER and sorts[owner] == PRODUCT and flag & IN_BACKWARD and flag & RECORDS_GRADIENTS:
+        if event_type == HELPER and types[owner] == PRODUCT and flag & IN_BACKWARD and flag & RECORDS_GRADIENTS:
             flags[owner] |= _HAS_HELPER
-        exchanges[row] = row if sort == EXCHANGE_SIZES else exchanges[parent]
+        collectives[row] = row if event_type == COLLECTIVE_SIZES else collectives[parent]
 
 
 @compiled

@@ -54,7 +54,7 @@ class LoadedTrace:
             names.update(columns["name"].dictionary.to_pylist())
             self._places.append((self.elements, spool.append(_serialized(pa.record_batch(columns)))))
             self.elements += len(events)
-            if self.elements > min(limits.BULK_ROWS, limits.ROWS_FREE + len(payload) // limits.BYTES_PER_JSON_OBJECT):
+            if self.elements > min(limits.EVENTS, limits.ROWS_FREE + len(payload) // limits.BYTES_PER_JSON_OBJECT):
                 raise DamagedInputError("it holds more events than the limit allows for its size")
         self._text = msgspec.json.format(msgspec.json.encode(trace.header), indent=-1).decode()
         self._header, self._spooled = Header(self._text), pa.py_buffer(spool.whole())

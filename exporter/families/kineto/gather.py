@@ -49,16 +49,16 @@ class Arguments(msgspec.Struct, gc=False):
     device_id: int | None = msgspec.field(name="Device Id", default=None)
 
 
-_EXCHANGE = ("elements_in", "elements_out", "group_size", "collective", "dtype")
+_COLLECTIVE = ("elements_in", "elements_out", "group_size", "collective", "dtype")
 _Key = Callable[[Arguments], Hashable]
-# By sort: the argument that links an event to others, and a function that extracts the event's detail.
+# By event type: the argument that links an event to others, and a function that extracts the event's detail.
 _READ: dict[tuple[int, ...], tuple[str, _Key | None]] = {
-    (kinds.KERNEL,): ("correlation", attrgetter("grid", "block", "copied", *_EXCHANGE)),
+    (kinds.KERNEL,): ("correlation", attrgetter("grid", "block", "copied", *_COLLECTIVE)),
     (kinds.LAUNCH, kinds.GRAPH_LAUNCH): ("correlation", None),
     (kinds.MEMORY,): ("address", attrgetter("device_type", "device_id")),
     (kinds.ENGINE, kinds.NODE, kinds.WRAPPER, kinds.OP): ("sequence", attrgetter("call_stack")),
-    (kinds.EXCHANGE_SIZES,): ("sequence", attrgetter(*_EXCHANGE)),
-    (kinds.PRODUCT, kinds.EXCHANGE, kinds.HOST_EXCHANGE): (
+    (kinds.COLLECTIVE_SIZES,): ("sequence", attrgetter(*_COLLECTIVE)),
+    (kinds.PRODUCT, kinds.COLLECTIVE, kinds.HOST_COLLECTIVE): (
         "sequence",
         lambda args: (bytes(args.shapes), bytes(args.types), bytes(args.values), args.call_stack),
     ),
@@ -108,9 +108,9 @@ class Gathered:
         _put_longs(from_arrow(ids), from_arrow(as_one_array(events["start_ns"])), self.starts)
         _put_longs(from_arrow(ids), from_arrow(as_one_array(events["duration_ns"])), self.lengths)
         _put_longs(from_arrow(ids), memoryview(array("q", [UNKNOWN]) * len(ids)), self.links)
-        sorts = [kinds.NOTHING, *(kind.sort for kind in found)]
+        types = [kinds.NOTHING, *(kind.event_type for kind in found)]
         for some, (link, key) in _READ.items():
-            is_wanted = pa.array([sort in some for sort in sorts]).take(to_arrow(local))
+            is_wanted = pa.array([event_type in some for event_type in types]).take(to_arrow(local))
             if len(chosen := from_arrow(ids.filter(is_wanted))):
                 decoded = _decode(args.filter(is_wanted))
                 _put_longs(chosen, _numbers("q", map(attrgetter(link), decoded)), self.links)

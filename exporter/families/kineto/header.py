@@ -15,8 +15,8 @@ class Gpu(NamedTuple):
     cores: int | None
 
 
-def _get(holder: object, key: str, kind: type[Value]) -> Value | None:
-    value = holder.get(key) if isinstance(holder, dict) else None
+def _get(outer: object, key: str, kind: type[Value]) -> Value | None:
+    value = outer.get(key) if isinstance(outer, dict) else None
     return value if type(value) is kind and not (isinstance(value, int) and abs(value) >= 2**62) else None
 
 

@@ -30,47 +30,47 @@ class Label(NamedTuple):
 def host_spans(events: Events, contexts: Contexts) -> Ints:
     """Return the outermost input waits, compilations and annotations, and the loop's user calls outside the model."""
     in_loop, is_span = scratch.ints(events.size), scratch.ints(events.size)
-    _mark_loop(events.order, events.sorts, events.frames, in_loop)
-    _mark_spans(events.order, events.sorts, events.parents, events.frames, contexts.flags, in_loop, is_span)
+    _mark_loop(events.order, events.types, events.frames, in_loop)
+    _mark_spans(events.order, events.types, events.parents, events.frames, contexts.flags, in_loop, is_span)
     return having(events.order, is_span)
 
 
 def label_of(kind: EventKind) -> Label:
     name = kind.name or ""
-    if kind.sort == LOADER:
+    if kind.event_type == LOADER:
         return Label("input", re.sub(r"^enumerate\(\w+\)#|\.__next__$", "", name))
-    if kind.sort == COMPILER:
+    if kind.event_type == COMPILER:
         return Label("compile", "torch.compile")
-    return Label("host", function_name(name) if kind.sort == USER_FRAME else name)
+    return Label("host", function_name(name) if kind.event_type == USER_FRAME else name)
 
 
 @compiled
-def _mark_loop(order: Ints, sorts: Ints, frames: Ints, in_loop: IntsOut) -> None:
+def _mark_loop(order: Ints, types: Ints, frames: Ints, in_loop: IntsOut) -> None:
     """Mark the frames in which a step begins or the model runs."""
     for at in range(len(order)):
         row = order[at]
-        if sorts[row] == MARKER or sorts[row] == MODEL_FRAME or sorts[row] == MODULE:
-            row = frames[row] if sorts[row] == MARKER else row
+        if types[row] == MARKER or types[row] == MODEL_FRAME or types[row] == MODULE:
+            row = frames[row] if types[row] == MARKER else row
             while row and not in_loop[row]:
                 in_loop[row], row = 1, frames[row]
 
 
 @compiled
 def _mark_spans(
-    order: Ints, sorts: Ints, parents: Ints, frames: Ints, flags: Ints, in_loop: Ints, is_span: IntsOut
+    order: Ints, types: Ints, parents: Ints, frames: Ints, flags: Ints, in_loop: Ints, is_span: IntsOut
 ) -> None:
     for at in range(len(order)):
-        row, sort = order[at], sorts[order[at]]
-        if sort == LOADER or sort == COMPILER:  # noqa: SIM109
-            is_span[row] = not flags[parents[row]] & (IN_LOADER if sort == LOADER else IN_COMPILER)
-        elif sort == ANNOTATION or sort == OPTIMIZER:  # noqa: SIM109
+        row, event_type = order[at], types[order[at]]
+        if event_type == LOADER or event_type == COMPILER:  # noqa: SIM109
+            is_span[row] = not flags[parents[row]] & (IN_LOADER if event_type == LOADER else IN_COMPILER)
+        elif event_type == ANNOTATION or event_type == OPTIMIZER:  # noqa: SIM109
             is_span[row] = not parents[row]
-        elif sort == USER_FRAME and not in_loop[row]:
-            is_span[row] = in_loop[frames[row]] and not _in_model(row, sorts, frames)
+        elif event_type == USER_FRAME and not in_loop[row]:
+            is_span[row] = in_loop[frames[row]] and not _in_model(row, types, frames)
 
 
 @compiled
-def _in_model(row: int, sorts: Ints, frames: Ints) -> bool:
-    while row and sorts[row] != MODULE and sorts[row] != MODEL_FRAME:
+def _in_model(row: int, types: Ints, frames: Ints) -> bool:
+    while row and types[row] != MODULE and types[row] != MODEL_FRAME:
         row = frames[row]
     return row > 0

@@ -14,7 +14,7 @@ from exporter.families.kineto.events import Events
 from exporter.families.kineto.gather import Gathered
 from exporter.families.kineto.header import Header
 from exporter.families.kineto.host_time import host_spans, label_of
-from exporter.families.kineto.kinds import HOST_EXCHANGE, KERNEL, MARKER, MEMORY, NOTHING, EventKind
+from exporter.families.kineto.kinds import HOST_COLLECTIVE, KERNEL, MARKER, MEMORY, NOTHING, EventKind
 from exporter.families.kineto.memory import allocations
 from exporter.families.kineto.problems import options_off, problems
 from exporter.families.kineto.steps import Steps, find_steps
@@ -42,7 +42,7 @@ def interpret(trace: Mapping[str, Any], gathered: Gathered) -> Interpreted:
         if work.op_rows:
             yield from timing_tables(work)
 
-    timed = events.rows(KERNEL, HOST_EXCHANGE)
+    timed = events.rows(KERNEL, HOST_COLLECTIVE)
     (first,), (last,) = extents(timed, scratch.ints(events.size), 1, events.starts, events.lengths)
     start, end = (None, None) if known(last) is None else (first, last)
     facts = TraceFacts(
@@ -61,12 +61,12 @@ class _Rows:
         self._events, self._steps, self._of_trace = events, steps, {"run": run, "trace_id": trace_id}
         self._numbers = pa.array([step.number for step in steps.all], pa.int64())
         self._occurrences = pa.array([step.occurrence for step in steps.all], pa.int32())
-        self._gpus = {kind.pid for kind in events.kinds if kind.sort == KERNEL}
+        self._gpus = {kind.pid for kind in events.kinds if kind.event_type == KERNEL}
         self._devices = pa.array([*map(self._device_of, events.kinds)], pa.string())
 
     def _device_of(self, kind: EventKind) -> str:
         """Return a kind's device. Besides kernels, flows and annotations can be on a GPU's streams."""
-        is_on_gpu = kind.sort == NOTHING and kind.pid in self._gpus and kind.ph is not None
+        is_on_gpu = kind.event_type == NOTHING and kind.pid in self._gpus and kind.ph is not None
         return f"{self._events.host}/GPU:{kind.pid}" if is_on_gpu else self._events.device(kind)
 
     def _places(self, rows: Ints) -> dict[str, pa.Array]:
@@ -100,8 +100,8 @@ class _Rows:
         if not (facts := piece.get("kineto_events")):
             return {}
         events, rows = self._events, from_arrow(pc.add(as_one_array(facts["event_id"]), pa.scalar(1, pa.int32())))
-        sorts = to_arrow(take(events.sorts, rows))
-        is_span = pc.or_(pc.equal(sorts, KERNEL), pc.greater(sorts, MARKER))
+        types = to_arrow(take(events.types, rows))
+        is_span = pc.or_(pc.equal(types, KERNEL), pc.greater(types, MARKER))
         own = pc.subtract(to_arrow(take_longs(events.lengths, rows)), to_arrow(take_longs(events.nested, rows)))
         columns = self._places(rows) | {
             "device": spread(self._devices, to_arrow(take(events.of_kinds, rows))),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from exporter.families.kineto.flops import PRODUCTS
 
-# The sorts of event. Compiled loops test ranges of them, so their order matters.
+# The types of event. Compiled loops test ranges of them, so their order matters.
 (
     NOTHING,
     KERNEL,  # or a copy
@@ -32,11 +32,11 @@ from exporter.families.kineto.flops import PRODUCTS
     # Ops that do work.
     HELPER,  # allocates for the enclosing op
     OP,
-    EXCHANGE_SIZES,
+    COLLECTIVE_SIZES,
     # Ops that count as one op together with everything inside them.
     PRODUCT,
-    EXCHANGE,  # enqueues a GPU collective
-    HOST_EXCHANGE,
+    COLLECTIVE,  # enqueues a GPU collective
+    HOST_COLLECTIVE,
 ) = range(23)
 
 _DEVICE_WORK = re.compile(r"kernel|(gpu_)?mem(cpy|set)")
@@ -50,11 +50,11 @@ _BY_NAME = {
     NODE: r"[\w:<>]*(Backward(\d*|s)|AccumulateGrad|CopySlices)$",
     WRAPPER: r"CompiledFunction|Torch-Compiled Region|TorchDynamo |Pregraph bytecode|## Call CompiledFxGraph",
     HELPER: r"aten::(empty(_like|_strided)?|resize_|as_strided|resolve_(conj|neg)|result_type)$",
-    EXCHANGE_SIZES: "record_param_comms$",
-    EXCHANGE: r"[nrx]ccl:\w+",
-    HOST_EXCHANGE: r"(gloo|mpi|ucc):\w+",
+    COLLECTIVE_SIZES: "record_param_comms$",
+    COLLECTIVE: r"[nrx]ccl:\w+",
+    HOST_COLLECTIVE: r"(gloo|mpi|ucc):\w+",
 }
-_SORTS = [(sort, re.compile(pattern)) for sort, pattern in _BY_NAME.items()]
+_TYPES = [(event_type, re.compile(pattern)) for event_type, pattern in _BY_NAME.items()]
 _WRAPPER_MODULES = re.compile(
     r"((Distributed|FullySharded)?DataParallel|OptimizedModule|(Checkpoint|Offload|FlattenParams)Wrapper)_\d+"
 )
@@ -71,16 +71,16 @@ class EventKind(NamedTuple):
     tid: str | None
 
     @property
-    def sort(self) -> int:
-        return _sort_of(self.ph, (self.category or "").lower(), self.name or "")
+    def event_type(self) -> int:
+        return _type_of(self.ph, (self.category or "").lower(), self.name or "")
 
     @property
     def lane(self) -> str:
-        return f"{'stream' if self.sort == KERNEL else 'thread'} {(self.tid or '').removeprefix('stream ')}"
+        return f"{'stream' if self.event_type == KERNEL else 'thread'} {(self.tid or '').removeprefix('stream ')}"
 
 
 @lru_cache(maxsize=2**15)
-def _sort_of(ph: str | None, category: str, name: str) -> int:
+def _type_of(ph: str | None, category: str, name: str) -> int:
     if ph != "X":
         return MEMORY if name == "[memory]" else NOTHING
     if _DEVICE_WORK.fullmatch(category):
@@ -88,17 +88,17 @@ def _sort_of(ph: str | None, category: str, name: str) -> int:
     if _RUNTIME.fullmatch(category):
         return GRAPH_LAUNCH if "GraphLaunch" in name else LAUNCH
     if category == "python_function":
-        return _sort_of_frame(name)
+        return _type_of_frame(name)
     if category not in ("cpu_op", "user_annotation", "operator"):
         return NOTHING
-    if sort := next((sort for sort, pattern in _SORTS if pattern.match(name)), None):
-        return ANNOTATION if sort == NODE and category == "user_annotation" else sort
+    if event_type := next((event_type for event_type, pattern in _TYPES if pattern.match(name)), None):
+        return ANNOTATION if event_type == NODE and category == "user_annotation" else event_type
     if category == "user_annotation" or (category == "operator" and "::" not in name):  # 2021 traces mix the two
         return ANNOTATION
     return PRODUCT if name in PRODUCTS else OP
 
 
-def _sort_of_frame(name: str) -> int:
+def _type_of_frame(name: str) -> int:
     if name.startswith("nn.Module: "):
         return MODEL_FRAME if _WRAPPER_MODULES.fullmatch(module_name(name)) else MODULE
     if re.search(r"torch/(autograd/|optim/|_dynamo/).*: (backward|grad|step|wrapper|_fn|compile_wrapper)$", name):

@@ -6,7 +6,7 @@ from typing import Any
 
 from exporter.families.kineto.context import Context, inputs_of
 from exporter.families.kineto.flops import cost_of, width_of
-from exporter.families.kineto.kinds import EXCHANGE, HELPER, HOST_EXCHANGE, PRODUCT, EventKind
+from exporter.families.kineto.kinds import COLLECTIVE, HELPER, HOST_COLLECTIVE, PRODUCT, EventKind
 from exporter.timings.ops import Op
 from exporter.timings.roles import kernel_role
 
@@ -21,17 +21,17 @@ _IN_TF32 = re.compile("tf32|s1688|tensorop|xf32")
 
 def host_op(device: str, kind: EventKind, context: Context) -> Op:
     """Return the `Op` of a host event. `kind` is that of the op, or of a launch outside any op."""
-    is_exchange = kind.sort == HOST_EXCHANGE
-    role = "collective" if is_exchange else "input" if context.is_input else "compute"
+    is_collective = kind.event_type == HOST_COLLECTIVE
+    role = "collective" if is_collective else "input" if context.is_input else "compute"
     op = _in_model(device, kind.name or "", role, kind.lane, context)
-    if kind.sort == PRODUCT and role == "compute" and not context.was_stopped:
+    if kind.event_type == PRODUCT and role == "compute" and not context.was_stopped:
         return _with_cost(op, context)
-    return _with_sizes(op, context, None) if is_exchange else op._replace(multiplies=False)
+    return _with_sizes(op, context, None) if is_collective else op._replace(multiplies=False)
 
 
 def kernel_op(device: str, kind: EventKind, detail: Any, context: Context, has_op: bool) -> Op:
     """Return the `Op` of a kernel or copy. A kernel without an op, as in a CUDA graph, is named after itself."""
-    name, (grid, block, copied, *exchange) = kind.name or "", detail
+    name, (grid, block, copied, *sizes) = kind.name or "", detail
     is_kernel = (kind.category or "").lower() == "kernel"
     role = kernel_role(name, None) if is_kernel else "copy"
     op_type = (context.op.name or "") if has_op else _short(name) if is_kernel else name
@@ -42,8 +42,8 @@ def kernel_op(device: str, kind: EventKind, detail: Any, context: Context, has_o
     launch = [f"{key}:{','.join(map(str, sizes))}" for key, sizes in (("grid", grid), ("block", block)) if sizes]
     op = op._replace(kernel_name=name, detail=" ".join(launch) or None, in_entry=True)
     if role == "collective":
-        return _with_sizes(op, context, exchange)
-    if has_op and context.op.sort == PRODUCT:
+        return _with_sizes(op, context, sizes)
+    if has_op and context.op.event_type == PRODUCT:
         return _with_cost(op, context)
     is_plain = _PLAIN_KERNEL.match(name) or (
         has_op and op_type.startswith("aten::") and not _MAY_MULTIPLY.search(op_type + name)
@@ -52,7 +52,7 @@ def kernel_op(device: str, kind: EventKind, detail: Any, context: Context, has_o
 
 
 def has_own_kernels(context: Context) -> bool:
-    return context.op.sort >= HELPER
+    return context.op.event_type >= HELPER
 
 
 def with_tf32(ops: list[Op]) -> list[Op]:
@@ -94,10 +94,10 @@ def _with_sizes(op: Op, context: Context, of_kernel: Any) -> Op:
     Newer traces record both on the kernel or on record_param_comms. Older traces have only the input's shape.
     """
     op = op._replace(multiplies=False)
-    for elements_in, elements_out, group_size, name, dtype in filter(None, (of_kernel, context.exchange)):
+    for elements_in, elements_out, group_size, name, dtype in filter(None, (of_kernel, context.sizes)):
         if group_size is not None:
             size = max(elements_in or 0, elements_out or 0) * (width_of(dtype) or 0)
-            opcode = op.opcode if context.op.sort >= EXCHANGE else name or op.opcode
+            opcode = op.opcode if context.op.event_type >= COLLECTIVE else name or op.opcode
             return op._replace(
                 opcode=opcode, collective_bytes=size if 0 < size < 2**63 else None, group_size=group_size
             )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from exporter.base import scratch
 from exporter.base.loops import Ints, IntsOut, Longs, compiled
 from exporter.families.kineto.events import Events
-from exporter.families.kineto.kinds import ENGINE, HOST_EXCHANGE, KERNEL, MARKER
+from exporter.families.kineto.kinds import ENGINE, HOST_COLLECTIVE, KERNEL, MARKER
 from exporter.tables.columns import UNKNOWN, extents, having, joined, lacking, lower_bound, sort, sums_by
 from exporter.timings.roles import kernel_role
 from exporter.timings.windows import Extent, periods_of, with_queued_work
@@ -54,15 +54,15 @@ def _on_main_streams(events: Events) -> Ints:
 
 def _is_stub(events: Events, marker: int) -> bool:
     """Return whether the last marker has no op, as when the profiler stops just after `step()`."""
-    ops = events.rows(ENGINE, HOST_EXCHANGE)
+    ops = events.rows(ENGINE, HOST_COLLECTIVE)
     ((first,), (last,)) = extents(ops, scratch.ints(events.size), 1, events.starts, scratch.longs(events.size))
     return first <= last < events.starts[marker]
 
 
 def _by_clock(events: Events, markers: Ints) -> Ints:
-    gpus = {kind.pid for kind in events.kinds if kind.sort == KERNEL}
+    gpus = {kind.pid for kind in events.kinds if kind.event_type == KERNEL}
     on_host = events.column_of(
-        lambda kind: kind.sort != KERNEL and (kind.sort > 0 or (kind.pid not in gpus and kind.ph != "M"))
+        lambda kind: kind.event_type != KERNEL and (kind.event_type > 0 or (kind.pid not in gpus and kind.ph != "M"))
     )
     found = scratch.ints(events.size)
     _assign(having(events.all, on_host), markers, events.kernels, events.launches, events.starts, events.lengths, found)

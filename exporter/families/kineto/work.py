@@ -11,7 +11,7 @@ from exporter.base.loops import Ints, IntsOut, Longs, LongsOut, compiled
 from exporter.families.kineto.context import IN_COMPILER, Contexts
 from exporter.families.kineto.events import Events
 from exporter.families.kineto.host_time import label_of
-from exporter.families.kineto.kinds import ENGINE, EXCHANGE, GRAPH_LAUNCH, HELPER, HOST_EXCHANGE, LAUNCH, PRODUCT
+from exporter.families.kineto.kinds import COLLECTIVE, ENGINE, GRAPH_LAUNCH, HELPER, HOST_COLLECTIVE, LAUNCH, PRODUCT
 from exporter.families.kineto.ops import has_own_kernels, host_op, kernel_op, with_tf32
 from exporter.families.kineto.steps import Steps
 from exporter.tables.columns import counting, having, joined, numbered_rows, sort, sums_by, take, take_longs
@@ -25,7 +25,7 @@ def find_work(events: Events, contexts: Contexts, steps: Steps, spans: Ints, run
     # An execution is the op that launched some kernels, or else the launch itself.
     executions, targets = scratch.ints(events.size), scratch.ints(events.size)
     _find_executions(
-        events.kernels, events.launches, events.sorts, contexts.owners, events.of_kinds, executions, targets
+        events.kernels, events.launches, events.types, contexts.owners, events.of_kinds, executions, targets
     )
     kernels = sort(joined(events.kernels), _as_longs(executions))
     launches = having(events.order, targets) if len(kernels) else kernel_launches(events)
@@ -69,7 +69,7 @@ def kernel_launches(events: Events) -> Ints:
 def _describe_kernels(events: Events, contexts: Contexts, rows: Ints) -> tuple[Ints, list[Op]]:
     launches = take(events.launches, rows)
     own = take(events.of_kinds, rows), take(events.of_details, rows)
-    numbers, codes = numbered_rows([*own, take(contexts.of_events, launches), take(events.sorts, launches)])
+    numbers, codes = numbered_rows([*own, take(contexts.of_events, launches), take(events.types, launches)])
     found = []
     for kind_number, detail, context_number, launch in codes[1:]:
         kind, context = events.kinds[kind_number], contexts.all[context_number]
@@ -123,13 +123,13 @@ def without_flops(work: Work) -> Work:
 
 def _cpu_rows(events: Events, contexts: Contexts) -> tuple[Ints, Ints, Longs, Longs]:
     """Return the rows, parts (`_WHOLE` etc.), starts and lengths of the ops that make no GPU call."""
-    is_on_cpu, holders = scratch.ints(events.size), scratch.ints(events.size)
-    _mark_cpu_ops(events.order, events.sorts, events.parents, contexts.owners, contexts.flags, is_on_cpu, holders)
+    is_on_cpu, enclosing = scratch.ints(events.size), scratch.ints(events.size)
+    _mark_cpu_ops(events.order, events.types, events.parents, contexts.owners, contexts.flags, is_on_cpu, enclosing)
     ops = having(events.order, is_on_cpu)
     room = 3 * len(ops)
     rows, shapes, starts, lengths = scratch.ints(room), scratch.ints(room), scratch.longs(room), scratch.longs(room)
     passed = scratch.longs(events.size)
-    count = _split_own_time(ops, holders, events.starts, events.lengths, passed, rows, shapes, starts, lengths)
+    count = _split_own_time(ops, enclosing, events.starts, events.lengths, passed, rows, shapes, starts, lengths)
     return rows[:count], shapes[:count], starts[:count], lengths[:count]
 
 
@@ -147,7 +147,7 @@ def _widen(column: Ints, found: LongsOut) -> None:
 
 @compiled
 def _find_executions(
-    kernels: Ints, launches: Ints, sorts: Ints, owners: Ints, kinds: Ints, executions: IntsOut, targets: IntsOut
+    kernels: Ints, launches: Ints, types: Ints, owners: Ints, kinds: Ints, executions: IntsOut, targets: IntsOut
 ) -> None:
     """Set each kernel's execution, and in `targets` the kind of one kernel of each launching event.
 
@@ -155,7 +155,7 @@ def _find_executions(
     """
     for at in range(len(kernels)):
         row, launch = kernels[at], launches[kernels[at]]
-        has_op = sorts[launch] == LAUNCH and sorts[owners[launch]] >= HELPER
+        has_op = types[launch] == LAUNCH and types[owners[launch]] >= HELPER
         executions[row] = owners[launch] if has_op else row
         if launch:
             targets[owners[launch] if has_op else launch] = kinds[row]
@@ -163,30 +163,30 @@ def _find_executions(
 
 @compiled
 def _mark_cpu_ops(
-    order: Ints, sorts: Ints, parents: Ints, owners: Ints, flags: Ints, is_on_cpu: IntsOut, holders: IntsOut
+    order: Ints, types: Ints, parents: Ints, owners: Ints, flags: Ints, is_on_cpu: IntsOut, enclosing: IntsOut
 ) -> None:
-    """Mark the ops that compute on the CPU, and set `holders` to the marked op that encloses each.
+    """Mark the ops that compute on the CPU, and set `enclosing` to the marked op that encloses each.
 
     Ops that call the GPU or only enqueue a collective are excluded, as are ops run on fake tensors while compiling.
     """
     for at in range(len(order)):
         row = order[at]
-        if sorts[row] >= ENGINE and owners[row] == row and sorts[row] != EXCHANGE:
+        if types[row] >= ENGINE and owners[row] == row and types[row] != COLLECTIVE:
             is_on_cpu[row] = not flags[row] & IN_COMPILER
-        elif LAUNCH <= sorts[row] <= GRAPH_LAUNCH or sorts[row] == EXCHANGE:
+        elif LAUNCH <= types[row] <= GRAPH_LAUNCH or types[row] == COLLECTIVE:
             row = owners[parents[row]]
             while is_on_cpu[row]:
                 is_on_cpu[row], row = 0, owners[parents[row]]
     for at in range(len(order)):
-        holder = owners[parents[order[at]]]
-        if is_on_cpu[order[at]] and is_on_cpu[holder] and not PRODUCT <= sorts[holder] <= HOST_EXCHANGE:
-            holders[order[at]] = holder
+        outer = owners[parents[order[at]]]
+        if is_on_cpu[order[at]] and is_on_cpu[outer] and not PRODUCT <= types[outer] <= HOST_COLLECTIVE:
+            enclosing[order[at]] = outer
 
 
 @compiled
 def _split_own_time(
     ops: Ints,
-    holders: Ints,
+    enclosing: Ints,
     starts: Longs,
     lengths: Longs,
     passed: LongsOut,
@@ -201,13 +201,13 @@ def _split_own_time(
     """
     count = 0
     for at in range(len(ops)):
-        row, holder = ops[at], holders[ops[at]]
-        if holder:
-            done, until = max(0, passed[holder] - 1), min(lengths[holder], starts[row] - starts[holder])
-            passed[holder] = 1 + max(done, min(lengths[holder], until + lengths[row]))
+        row, outer = ops[at], enclosing[ops[at]]
+        if outer:
+            done, until = max(0, passed[outer] - 1), min(lengths[outer], starts[row] - starts[outer])
+            passed[outer] = 1 + max(done, min(lengths[outer], until + lengths[row]))
             if until > done:
-                rows[count], shapes[count] = holder, _OWN_TIME
-                to_starts[count], to_lengths[count] = starts[holder] + done, until - done
+                rows[count], shapes[count] = outer, _OWN_TIME
+                to_starts[count], to_lengths[count] = starts[outer] + done, until - done
                 count += 1
     for at in range(len(ops)):
         row = ops[at]

@@ -68,7 +68,7 @@ class XSpaceFamily(StreamedFamily, ConvertingFamily):
     mends_text = True
     converted_table = "xplane_json_traces"
     fingerprint_source = "traces", ("trace_id", "fingerprint")
-    bulk = "planes.lines.events"
+    events_field = "planes.lines.events"
     files = FileRules(
         names=r"\.xplane\.(pb|riegeli)",
         with_json_copy=r"\.xplane\.(pb|riegeli)",

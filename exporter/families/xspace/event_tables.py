@@ -60,7 +60,7 @@ class EventTables:
         self._trace = {"run": events.outline.run, "trace_id": events.outline.trace_id}
         self._numbers = pa.array([None, *(number for number, _ in steps.names)], pa.int64())
         self._occurrences = pa.array([None, *(occurrence for _, occurrence in steps.names)], pa.int32())
-        self._markers, self._allocators = events.marks(steps.markers), _allocators(events.kinds)
+        self._markers, self._allocators = events.flagged(steps.markers), _allocators(events.kinds)
 
     def _flags(self, mask: Mask) -> pa.Array:
         return to_arrow(memoryview(self._events.kinds.flags(mask))).cast(pa.bool_())

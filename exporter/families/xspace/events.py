@@ -97,7 +97,7 @@ class Events:
         rows = sum(min(1024 * len(some), some[-1] - some[0]) for some in written if len(some))
         return scratch.ints(self.size, is_sparse=rows < _FEW_ROWS)
 
-    def marks(self, *chosen: Ints, room: Ints | None = None) -> IntsOut:
+    def flagged(self, *chosen: Ints, room: Ints | None = None) -> IntsOut:
         """Return a column with each chosen row set to its own number. The rows of `room` may get values later."""
         column = self.column(*chosen, *[] if room is None else [room])
         for rows in chosen:
@@ -148,7 +148,7 @@ class Events:
             first, end = max(lowest.start, self._nested.start), min(highest.stop, self._nested.stop)
         order, found = self.order[first:end], self.column(self.itself[first:end])
         if len(order):
-            nesting.find_ancestors(order, self.parents, self.marks(*chosen), found)
+            nesting.find_ancestors(order, self.parents, self.flagged(*chosen), found)
         return order, found
 
     def nearest(self, *chosen: Ints) -> IntsOut:

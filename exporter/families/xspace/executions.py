@@ -43,7 +43,7 @@ class Executions:
 
 def find_executions(events: Events) -> Executions:
     kinds = events.kinds
-    ids = events.marks(events.rows(kinds.is_module), room=events.all)
+    ids = events.flagged(events.rows(kinds.is_module), room=events.all)
     modules = events.in_spans_of_plane(kinds.is_module, room=events.rows(kinds.is_launch))
     put(modules, events.rows(kinds.is_module), 0)
     fill(ids, events.rows(kinds.is_core_op), modules, events.itself)
@@ -56,7 +56,7 @@ def find_executions(events: Events) -> Executions:
             fill(ids, events.rows(kinds.on_device & kinds.has("correlation_id")), of_launches, events.launches)
     calls, orphans = _calls_of(events, _cpu_executions(events, ids), by_order := Pairing())
     ops = events.rows(kinds.is_cpu_xla_op)
-    of_calls, is_orphan = events.column(ops), events.marks(ints_of(sorted(orphans)), room=ops)
+    of_calls, is_orphan = events.column(ops), events.flagged(ints_of(sorted(orphans)), room=ops)
     for row, call in calls.items():
         of_calls[row] = call
     fill(is_orphan, ops, is_orphan, ids)
@@ -73,7 +73,7 @@ def _place_launches(events: Events, is_program: int, launches: Ints, modules: In
             known[-1] = known[-1]._replace(end=max(span.end, known[-1].end))
         else:
             known.append(span)
-    is_apart, places = events.marks(launches), events.column(launches)
+    is_apart, places = events.flagged(launches), events.column(launches)
     of_modules = defaultdict[str, list[int]](list)
     for number in events.kinds.numbers(events.kinds.is_launch & events.kinds.has("hlo_module")):
         of_modules[events.kinds.all[number].stats["hlo_module"]].append(number)

@@ -42,8 +42,8 @@ class Gathered:
         self.size = count + 1
         self.offsets, self.lengths = scratch.longs(self.size), scratch.longs(self.size)  # in picoseconds
         self.numbers: dict[Stat, LongsOut] = {}
-        # A sort is (line, time flags, metadata id). A stat list is a linked list: (shorter list, stat, value).
-        self.sorts, self.of_sorts = Numbering(), scratch.ints(self.size)
+        # A header is (line, time flags, metadata id). A stat list is a linked list: (shorter list, stat, value).
+        self.headers, self.of_headers = Numbering(), scratch.ints(self.size)
         self._lists, self.of_lists = Numbering(), scratch.ints(self.size)
         self._texts: dict[str, int] = {}
         self.mended: set[str] = set()  # some of the stats' texts that were not UTF-8
@@ -54,8 +54,10 @@ class Gathered:
             *columns, calls = (as_one_array(events[name]) for name in READS[EVENTS])
             ids, *others = map(from_arrow, columns)
             with self._lock:
-                self.sorts.make_room(len(ids))
-                _add_events(ids, *others, self.offsets, self.lengths, self.of_sorts, self.sorts.slots, self.sorts.pairs)  # type: ignore[call-arg]
+                self.headers.make_room(len(ids))
+                _add_events(
+                    ids, *others, self.offsets, self.lengths, self.of_headers, self.headers.slots, self.headers.pairs
+                )  # type: ignore[call-arg]
             if calls.null_count < len(calls):
                 self._add_values(ids, ints_of([_STATS.index("num_occurrences")] * len(ids)), from_arrow(calls))
         if stats := piece.get(STATS):
@@ -116,7 +118,7 @@ def _add_events(
     lengths: Longs,
     all_offsets: LongsOut,
     all_lengths: LongsOut,
-    of_sorts: IntsOut,
+    of_headers: IntsOut,
     slots: IntsOut,
     pairs: LongsOut,
 ) -> None:
@@ -126,7 +128,7 @@ def _add_events(
         bits = HAS_START if offset != UNKNOWN else 0
         if bits and 0 <= length <= LONGEST_PS and offset <= MOST - LONGEST_PS:
             bits |= IS_PLACED | (LASTS if length >= 2000 or whole_ns(offset, length) else 0)
-        of_sorts[row] = number_of((plane << 31 | lines[at]) << TIME_BITS | bits, metadata_ids[at], slots, pairs)
+        of_headers[row] = number_of((plane << 31 | lines[at]) << TIME_BITS | bits, metadata_ids[at], slots, pairs)
 
 
 @compiled

@@ -51,20 +51,20 @@ def host_spans(
     is_timed = kinds.on_host & kinds.lasts
     timed, markers = events.rows(is_timed), events.rows(kinds.is_host_marker)
     functions = lacking(events.rows(is_timed & kinds.has("tf_function_call")), links.for_input)
-    dispatches = having(timed, events.marks(functions, events.rows(is_timed & kinds.named(Name.JAX_CALL))))
+    dispatches = having(timed, events.flagged(functions, events.rows(is_timed & kinds.named(Name.JAX_CALL))))
     compiles = having(timed, _compiles(events, dispatches))
     calls = lacking(
-        _calls_of_the_loop(events, timed, _of_main_program(events, links, dispatches)), events.marks(compiles)
+        _calls_of_the_loop(events, timed, _of_main_program(events, links, dispatches)), events.flagged(compiles)
     )
 
     # A JAX loop reads its batches from a Python iterator.
     fetches = events.rows(is_timed & kinds.named(Name.NEXT_ELEMENT))
     if len(fetches):
         fetches = lacking(fetches, events.nearest(compiles))
-        in_loop = events.marks(calls, having(fetches, events.nearest(calls)))
+        in_loop = events.flagged(calls, having(fetches, events.nearest(calls)))
         fetches = lacking(having(fetches, in_loop), events.nearest(fetches))
         fetches = lacking(
-            fetches, events.marks(take(events.nearest(fetches), waits), room=fetches)
+            fetches, events.flagged(take(events.nearest(fetches), waits), room=fetches)
         )  # skip fetches that enclose a wait, since the wait names the stage
     waits = lacking(waits, _reads_ahead(events, markers, dispatches)) if len(waits) else waits
 
@@ -122,9 +122,9 @@ def _compiles(events: Events, dispatches: Ints) -> Ints:
     )
     if not len(signs := events.rows(kinds.named(Name.COMPILING) | is_traced)):
         return events.column()
-    holders = events.nearest(signs, dispatches)
-    outermost = events.marks(lacking(signs, holders), lacking(dispatches, holders), room=events.all)
-    return events.marks(take(inherit(outermost, holders), signs), room=events.all)
+    enclosing = events.nearest(signs, dispatches)
+    outermost = events.flagged(lacking(signs, enclosing), lacking(dispatches, enclosing), room=events.all)
+    return events.flagged(take(inherit(outermost, enclosing), signs), room=events.all)
 
 
 def _of_main_program(events: Events, links: Links, dispatches: Ints) -> Ints:
@@ -145,14 +145,14 @@ def _of_main_program(events: Events, links: Links, dispatches: Ints) -> Ints:
                 totals[function_key(re.sub(r"\(\d+\)$", "", name))] += ns
     main = max(functions.values(), key=lambda function: (totals[function], function))
     is_main = kinds.mask_of(number for number, function in functions.items() if function == main)
-    return having(events.rows(is_main), events.marks(dispatches))
+    return having(events.rows(is_main), events.flagged(dispatches))
 
 
 def _calls_of_the_loop(events: Events, timed: Ints, main: Ints) -> Ints:
     """Return the training loop's direct calls. The loop is whatever encloses a step marker or a `main` call."""
-    kinds, is_call = events.kinds, events.marks(main, room=events.rows(events.kinds.on_host))
+    kinds, is_call = events.kinds, events.flagged(main, room=events.rows(events.kinds.on_host))
     anchors = having(
-        events.rows(kinds.on_host), events.marks(main, events.rows(kinds.is_host_marker & kinds.has_place))
+        events.rows(kinds.on_host), events.flagged(main, events.rows(kinds.is_host_marker & kinds.has_place))
     )
     for _, rows, some in events.by_line(anchors):
         moments = in_order(some, events.starts)

@@ -99,12 +99,12 @@ def stage_settings(events: Events) -> dict[Stage, dict[str, Any]]:
 
 
 def _without_overlap(spans: list[Span], start: int, end: int) -> list[Span]:
-    pieces = []
+    spans_left = []
     for span in sorted(spans):
         if (first := max(start, span.start)) < (last := min(end, span.end)):
-            pieces.append(Span(first, last, span.row))
+            spans_left.append(Span(first, last, span.row))
             start = last
-    return pieces
+    return spans_left
 
 
 def _during(in_a_row: list[Span], start: int, end: int) -> list[Span]:
@@ -135,15 +135,15 @@ class _Pipeline:
             events.rows((kinds.named(Name.STAGE) | (is_marked := _marked_stages(kinds))) & kinds.has_place),
             events.rows(kinds.named(Name.PRODUCE)),
         )
-        holders, is_stage, is_produce = (
+        enclosing, is_stage, is_produce = (
             events.nearest(waits, stages, produces),
-            events.marks(stages),
-            events.marks(produces),
+            events.flagged(stages),
+            events.flagged(produces),
         )
 
         consumers: dict[tuple[int | None, int | None], list[tuple[int, int]]] = defaultdict(list)
         for row in events.rows(kinds.named(Name.CONSUME)):
-            if is_stage[stage := holders[row]]:
+            if is_stage[stage := enclosing[row]]:
                 key = events.number("id", stage), events.number("element_id", row)
                 consumers[key].append((events.span(stage).end, stage))
         for found in consumers.values():
@@ -151,14 +151,14 @@ class _Pipeline:
 
         self._inputs: dict[int, list[Span]] = defaultdict(list)
         produced: dict[int | None, list[Span]] = defaultdict(list)
-        for span in map(events.span, having(stages, holders)):
-            holder, parent_id = holders[span.row], events.number("parent_id", span.row)
+        for span in map(events.span, having(stages, enclosing)):
+            outer, parent_id = enclosing[span.row], events.number("parent_id", span.row)
             # Older TensorFlow versions reuse element ids, so take the next consumer of this id.
-            if is_produce[holder] and (element := events.number("element_id", holder)) is not None:
+            if is_produce[outer] and (element := events.number("element_id", outer)) is not None:
                 produced[parent_id].append(span)
                 found = consumers.get((parent_id, element), [])
-                holder = found[place][1] if (place := bisect_left(found, (span.start,))) < len(found) else 0
-            self._inputs[holder].append(span)
+                outer = found[place][1] if (place := bisect_left(found, (span.start,))) < len(found) else 0
+            self._inputs[outer].append(span)
 
         busy = {stage_id: _without_overlap(spans, -(2**63), 2**63) for stage_id, spans in produced.items()}
         self._busy_threads = {row: busy.get(stage, []) for (stage, _), found in consumers.items() for _, row in found}
@@ -167,13 +167,14 @@ class _Pipeline:
         prefetches = events.rows(kinds.where(is_marked, _prefetches))
         self._fed_apart = {*events.rows(kinds.named(Name.STAGE_TO_DEVICE)), *prefetches}
         roots = lacking(
-            lacking(events.rows((kinds.named(Name.ROOT_STAGE) | is_marked) & kinds.lasts), holders), events.marks(waits)
+            lacking(events.rows((kinds.named(Name.ROOT_STAGE) | is_marked) & kinds.lasts), enclosing),
+            events.flagged(waits),
         )
         only_wait = set[int]()
         for row in prefetches:
             while row and row not in only_wait:
                 only_wait.add(row)
-                row = holders[row]
+                row = enclosing[row]
         self._roots_apart = _without_overlap(
             [events.span(row) for row in roots if row not in only_wait], -(2**63), 2**63
         )

@@ -77,7 +77,9 @@ def interpret(tables: Mapping[str, pa.Table], gathered: Gathered, threads: int) 
     # An op outside any XLA program's execution may belong to a tf.function call.
     calls = events.rows(kinds.has("tf_function_call"))
     if len(calls):
-        fill(executions.ids, lacking(work, events.marks(events.rows(kinds.is_launch))), links.functions, events.itself)
+        fill(
+            executions.ids, lacking(work, events.flagged(events.rows(kinds.is_launch))), links.functions, events.itself
+        )
         fill(
             executions.ids, ints_of(row for row in calls if links.functions[row] == row), links.functions, events.itself
         )
@@ -88,9 +90,9 @@ def interpret(tables: Mapping[str, pa.Table], gathered: Gathered, threads: int) 
         if stored := facts.programs.tables:
             yield {name: pa.concat_tables(tables[name] for tables in stored) for name in stored[0]}
         yield from of_events.tables(windows, spans, stages)
-        pieces = find_work(events, describe_ops(kinds, outline, facts), related, windows, spans, found)
-        yield {"program_runs": program_runs(events, related, pieces)}
-        yield from timing_tables(pieces)
+        timed = find_work(events, describe_ops(kinds, outline, facts), related, windows, spans, found)
+        yield {"program_runs": program_runs(events, related, timed)}
+        yield from timing_tables(timed)
 
     return Interpreted(
         {

@@ -37,12 +37,12 @@ class Kinds:
 
     def __init__(self, gathered: Gathered, outline: Outline) -> None:
         numbering = Numbering()
-        self.of_events = gathered.of_sorts
+        self.of_events = gathered.of_headers
         numbered(numbering, self.of_events[1:], gathered.of_lists[1:], self.of_events[1:])
-        sorts, lists = [(-1, 0), *gathered.sorts], gathered.stat_lists()
+        headers, lists = [(-1, 0), *gathered.headers], gathered.stat_lists()
         self.all = [EventKind(Line(), 0, None, {}, 0)]
-        for sort, stats in numbering:
-            (place, metadata_id), bits = sorts[sort], (1 << TIME_BITS) - 1
+        for header, stats in numbering:
+            (place, metadata_id), bits = headers[header], (1 << TIME_BITS) - 1
             line = outline.lines.get(divmod(place >> TIME_BITS, 2**31), Line())
             bits &= place if line.start_ns is not None else place & HAS_START
             self.all.append(
@@ -52,7 +52,7 @@ class Kinds:
         matches = match_names({kind.name for kind in self.all if kind.name is not None})
         members = defaultdict[object, bytearray](lambda: bytearray(len(self.all)))
         for number, kind in enumerate(self.all[1:], 1):
-            for key in (kind.line.sort, kind.time_bits, *kind.stats, *matches.get(kind.name, ())):  # type: ignore[arg-type]
+            for key in (kind.line.prefixes, kind.time_bits, *kind.stats, *matches.get(kind.name, ())):  # type: ignore[arg-type]
                 members[key][number] = 1
         self._masks = {key: int.from_bytes(some, "little") for key, some in members.items()}
         self.any = self._with(lambda key: isinstance(key, tuple))
@@ -116,7 +116,7 @@ class Kinds:
         return self._masks.get(stat, 0)
 
     def on_line(self, plane: str, line: str = "") -> Mask:
-        """Return the kinds whose `Line.sort` matches the regular expressions `plane` and `line`."""
+        """Return the kinds whose `Line.prefixes` matches the regular expressions `plane` and `line`."""
         return self._with(lambda key: isinstance(key, tuple) and re.search(plane, key[0]) and re.search(line, key[1]))
 
     def flags(self, mask: Mask) -> bytes:

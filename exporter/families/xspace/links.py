@@ -42,21 +42,21 @@ def trace_back(events: Events, executions: Executions) -> Links:
 
     on_host, markers = events.rows(kinds.on_host), events.rows(kinds.is_host_marker)
     calls, of_tf_data = events.rows(kinds.has("tf_function_call")), _runs_tf_data(events)
-    holders = events.nearest(
+    enclosing = events.nearest(
         markers, having(on_host, causes), events.rows(kinds.is_op & kinds.on_host), calls, *of_tf_data
     )
     fill(causes, events.all, executions.modules, itself)
-    fill(causes, on_host, holders, itself)
+    fill(causes, on_host, enclosing, itself)
     for rows in (markers, *orphans):
         put(causes, rows, 0)
 
     def inherited(*chosen: Ints) -> Ints:
-        return inherit(events.marks(*chosen, room=events.all), causes) if any(map(len, chosen)) else events.column()
+        return inherit(events.flagged(*chosen, room=events.all), causes) if any(map(len, chosen)) else events.column()
 
     return Links(
         causes,
         origins=inherited(lacking(events.all, causes)),
-        orphans=events.marks(*orphans),
+        orphans=events.flagged(*orphans),
         for_input=inherited(*of_tf_data, lacking(events.rows(kinds.on_line("", "^tf_data_")), causes)),
         functions=inherited(lacking(calls, events.nearest(calls))),
     )

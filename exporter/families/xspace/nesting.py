@@ -77,6 +77,6 @@ def drop_ended(order: Ints, starts: Longs, lengths: Longs, found: IntsOut) -> No
 @compiled
 def keep_enclosed(order: Ints, kinds: Ints, wanted: Bytes, starts: Longs, lengths: Longs, found: IntsOut) -> None:
     for at in range(len(order)):
-        row, holder = order[at], found[order[at]]
-        if holder and (not wanted[kinds[row]] or starts[row] + lengths[row] > starts[holder] + lengths[holder]):
+        row, outer = order[at], found[order[at]]
+        if outer and (not wanted[kinds[row]] or starts[row] + lengths[row] > starts[outer] + lengths[outer]):
             found[row] = 0

@@ -27,7 +27,7 @@ class Line(NamedTuple):
     device: str = ""
     name: str = ""
     start_ns: int | None = None  # since 1970, if the profile says when it began
-    sort: tuple[str, str] = "", ""  # the prefixes of the plane's name and the line's name that the rules test
+    prefixes: tuple[str, str] = "", ""  # the prefixes of the plane's name and the line's name that the rules test
 
 
 def is_a_date(ns: int) -> bool:
@@ -56,8 +56,8 @@ class Outline:
             start = (epoch or 0) + ns if abs(ns) <= _LONGEST_NS else ns if 0 <= ns <= _LATEST_NS else None
             plane, device = self.planes[plane_index]
             of_plane, of_line = _TELLING_PLANES.match(plane), _TELLING_LINES.match(name)
-            sort = of_plane[0] if of_plane else "", of_line[0] if of_line else ""
-            self.lines[plane_index, index] = Line(plane_index, index, plane, device, name, start, sort)
+            prefixes = of_plane[0] if of_plane else "", of_line[0] if of_line else ""
+            self.lines[plane_index, index] = Line(plane_index, index, plane, device, name, start, prefixes)
         dates = [epoch] if epoch and is_a_date(epoch) else [ns for *_, ns in recorded if is_a_date(ns)]
         self.start_ns, self.end_ns = min(dates, default=epoch), ended if epoch is not None and epoch < ended else None
 

@@ -91,7 +91,7 @@ def lost_time(events: Events) -> Iterator[Problem]:
 
 def impossible_times(events: Events, steps: Steps, faults: Ints) -> Iterator[Problem]:
     ops = having(events.rows(events.kinds.is_op), faults)
-    rows = having(events.all, events.marks(ops, markers)) if len(markers := having(steps.markers, faults)) else ops
+    rows = having(events.all, events.flagged(ops, markers)) if len(markers := having(steps.markers, faults)) else ops
     for fault in sorted(distinct(faults, rows)):
         its_rows = [row for row in rows if faults[row] == fault]
         what = counted(len(its_rows), "kernel" if fault == LATE_END else "event")

@@ -34,7 +34,9 @@ def _runs(events: Events, related: Related, work: Work) -> Iterator[Run]:
     for row in own_events:
         if related.executions[row] == row:
             kind, times = events.kind(row), (known(events.exact_starts[row]), known(events.exact_lengths[row]))
-            names[row], program_id = split_module(kind.name) if kind.name and kind.line.sort[0] else (kind.name, None)
+            names[row], program_id = (
+                split_module(kind.name) if kind.name and kind.line.prefixes[0] else (kind.name, None)
+            )
             own_devices[row] = work.ops.devices.get(kind.line.device, -2) + 1
             yield work.steps[related.steps[row]].number, kind.line.device, names[row], program_id, True, *times
 
@@ -80,7 +82,7 @@ def _group_rows(
     nameless: int,
     devices: Ints,
     own_devices: Ints,
-    holders: Ints,
+    enclosing: Ints,
     rows: IntsOut,
     firsts: IntsOut,
     seconds: IntsOut,
@@ -95,7 +97,7 @@ def _group_rows(
         if programs[op] >= 0 and execution and own_devices[execution] != devices[op] + 1:
             rows[count], firsts[count], seconds[count] = row, execution, devices[op]
             count += 1
-        elif programs[op] >= 0 and not execution and programs[op] != nameless and not holders[event_ids[row] + 1]:
+        elif programs[op] >= 0 and not execution and programs[op] != nameless and not enclosing[event_ids[row] + 1]:
             rows[count], firsts[count], seconds[count] = row, -1 - steps[row], op
             count += 1
     return count

@@ -61,10 +61,10 @@ def assign_steps(events: Events, links: Links) -> Steps:
     fill(at_origin, host_origins, by_clock, itself)
     fill(steps, events.all if len(host_markers) else host_markers, at_origin, links.origins)
 
-    holders, markers = events.in_spans_of_plane(kinds.is_device_marker), events.rows(kinds.is_device_marker)
+    enclosing, markers = events.in_spans_of_plane(kinds.is_device_marker), events.rows(kinds.is_device_marker)
     inside = events.rows(kinds.on_device & ~kinds.is_device_marker)
     if is_linked := len(having(events.rows(kinds.on_device), steps)) > 0:
-        _fill_from_contents(inside, markers, holders, events.column(markers), steps)
+        _fill_from_contents(inside, markers, enclosing, events.column(markers), steps)
     else:
         rows = events.rows(kinds.is_device_marker | kinds.has("group_id") & kinds.has("step_name"))
         named = _number_device_markers(events, rows, register)
@@ -76,10 +76,10 @@ def assign_steps(events: Events, links: Links) -> Steps:
     # Work that leads to no host marker takes the step of its device's marker, or else the step running at its start.
     for rows in (inside, markers):
         if is_linked and len(rows := lacking(rows, steps)):
-            begins_on_device = events.marks(device_origins, room=rows)
+            begins_on_device = events.flagged(device_origins, room=rows)
             fill(begins_on_device, rows, begins_on_device, links.origins)
             rows = having(rows, begins_on_device)
-        fill(steps, rows, steps, holders)
+        fill(steps, rows, steps, enclosing)
     if marked and len(device_origins):
         fill(at_origin, device_origins, by_clock, itself)
         fill(steps, events.rows(kinds.any & ~kinds.is_device_marker), at_origin, links.origins)
@@ -115,7 +115,10 @@ def _number_device_markers(events: Events, rows: Ints, register: _Register) -> I
         numbers = events.number("step_num", row), events.number("step_name", row), last_number(kind.name or "")
         if (number := next((number for number in numbers if number is not None), None)) is None:
             continue
-        series, name = kind.line if group is None else "group", without_number(kind.name) if kind.line.sort[0] else None
+        series, name = (
+            kind.line if group is None else "group",
+            without_number(kind.name) if kind.line.prefixes[0] else None,
+        )
         before, last = latest.get(series, (None, 0))
         if group not in by_group and not (before == number and may_be_one_kind(register.kinds[last - 1], name)):
             latest[series] = number, register.add(series, number, name)
@@ -126,18 +129,18 @@ def _number_device_markers(events: Events, rows: Ints, register: _Register) -> I
 def _number_groups(events: Events, register: _Register) -> Ints:
     rows, groups = events.rows(events.kinds.has("group_id")), events.numbers("group_id")
     steps, firsts = events.column(rows), first_with_key(rows, rows, groups)
-    for row in having(rows, events.marks(take(firsts, rows), room=rows)):
+    for row in having(rows, events.flagged(take(firsts, rows), room=rows)):
         steps[row] = register.add(None, groups[row])
     return steps
 
 
 @compiled
-def _fill_from_contents(rows: Ints, markers: Ints, holders: Ints, found: IntsOut, steps: IntsOut) -> None:
+def _fill_from_contents(rows: Ints, markers: Ints, enclosing: Ints, found: IntsOut, steps: IntsOut) -> None:
     """Give each device marker the step of the work inside it, if all that work is of one step."""
     for at in range(len(rows)):
-        holder, step = holders[rows[at]], steps[rows[at]]
-        if holder and step and found[holder] != step:
-            found[holder] = -1 if found[holder] else step
+        outer, step = enclosing[rows[at]], steps[rows[at]]
+        if outer and step and found[outer] != step:
+            found[outer] = -1 if found[outer] else step
     for at in range(len(markers)):
         if not steps[markers[at]] and found[markers[at]] > 0:
             steps[markers[at]] = found[markers[at]]

@@ -53,14 +53,14 @@ def find_work(
     on_stream, compiles = kinds.flags(kinds.is_kernel), kinds.flags(kinds.named(Name.XLA_COMPILER))
     count = len(ops)
     if len(inner):
-        of_holders = (
+        of_enclosing = (
             events.enclosing_ops,
             variants,
             related.awaited,
             scratch.longs(events.size, is_sparse=len(inner) < 512),
         )
         count += _own_time(
-            in_order(inner, times[0]), ops, events.of_kinds, on_stream, compiles, *times, *of_holders, *stretches
+            in_order(inner, times[0]), ops, events.of_kinds, on_stream, compiles, *times, *of_enclosing, *stretches
         )
 
     numbered(numbering := Numbering(), take(events.of_kinds, rows[:count]), of_ops[:count], of_ops[:count])
@@ -142,14 +142,14 @@ def _with_shape(op: Op, variant: int) -> Op:
 
 @compiled
 def _note_variants(
-    ops: Ints, inner: Ints, holders: Ints, lengths: Longs, for_input: Ints, awaited: Longs, variants: IntsOut
+    ops: Ints, inner: Ints, enclosing: Ints, lengths: Longs, for_input: Ints, awaited: Longs, variants: IntsOut
 ) -> None:
     for at in range(len(ops)):
         if for_input[ops[at]] or awaited[ops[at]]:
             variants[ops[at]] |= (_FOR_INPUT if for_input[ops[at]] else 0) | (_AWAITS if awaited[ops[at]] else 0)
     for at in range(len(inner)):
         if lengths[inner[at]] > awaited[inner[at]]:
-            variants[holders[inner[at]]] |= _ENCLOSES
+            variants[enclosing[inner[at]]] |= _ENCLOSES
 
 
 @compiled
@@ -177,7 +177,7 @@ def _own_time(
     compiles: Bytes,
     starts: Longs,
     lengths: Longs,
-    holders: Ints,
+    enclosing: Ints,
     variants: Ints,
     awaited: Longs,
     passed: LongsOut,
@@ -196,12 +196,12 @@ def _own_time(
     for turn in range(3):
         for at in range(len(ops) if turn == 2 else len(inner)):
             row = ops[at] if turn == 2 else inner[at]
-            holder = row if turn == 2 else holders[row]
-            if not variants[holder] & _ENCLOSES or on_stream[kinds[holder]]:
+            outer = row if turn == 2 else enclosing[row]
+            if not variants[outer] & _ENCLOSES or on_stream[kinds[outer]]:
                 continue
-            begins, is_timed = starts[holder], starts[holder] != UNKNOWN and lengths[holder] != UNKNOWN
-            until = lengths[holder] - awaited[holder] if is_timed else 0
-            done = passed[holder]
+            begins, is_timed = starts[outer], starts[outer] != UNKNOWN and lengths[outer] != UNKNOWN
+            until = lengths[outer] - awaited[outer] if is_timed else 0
+            done = passed[outer]
             if turn < 2:
                 if (
                     not is_timed
@@ -211,11 +211,11 @@ def _own_time(
                 ):
                     continue
                 until = min(until, starts[row] - begins) if turn else 0
-                passed[holder] = max(done, starts[row] + lengths[row] - begins)
+                passed[outer] = max(done, starts[row] + lengths[row] - begins)
             if turn == 2 or until > done:
                 rows[count], to_variants[count] = (
-                    holder,
-                    variants[holder] | _OWN_TIME | (_LAST_OWN_TIME if turn == 2 else 0),
+                    outer,
+                    variants[outer] | _OWN_TIME | (_LAST_OWN_TIME if turn == 2 else 0),
                 )
                 to_starts[count], to_lengths[count] = begins + done, max(0, until - done)
                 count += 1

@@ -1,6 +1,6 @@
 """Decode a large message in pieces, with the C decoder.
 
-The bulk is one large repeated field, and the outline is the message without the bulk. A piece is a range of the bulk's
+The message has one large repeated field. The outline is the message without it, and a piece is a range of its
 elements. A digest is a sum over children, so the pieces' sums and the outline give the whole message's digest.
 """
 
@@ -36,19 +36,19 @@ class _Checked(NamedTuple):
 class CutMessage:
     """A message cut into pieces, each within one top-level parent. Raises DamagedInputError if it cannot be read."""
 
-    def __init__(self, plan: Plan, bulk: str, payload: Payload | SplitMessage, piece_bytes: int) -> None:
-        self._plan, self._bulk, self._piece_bytes = plan, bulk, piece_bytes
+    def __init__(self, plan: Plan, field: str, payload: Payload | SplitMessage, piece_bytes: int) -> None:
+        self._plan, self._field, self._piece_bytes = plan, field, piece_bytes
         self._split = payload if isinstance(payload, SplitMessage) else None
         self._payload = memoryview(payload.outline if isinstance(payload, SplitMessage) else payload)
         self._size, self._checked = len(payload), dict[int, _Checked]()
-        self._hashing_plan, self._plain_plan = (Plan(plan.root, h, bulk, plan.mends_text) for h in (plan.hashed, {}))
+        self._hashing_plan, self._plain_plan = (Plan(plan.root, h, field, plan.mends_text) for h in (plan.hashed, {}))
         self._most_rows = limits.most_rows(len(payload), in_pieces=True)
         self.levels, _, runs = self._outline([])
         self._pieces = self._pack(self._split.runs if self._split else runs)
         self._first_serials = list(accumulate((sum(run.elements for run in p) for p in self._pieces), initial=0))
         self.elements = self._first_serials[-1]
-        if self.elements >= limits.BULK_ROWS:
-            raise DamagedInputError(too_many_rows(len(payload), limits.BULK_ROWS))
+        if self.elements >= limits.EVENTS:
+            raise DamagedInputError(too_many_rows(len(payload), limits.EVENTS))
         if sum(map(len, self.levels.values())) > limits.ROWS:
             raise DamagedInputError(too_many_rows(len(payload), limits.ROWS))
 
@@ -62,7 +62,7 @@ class CutMessage:
             plan.packed_levels,
             [(self._payload, self._most_rows)],
             limits.COUNT_ROWS_FIRST_FROM_BYTES,
-            [level.path for level in plan.levels].index(self._bulk),
+            [level.path for level in plan.levels].index(self._field),
             self._piece_bytes,
             struct.pack(f"{len(digests)}Q", *digests),
         )
@@ -79,7 +79,7 @@ class CutMessage:
 
     def _pack(self, runs: list[ElementSpan]) -> list[list[ElementSpan]]:
         tops = pa.array([run.parent for run in runs], pa.int32())
-        rows = self.levels[self.levels[self._bulk].level.parent or ""]
+        rows = self.levels[self.levels[self._field].level.parent or ""]
         while rows.level.parent:
             tops, rows = rows.parents.take(tops), self.levels[rows.level.parent]
         pieces: list[list[ElementSpan]] = []
@@ -97,7 +97,7 @@ class CutMessage:
 
     def _decode(self, index: int) -> dict[str, Rows]:
         plan = self._plain_plan if index in self._checked else self._hashing_plan
-        runs, depth = self._pieces[index], self._bulk.count(".")
+        runs, depth = self._pieces[index], self._field.count(".")
         parts: list[_decoder.Input] = [
             (self._bytes_of(run), min(self._most_rows, limits.ROWS), run.first_ordinal, depth) for run in runs
         ]
@@ -122,12 +122,12 @@ class CutMessage:
         return Decoded(self.levels, [digest], {})
 
     def piece(self, index: int) -> Decoded:
-        """Return the outline with one piece of the bulk. In levels below the bulk, serials restart in each piece."""
+        """Return the outline with one piece of the field. In levels below the field, serials restart in each piece."""
         levels = self._decode(index)
-        rows, parents = levels[self._bulk], pa.array([run.parent for run in self._pieces[index]], pa.int32())
+        rows, parents = levels[self._field], pa.array([run.parent for run in self._pieces[index]], pa.int32())
         firsts = pc.add(rows.offsets, pa.scalar(self._first_serials[index], pa.int32()))
-        levels[self._bulk] = replace(
-            self.levels[self._bulk],  # keeps the outline's offsets, so each parent's list is empty
+        levels[self._field] = replace(
+            self.levels[self._field],  # keeps the outline's offsets, so each parent's list is empty
             parents=parents.take(rows.parents),
             ordinals=rows.ordinals,
             serials=pc.add(rows.serials, firsts.take(rows.parents)),

@@ -8,7 +8,7 @@ from exporter.families.device_names import UNKNOWN_DEVICE, parse_device
 from exporter.families.step_stats.timeline.ops import ON_EVERY_DEVICE, Op
 
 _LEAST_SHARE_KNOWN = 0.5
-_MOST_HOLDERS = 64  # an op name seen on more devices than this is ignored for matching
+_MOST_PIDS = 64  # an op name seen on more devices than this is ignored for matching
 
 Match = tuple[float, int]  # the similarity of the op names, and a pid of the first step
 
@@ -17,7 +17,7 @@ class Devices:
     def __init__(self, names: Mapping[int, str]) -> None:
         self._names = names
         self._first: dict[int, set[str]] | None = None
-        self._holders: dict[str, list[int]] = defaultdict(list)
+        self._pids_of: dict[str, list[int]] = defaultdict(list)
 
     def of_step(self, ops: list[Op]) -> tuple[dict[int, str], str]:
         """Return the device of each pid, and a warning if that mapping is uncertain (otherwise "")."""
@@ -42,7 +42,7 @@ class Devices:
         self._first = {pid: names for pid, names in ran.items() if pid in self._names}
         for pid, names in self._first.items():
             for name in names:
-                self._holders[name].append(pid)
+                self._pids_of[name].append(pid)
 
     def _match(self, ran: dict[int, set[str]], first: dict[int, set[str]]) -> tuple[dict[int, int], set[int]]:
         """Map this step's pids to the first step's, most similar first, and also return the uncertain pids.
@@ -68,8 +68,8 @@ class Devices:
         return places, unsure
 
     def _matches(self, names: set[str], first: dict[int, set[str]]) -> list[Match]:
-        holders = (self._holders.get(name, ()) for name in names)
-        shared = Counter(pid for pids in holders if len(pids) <= _MOST_HOLDERS for pid in pids)
+        of_names = (self._pids_of.get(name, ()) for name in names)
+        shared = Counter(pid for pids in of_names if len(pids) <= _MOST_PIDS for pid in pids)
         return [
             (count / (len(names) + len(first[pid]) - count), pid)
             for pid, count in shared.items()
