@@ -27,6 +27,7 @@ def test_planted_ops_rank_first(recorded_lake):
 
 
 @pytest.mark.parametrize(("base", "candidate"), list(permutations(["base", "again", "third"], 2)))
+@pytest.mark.quick_cases(1)
 def test_identical_runs_pass(base, candidate, recorded_lake):
     assert compare(recorded_lake, f"gate/{base}", f"gate/{candidate}") == ("no_change", [])
 

@@ -51,6 +51,7 @@ def test_each_finding_has_a_command_that_shows_its_rows_and_is_in_the_report(cas
     assert page.index("Compiling.") < page.index("The host stalls.") < page.index("<code>log_metrics")
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_every_run_is_explained(lake_of, lake):
     name, run = "{0}\x1b[2J", "a'b $(c)"
     lake_of(data.stats([data.node(name, 0, 5)]), run=run)

@@ -12,8 +12,8 @@ from tests.support.lakes import cli, rows
 from tests.support.report import Page, words
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", ["cluster", "cnn", "xplane_tf"])
-@pytest.mark.quick_cases(1)
 def test_figures_equal_the_views(run, recorded_lake, recorded):
     def column(sql):
         return [value for (value,) in rows(recorded, sql.replace("$", f"WHERE run = '{run}'"))]

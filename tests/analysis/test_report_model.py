@@ -11,6 +11,7 @@ from tests.support.lakes import rows
 from tests.support.report import Page, words
 
 
+@pytest.mark.slow
 def test_the_flame_graph_adds_up_the_layers(models_lake):
     page = Page(models_lake, "remat")
     costs = dict(rows(models_lake, "SELECT layer, sum(total_ns) FROM layer_costs WHERE run = 'remat' GROUP BY 1"))
@@ -49,6 +50,7 @@ def test_a_run_without_steps_has_latencies_compilations_and_memory(models_lake):
     assert page.names("program-memory")[:2] == ["In all", "w['e']"]
 
 
+@pytest.mark.slow
 def test_pytorch_gets_as_full_a_page(lake):
     exporter.export(data.DATA / "pytorch", lake)
     page = Page(lake, "clean")

@@ -40,6 +40,7 @@ def test_merging_loses_no_op_and_keeps_a_long_one_apart(lake_of, lake):
     assert "slowest" not in page.cards
 
 
+@pytest.mark.slow
 def test_the_slowest_step_shows_its_compilation(cases_lake):
     page = Page(cases_lake, "jax_faults")
     for card, compiles in (("timeline", False), ("slowest", True)):

@@ -46,6 +46,7 @@ def check(payload, piece_bytes, threads=2):
     assert (sorted(found - wanted)[:3], sorted(wanted - found)[:3]) == ([], [])
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(strategies.messages("profiler.XSpace"), st.integers(1, 200), st.integers(1, 5))
 def test_any_message(space, piece_bytes, threads):
@@ -81,6 +82,7 @@ def test_a_fault_in_a_late_piece_is_refused_with_its_place(damage):
     check(payload, 1000)
 
 
+@pytest.mark.slow
 def test_the_loops_give_the_same_rows_in_python(tmp_path):
     sources = [data.DATA / name for name in ("profile_cases", "xplane_jax", "xplane_tf", "cases")]
     for seed in range(3):

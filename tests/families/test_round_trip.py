@@ -2,6 +2,7 @@
 
 import tempfile
 
+import pytest
 from hypothesis import example, given, settings
 
 import exporter
@@ -66,6 +67,7 @@ def node(lake, row):
     return rebuilt
 
 
+@pytest.mark.slow
 @round_trip
 @given(messages("StepStats"), messages("NodeExecStats"))
 def test_step_stats(message, one_more):
@@ -82,6 +84,7 @@ def test_step_stats(message, one_more):
     assert type(message)(dev_stats=devices) == message
 
 
+@pytest.mark.slow
 @round_trip
 @given(messages("DeviceAttributes"))
 def test_device_attributes(message):
@@ -98,6 +101,7 @@ def test_device_attributes(message):
     assert type(message)(**rebuilt) == message
 
 
+@pytest.mark.slow
 @round_trip
 @given(messages("data.model.ModelProto"))
 @example(message_class("data.model.ModelProto")(nodes={0: {"node_class": 1}}))
@@ -121,6 +125,7 @@ def test_model(message):
     assert rebuilt == message
 
 
+@pytest.mark.slow
 @round_trip
 @given(messages("profiler.XSpace"), messages("profiler.XPlane"), messages("profiler.XEvent"))
 def test_xspace(message, plane, event):

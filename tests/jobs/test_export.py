@@ -159,6 +159,7 @@ def test_a_dry_run_counts_and_writes_nothing(lake):
 
 
 @pytest.mark.parametrize("writes_until_full", range(6))
+@pytest.mark.quick_cases(1)
 def test_a_full_disk_loses_nothing_committed(writes_until_full, logs, lake, monkeypatch):
     path = data.write(logs / data.EVENTS, data.small_events([1]))
     exporter.export(logs, lake)

@@ -30,6 +30,7 @@ def wanted(profile, logs, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("per_partition", [None, 1])
+@pytest.mark.quick_cases(1)
 def test_it_is_exported_once_and_compacted(per_partition, wanted, logs, lake, tmp_path):
     exporter.export(logs, lake, steps_per_partition=per_partition)
     assert len(data_files(lake, "xplane_events")) > 10

@@ -40,6 +40,7 @@ def garble(path):
 
 @pytest.mark.parametrize("damage", [garble, lambda path: path.unlink()])
 @pytest.mark.parametrize("table", ["traces", "node_execs", "*"])
+@pytest.mark.quick_cases(1)
 def test_files_are_restored_from_the_sources_that_remain_and_no_other_trace_is_touched(table, damage, grown, logs):
     wanted, victims = every_row(grown), [path for path in files_of(grown, table) if "step_from=5" in str(path)]
     for step in (1, 2, 3, 4, 6):
@@ -113,6 +114,7 @@ def test_a_source_that_cannot_be_read_is_not_discarded(has_other_source, lake, l
     assert contents(lake) == before
 
 
+@pytest.mark.slow
 def test_nor_is_one_on_a_web_server_that_is_down(lake, logs):
     data.write(logs / "step_1.pb", data.small_step(1))
     with stores.web_server(logs) as url:
@@ -164,6 +166,7 @@ def test_only_the_profiles_in_a_damaged_file_are_discarded(logs, lake):
 
 
 @pytest.mark.parametrize("table", ["traces", "node_execs", "xplane_events"])
+@pytest.mark.quick_cases(1)
 def test_files_whose_traces_the_log_does_not_list_are_restored_too(table, grown, logs):
     exporter.export(data.DATA / "xplane_tf", grown, run="logs")
     for path in grown.glob("_log/*/*.json"):  # as in format 2
@@ -218,6 +221,7 @@ LOSSES = {  # each of both copies
 
 
 @pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.quick_cases(1)
 def test_the_files_of_a_lost_log_are_kept_and_taken_back(loss, grown, logs):
     LOSSES[loss](grown)
     for path in logs.glob("*.pb"):
@@ -241,6 +245,7 @@ def test_the_files_of_a_lost_log_are_kept_and_taken_back(loss, grown, logs):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.quick_cases(1)
 def test_a_run_with_a_damaged_log_can_be_dropped(loss, grown):
     LOSSES[loss](grown)
     assert exporter.drop(grown, run="logs", dry_run=True)["rows"] == exporter.drop(grown, run="logs")["rows"] == 42

@@ -29,6 +29,7 @@ ONCE = [(0, 6, False), (100, 6, True), (200, 6, False)]
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(FILES)), ids="-".join)
+@pytest.mark.quick_cases(1)
 def test_whichever_arrives_first(order, logs, lake):
     for name in order:
         data.write(logs / name, FILES[name])

@@ -77,6 +77,7 @@ def test_threads_lose_nothing_even_when_they_outrun_the_store(lake, monkeypatch)
 
 
 @pytest.mark.parametrize("is_silent", [False, True])
+@pytest.mark.quick_cases(1)
 def test_add_goes_on_without_the_store_until_the_buffer_is_full(is_silent, monkeypatch):
     lake, back, asked = f"memory://{secrets.token_hex(4)}", threading.Event(), threading.Event()
     writer, listing = exporter.Writer(lake, "train", flush_seconds=0, timeout=1), MemoryFileSystem.find

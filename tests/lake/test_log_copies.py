@@ -37,7 +37,7 @@ def in_the_shell(lake):
 
 @pytest.mark.parametrize("damage", DAMAGES)
 @pytest.mark.parametrize("index", range(5, -1, -1))
-@pytest.mark.quick_cases(3)
+@pytest.mark.quick_cases(1)
 def test_any_one_file(damage, index, history, logs):
     DAMAGES[damage](log_copies(history)[index // 2][index % 2])
     assert rows(history, ANSWER) == in_the_shell(history) == [("logs", 2, "new")]

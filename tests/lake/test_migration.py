@@ -56,9 +56,9 @@ def assert_migrated(world, lake):
     assert exporter.verify(lake).items() >= NOTHING_FOUND.items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", ["objects", "tearing"])
 @pytest.mark.parametrize("number", [2, 1])
-@pytest.mark.quick_cases(1)
 def test_a_kill_at_any_stage_loses_nothing(number, store):
     wanted = known(old_lake(number, store)[1])
     for operations in range(0, 10**6, 5):

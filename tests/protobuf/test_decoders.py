@@ -24,6 +24,7 @@ def test_the_c_decoder_is_compiled():
 )
 @settings(max_examples=60)
 @given(st.data())
+@pytest.mark.quick_cases(1)
 def test_decoders_agree_on_random_messages(family, draw):
     batch = [message.SerializeToString() for message in draw.draw(st.lists(messages(family.root), max_size=3))]
     assert assert_decoders_agree(family.plan, batch) == 0
@@ -36,6 +37,7 @@ def test_counted_rows_find_room_beside_those_of_other_messages(nodes, monkeypatc
     assert assert_decoders_agree(PLAN, [*batch, batch[0][:-1], *batch]) == 1
 
 
+@pytest.mark.slow
 def test_decoders_agree_on_damaged_messages():
     tried, refused = fuzz(seed=1, keep_going=lambda tried: tried < 4000)
     assert 0.2 * tried < refused < 0.95 * tried

@@ -51,6 +51,7 @@ def runs_in(lake):
 
 
 @pytest.mark.parametrize("ending", PACKERS)
+@pytest.mark.quick_cases(1)
 def test_named_or_found_and_read_only_once(ending, logs, tmp_path, monkeypatch):
     path = data.write(logs / f"exp.{ending}", PACKERS[ending](FILES))
     exporter.export(path, tmp_path / "named")
@@ -87,6 +88,7 @@ def test_an_archive_beside_its_unpacked_folder_doubles_and_loses_nothing(replace
         assert runs_in(lake) == [("exp", 1), ("exp", 2)]
 
 
+@pytest.mark.slow
 def test_a_zip_on_a_web_server_that_ignores_ranges(logs, lake):
     data.write(logs / "exp.zip", as_zip(FILES))
     with stores.web_server(logs) as url:
@@ -127,6 +129,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.quick_cases(1)
 def test_a_bad_archive_fails_once_by_name_and_stops_nothing_else(name, logs, lake, monkeypatch):
     monkeypatch.setattr(limits, "ARCHIVE_FILES", 10)
     make, words = FAULTS[name]

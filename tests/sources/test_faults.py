@@ -164,6 +164,7 @@ def test_printed_lists(logs):
     ]
 
 
+@pytest.mark.slow
 def test_fuzzed_files_give_rows_or_a_message_and_never_crash(logs):
     files = [
         "devices/printed.txt",

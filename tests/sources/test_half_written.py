@@ -63,6 +63,7 @@ def assert_holds_only(path, lake):
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.quick_cases(1)
 def test_the_whole_takes_the_place_of_the_half(name, logs, lake):
     half, whole = FILES[name]
     assert export(logs / name, half, lake)["traces"] == 1
@@ -71,6 +72,7 @@ def test_the_whole_takes_the_place_of_the_half(name, logs, lake):
 
 
 @pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.quick_cases(1)
 def test_also_after_a_state_that_did_not_parse(is_large, decoder, logs, lake, monkeypatch):
     if is_large:
         monkeypatch.setattr(flatten_large, "LARGE_BYTES", 1)
@@ -81,6 +83,7 @@ def test_also_after_a_state_that_did_not_parse(is_large, decoder, logs, lake, mo
 
 
 @pytest.mark.parametrize("name", ["vm.xplane.pb", "step_1.pb", "vm.xplane.pbtxt", "devices.txt"])
+@pytest.mark.quick_cases(1)
 def test_a_file_that_is_being_copied_over_itself_adds_nothing(name, logs, lake):
     half, whole = FILES[name]
     export(logs / name, whole, lake)

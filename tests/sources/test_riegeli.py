@@ -46,6 +46,7 @@ def ops_of(steps):
 
 
 @pytest.mark.parametrize("way", ["whole", "in pieces", "without C"])
+@pytest.mark.quick_cases(1)
 def test_the_recording_gives_what_its_merged_form_does(way, lake, monkeypatch):
     exporter.export(data.DATA / "riegeli/merged", lake)
     if way == "in pieces":
@@ -134,6 +135,7 @@ TWO, FOUR = (riegeli(map(stretch, range(count))) for count in (2, 4))
     ],
     ids=["cut header", "cut data", "flipped data", "flipped header", "zeroed", "bad record"],
 )
+@pytest.mark.quick_cases(1)
 def test_a_fault_keeps_what_came_before_until_the_whole_arrives(saved, status, cause, logs, lake):
     data.write(logs / NAME, saved)
     (problem,) = exporter.export(logs, lake)["problems"]
@@ -197,6 +199,7 @@ def test_the_hashes_agree_at_every_length():
 
 
 @pytest.mark.parametrize(("attempt", "count"), [(readers.try_riegeli, 100), (readers.try_fallbacks, 2000)])
+@pytest.mark.quick_cases(1)
 def test_fuzzing(attempt, count):
     tried, read = readers.fuzz(attempt, 1, lambda tried: tried < count)
     assert 0.05 * tried < read < 0.95 * tried

@@ -137,6 +137,7 @@ def test_a_parquet_file_of_the_users_own_is_left_alone(logs, lake):
     assert duckdb.sql(f"FROM '{lake}/_empty.parquet'").fetchall() == [("mine",)]
 
 
+@pytest.mark.slow
 def test_regressions_do_not_depend_on_how_the_ops_are_batched(recorded_lake):
     db, sql = exporter.connect(recorded_lake), f"FROM {relation('regressions')} ORDER BY ALL"
     in_one_batch, macro = db.sql(sql).fetchall(), catalog.views()["_matched_ops"].statement

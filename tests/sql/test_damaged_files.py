@@ -32,6 +32,7 @@ def copy_to_memory(lake):
 
 @pytest.mark.parametrize("is_remote", [False, True])
 @pytest.mark.parametrize("is_old", [False, True])
+@pytest.mark.quick_cases(1)
 def test_a_columns_name(is_old, is_remote, lake):
     shutil.copytree(data.DATA / "lake_v1", lake) if is_old else exporter.export(data.EXAMPLES / "cnn", lake)
     name = damage_a_name(lake).name

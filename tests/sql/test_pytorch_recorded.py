@@ -71,6 +71,7 @@ def check(folder, lake):
                     assert (value,) in found(_SINGLE[key]), (run, key)  # two kernels may tie
 
 
+@pytest.mark.slow
 def test_every_figure_of_the_recordings(lake):
     check(PLANTED, lake)
 
@@ -94,6 +95,7 @@ def faults(lake, run):
     return [finding for finding in explained["findings"] if finding["level"] != "note"]
 
 
+@pytest.mark.slow
 def test_explain_names_the_slow_loader_and_the_slow_rank_and_nothing_in_the_clean_run(planted):
     (loader,), (straggler, *_) = faults(planted, "slow_loader"), faults(planted, "ddp_slow_rank")
     assert loader["title"] == "Waiting for input" and "num_workers" in loader["advice"]

@@ -41,6 +41,7 @@ def test_an_old_lake_answers_by_todays_rules_before_anything_writes_to_it(old_la
 
 
 @pytest.mark.parametrize("command", ["explain", "report", "compare", "history"])
+@pytest.mark.quick_cases(1)
 def test_each_command_says_that_it_derived_the_tables_again(command, lake, change_rules):
     exporter.export(data.events_folder("cnn"), lake, run="cnn")
     arguments = [command, lake, *{"report": ["--run=cnn", "-o-"], "compare": ["cnn", "cnn"]}.get(command, [])]
@@ -70,8 +71,8 @@ def test_what_later_rules_derived_is_not_replaced(logs, lake, change_rules):
     assert "a later steplake" in cli("refresh", lake, status=1).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_rows", [1, 10**6])
-@pytest.mark.quick_cases(1)
 def test_it_gives_the_rows_of_an_export(batch_rows, lake, monkeypatch, change_rules):
     sources = ("profile_cases", "xplane_jax", "xplane_tf", "cases", "timelines/hook")
     for source in sources:
