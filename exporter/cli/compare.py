@@ -20,12 +20,11 @@ Table = tuple[list[str], list[list[Any]]]
 
 _FRACTION = click.FloatRange(0)
 _MOST_OPS, _MOST_LAYERS = 20, 5
-_NOT_JUDGED = "Could not judge"
 _TITLES = {
     "regression": "Regression",
     "uniform_slowdown": "Slower, with no op to blame",
-    "too_few_steps": _NOT_JUDGED,
-    "doubtful_recording": _NOT_JUDGED,
+    "too_few_steps": "Could not judge",
+    "doubtful_recording": "Could not judge",
     "no_change": "No regression",
 }
 
@@ -160,8 +159,7 @@ def _print_text(result: "Comparison") -> None:
     click.secho(printable(_headline(result, str)), bold=True)
     for name, side in (("base", result["base"]), ("candidate", result["candidate"])):
         click.echo(printable(f"  {name:10} {side['run']}: {_extent(side, str)}"))
-    title = _TITLES[result["verdict"]]
-    click.echo(f"\n{title}. {_message(result)}" if title == _NOT_JUDGED else f"\n{_message(result)}")
+    click.echo(f"\n{_TITLES[result['verdict']]}. {_message(result)}")
     for table in _tables(result):
         click.echo()
         print_table(*table)

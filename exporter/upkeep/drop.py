@@ -136,7 +136,7 @@ def last_recorded(lake: Lake, states: list[RunState]) -> dict[str, int]:
     from exporter.sql.query import fetch
     from exporter.sql.snapshot import Snapshot
 
-    sql = """SELECT run, max(ended_ns) AS end_ns FROM _recorded
+    sql = """SELECT run, max(ended_ns) AS end_ns FROM _origins
         GROUP BY run HAVING count(ended_ns) > 0 AND bool_and(ended_ns IS NOT NULL OR NOT has_timings)"""
     return {row["run"]: row["end_ns"] for row in fetch(Snapshot(lake, map(Chosen, states)), sql)}
 

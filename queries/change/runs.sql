@@ -12,14 +12,14 @@
 --   last_recorded_at: When its newest trace was recorded, which `drop --older-than` goes by.
 --   flops_per_step: The median of flops in step_summary, summed over hosts.
 --   mfu: The median of mfu there.
--- Uses: _recorded, _side_steps, step_summary
+-- Uses: _origins, _side_steps, step_summary
 CREATE OR REPLACE VIEW runs AS
 WITH labelled AS (
     SELECT run, map(list(key ORDER BY key), list(value ORDER BY key)) AS pairs FROM _labels GROUP BY run
 ),
 
 times AS (
-    SELECT run, min(began_ns) AS start_ns, max(ended_ns) AS end_ns FROM _recorded GROUP BY run
+    SELECT run, min(began_ns) AS start_ns, max(ended_ns) AS end_ns FROM _origins GROUP BY run
 ),
 
 figures AS (

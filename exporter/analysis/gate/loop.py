@@ -127,7 +127,7 @@ def read_loops(snapshot: Snapshot, names: list[str], spare: int = 0) -> dict[str
 
 def in_time_order(snapshot: Snapshot, names: list[str]) -> dict[str, int | None]:
     """Return when each run or capture began, in time order. Those with no start time come last, by name."""
-    sql = "SELECT member, min(began_ns) AS ns FROM _members($names) JOIN _recorded USING (trace_id) GROUP BY member"
+    sql = "SELECT member, min(began_ns) AS ns FROM _members($names) JOIN _origins USING (trace_id) GROUP BY member"
     began = {row["member"]: row["ns"] for row in fetch(snapshot, sql, names=names) if row["ns"] is not None}
     ordered = sorted(names, key=lambda name: (began.get(name, math.inf), in_natural_order(name)))
     return {name: began.get(name) for name in ordered}

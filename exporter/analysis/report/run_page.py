@@ -59,7 +59,7 @@ def _about_the_base(comparison: Comparison, run: str) -> list[str]:
 def _about(views: RunViews) -> str:
     (run,) = views.rows(
         """SELECT
-            (SELECT min(began_ns) FROM _recorded) AS start_ns,
+            (SELECT min(began_ns) FROM _origins) AS start_ns,
             (SELECT histogram(model) FROM device_inventory WHERE _is_accelerator(device) AND model <> '') AS models"""
     )
     models = [f"{count:,} x {model}" if count > 1 else model for model, count in (run["models"] or {}).items()]
