@@ -39,11 +39,11 @@ def derived_pieces(storage: Storage, state: RunState) -> Iterator[list[Iterable[
             if name in (names if isinstance(family, StreamedFamily) else family.interprets)
             for file in by_table[name]
         ]
-        for rows, files_of in _batches(storage, files):
+        for rows, its_files in _batches(storage, files):
             if isinstance(family, StreamedFamily) and rows.total() > BATCH_ROWS:
-                yield _in_pieces(storage, state.run, family, files_of, *rows, found=found)
+                yield _in_pieces(storage, state.run, family, its_files, *rows, found=found)
             else:
-                tables, facts = derive_all(family, state.run, _facts(storage, files_of, rows))
+                tables, facts = derive_all(family, state.run, _facts(storage, its_files, rows))
                 found |= facts
                 yield [[tables]]
     traces = (_declared("traces", read_file(storage, file)) for file in by_table["traces"])

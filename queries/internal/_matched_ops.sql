@@ -73,8 +73,8 @@ counting AS MATERIALIZED (
     )
 ),
 
--- Quantiles cannot spill, so the ops are taken in batches of a million runs. Each reads op_runs again, so there are at most 32.
--- Exact quartiles cannot spill, so a batch has as many rows as fit the memory limit. Each batch costs a scan, though.
+-- Quantiles cannot spill, so the ops are taken in batches that fit the memory limit. Each reads op_runs again, so there
+-- are at most 32.
 batches AS MATERIALIZED (
     SELECT op_id, dense_rank() OVER (ORDER BY runs_before // greatest(650000, all_runs // 32 + 1)) AS batch
     FROM (
