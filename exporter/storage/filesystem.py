@@ -32,7 +32,8 @@ PROBE = f"{STAGING}/probe"
 NO_EXCLUSIVE_CREATE = f"{PROBE}-failed"  # left by the first job that finds no exclusive create
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
-_ONE_CONNECTION = {"ftp", "sftp", "ssh", "smb", "tar", "zip"}  # not safe to share between threads
+# These have one connection or one open file. A listing of `memory` fails if another thread writes meanwhile.
+_NOT_THREAD_SAFE = {"ftp", "sftp", "ssh", "smb", "tar", "zip", "memory"}
 _VERSION_KEYS = ("generation", "ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 _RETRY_DELAYS = (0.2, 1.0, 4.0)
 _LISTING_PATIENCE = 10  # a listing is many requests
@@ -79,9 +80,10 @@ class Storage:
         self._is_bucket = not _EXTRAS.keys().isdisjoint(protocols)
         # In other URLs, a question mark is part of a file's name.
         self._has_query = self.is_http or ("?" in inner and not self._is_bucket)
-        one_connection = not _ONE_CONNECTION.isdisjoint(protocols)
-        self.threads = 1 if self.is_local or one_connection else threads.IO_THREADS
-        self._lock: AbstractContextManager[Any] = threading.RLock() if one_connection else nullcontext()
+        wrapped = [part.partition("://")[0] for part in outer if "://" in part]  # as in simplecache::sftp://host
+        is_thread_safe = _NOT_THREAD_SAFE.isdisjoint([*protocols, *wrapped])
+        self.threads = threads.IO_THREADS if is_thread_safe and not self.is_local else 1
+        self._lock: AbstractContextManager[Any] = nullcontext() if is_thread_safe else threading.RLock()
         self._is_exclusive: bool | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:

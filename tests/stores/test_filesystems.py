@@ -4,6 +4,7 @@ import errno
 import json
 import secrets
 import sys
+import time
 
 import fsspec
 import pytest
@@ -13,6 +14,7 @@ from gcsfs.retry import HttpError
 from s3fs.errors import translate_boto_error
 
 import exporter
+from exporter.base.threads import map_all
 from exporter.storage.credentials import redact
 from exporter.storage.filesystem import Storage
 from tests.support import data, stores
@@ -151,6 +153,20 @@ def test_credentials_reach_neither_messages_nor_the_lake(lake):
     assert "may not read" in everything
     assert "hunter2" not in everything
     assert "sesame" not in everything
+
+
+@pytest.mark.parametrize("wrapper", ["", "dir::", "simplecache::"])
+def test_a_filesystem_that_is_not_thread_safe_gets_one_call_at_a_time(wrapper):
+    storage, calling, seen = Storage(f"{wrapper}memory://{secrets.token_hex(4)}"), set(), []
+
+    def call(path):
+        calling.add(path)
+        time.sleep(0.01)
+        seen.append(len(calling))
+        calling.remove(path)
+
+    map_all(lambda path: storage.call(path, call), "abcdefgh", 8)
+    assert seen == [1] * 8
 
 
 @pytest.mark.slow

@@ -47,6 +47,7 @@ def test_many_files_do_not_each_wait_for_a_silent_store(lake, monkeypatch):
     for step in range(200):
         MemoryFileSystem().pipe_file(f"/silent/step_{step}.pb", data.small_step(step))
     asked, over = [], threading.Event()
+    monkeypatch.setattr("exporter.storage.filesystem._NOT_THREAD_SAFE", set())  # read with threads, as from a bucket
     monkeypatch.setattr(MemoryFileSystem, "cat_file", lambda _, path, **__: (asked.append(path), over.wait()))
     problems = exporter.export("memory://silent", lake, timeout=1)["problems"]
     over.set()
