@@ -4,18 +4,17 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 from typing import TypedDict, cast
 
-from exporter.analysis.gate import noise
-from exporter.analysis.gate.bases import Bases, sort_out
+from exporter.analysis.gate.bases import Bases, sort_out, without
 from exporter.analysis.gate.blame import Improvement, Regression
-from exporter.analysis.gate.causes import CauseChange, cause_changes
-from exporter.analysis.gate.compiled import MemoryChange, compiled_changes, read_compiled
+from exporter.analysis.gate.causes import CauseChange
+from exporter.analysis.gate.compiled import MemoryChange
 from exporter.analysis.gate.devices import on_other_devices
 from exporter.analysis.gate.doubts import spoiling_problems
 from exporter.analysis.gate.loop import Loop, in_time_order, read_loops
-from exporter.analysis.gate.model_changes import LayerChange, PhaseChange, layer_changes, phase_changes
-from exporter.analysis.gate.noise import Thresholds
-from exporter.analysis.gate.ops import read_ops
-from exporter.analysis.gate.verdict import UNJUDGED, Judgement, Verdict, decide
+from exporter.analysis.gate.model_changes import LayerChange, PhaseChange
+from exporter.analysis.gate.noise import Thresholds, thresholds_for
+from exporter.analysis.gate.verdict import UNJUDGED, Judgement, Verdict
+from exporter.analysis.gate.weigh import weigh
 from exporter.base import units
 from exporter.base.errors import SteplakeError, UsageError
 from exporter.families.definition import RecordingProblem
@@ -112,16 +111,17 @@ def judge(
     spoiled = spoiling_problems(snapshot, loops)
     usable = [loops[other] for other in base_names if other in loops]
     least_steps = thresholds_for(1, given)["min_steps"]
+    others = on_other_devices(snapshot, usable, loops[name])
     unfit = {
         "for too few steps": [other for other in base_names if other not in loops or loops[other].steps < least_steps],
         "for a recording problem": [other for other in base_names if other in spoiled],
-        "for another kind of device": on_other_devices(snapshot, usable, loops[name]) if len(usable) > 1 else [],
+        "for another kind of device": others,
     }
     for names in unfit.values():
-        usable = [loop for loop in usable if loop.name not in names] or usable
+        usable = without(usable, names)
     bases = sort_out(usable)
     limits = thresholds_for(len(bases.normal), given)
-    found = weigh(lake, snapshot, bases, loops[name], limits)
+    found = weigh(lake, snapshot, bases, loops[name], limits, others)
     _doubt(found, spoiled.get(name, []), [problem for loop in bases.normal for problem in spoiled.get(loop.name, ())])
     before, after = _step_times(base, bases.normal), _step_times(candidate, [loops[name]])
     problems = fetch(snapshot, "SELECT run, trace_id, problem, message FROM recording_problems")
@@ -219,32 +219,6 @@ def with_labels(named: list[Chosen], labels: dict[str, str]) -> list[Chosen]:
     if chosen := [one for one in named if all(one.state.labels.get(key, "") == labels[key] for key in labels)]:
         return chosen
     raise SteplakeError(f"no such run has {units.pairs(labels)}" if named else "the lake holds no run")
-
-
-def thresholds_for(base_runs: int, given: dict[str, float] | None = None) -> Thresholds:
-    finer = {"min_step_change": noise.MIN_CHANGE_OVER_MANY_RUNS} if base_runs >= noise.MANY_RUNS else {}
-    return cast(Thresholds, {**noise.DEFAULTS, **finer, **(given or {})})
-
-
-def weigh(lake: Lake, snapshot: Snapshot, bases: Bases, candidate: Loop, limits: Thresholds) -> Judgement:
-    def find_causes(base: Loop) -> list[CauseChange]:
-        pair = snapshot if len(snapshot.members) <= 2 else Snapshot(lake, [base.name, candidate.name])
-        return cause_changes(pair, base, candidate, limits)
-
-    names = [loop.name for loop in (*bases.normal, candidate)]
-    ops = read_ops(snapshot, names)
-    kernels = [op for of_member in ops.values() for op in of_member.values() if op["is_device_time"]]
-    devices_differ = bool(kernels) and bool(on_other_devices(snapshot, bases.normal, candidate))
-    for op in kernels if devices_differ else ():
-        op["is_device_time"] = False  # judge the op like a host op, relative to the drift of the other ops
-    compiled, base_ops = read_compiled(snapshot, names), [ops[name] for name in names[:-1]]
-    changes = compiled_changes([compiled[name] for name in names[:-1]], compiled[candidate.name], limits)
-    found = decide(bases, candidate, ops, limits, find_causes, changes)
-    found.phases = phase_changes(base_ops, ops[candidate.name], changes)
-    found.layers = layer_changes(snapshot, base_ops, ops[candidate.name]) if found.phases else []
-    if devices_differ:
-        found.sentences.append("The runs had different kinds of device.")
-    return found
 
 
 def _step_times(name: str, loops: Sequence[Loop]) -> StepTimes:

@@ -6,9 +6,9 @@ from operator import attrgetter
 from statistics import fmean, median
 from typing import TypedDict
 
-from exporter.analysis.compare import thresholds_for, weigh, with_labels
+from exporter.analysis.compare import with_labels
 from exporter.analysis.gate import noise
-from exporter.analysis.gate.bases import Bases
+from exporter.analysis.gate.bases import Bases, without
 from exporter.analysis.gate.blame import Improvement, Regression
 from exporter.analysis.gate.causes import CauseChange
 from exporter.analysis.gate.change_points import LASTING, levels
@@ -17,6 +17,8 @@ from exporter.analysis.gate.devices import on_other_devices
 from exporter.analysis.gate.doubts import spoiling_problems
 from exporter.analysis.gate.loop import Loop, clear_ratio, in_time_order, read_loops, typical
 from exporter.analysis.gate.model_changes import LayerChange, PhaseChange
+from exporter.analysis.gate.noise import thresholds_for
+from exporter.analysis.gate.weigh import weigh
 from exporter.base import units
 from exporter.lake.labels import Labels, checked
 from exporter.lake.root import Chosen, Lake
@@ -111,7 +113,7 @@ def history_of(lake: Lake, chosen: list[Chosen]) -> History:
     loops = {name: loop for name, loop in read_loops(snapshot, list(run_of), len(run_of) // 2).items() if loop.steps}
     runs = [_run(name, ns, snapshot.labels[run_of[name]], loops.get(name)) for name, ns in started.items()]
     timed, spoiled = [name for name in started if name in loops], spoiling_problems(snapshot, loops)
-    series = [loops[name] for name in [name for name in timed if name not in spoiled] or timed]
+    series = without([loops[name] for name in timed], spoiled)
     labels_of = {one["run"]: one["labels"] for one in runs}
     found, warnings = lasting_changes(series), snapshot.warnings()
     if len(series) < len(timed):
@@ -210,7 +212,7 @@ def _change(
     limits = thresholds_for(noise.MANY_RUNS, {"min_steps": fewest_steps, "min_change": noise.MIN_CHANGE_OVER_MANY_RUNS})
     snapshot = Snapshot(lake, [loop.name for loop in (*bases, candidate)])
     others = on_other_devices(snapshot, bases, candidate)
-    found = weigh(lake, snapshot, Bases([b for b in bases if b.name not in others] or bases), candidate, limits)
+    found = weigh(lake, snapshot, Bases(without(bases, others)), candidate, limits, others)
     previous, first = series[before[-1]].name, series[after[0]].name
     if previous in others:
         warnings.append(f"{previous} and {candidate.name} had different kinds of device")

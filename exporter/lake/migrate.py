@@ -9,8 +9,10 @@ fetches a whole file to check it, and `repair` has to infer a file's traces from
 3. Delete the folders `answers` and `xplane_problems`, and then the key `migrating`.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +23,7 @@ from exporter.base.units import counted
 from exporter.lake import log, version
 from exporter.lake.commit import clean_up, record_labels
 from exporter.lake.expiry import delete_expired
-from exporter.lake.layout import FORMAT_VERSION, LOG, batch_of
+from exporter.lake.layout import FORMAT_VERSION, LOG, VERSION_FILE, batch_of
 from exporter.lake.records import DataFile
 from exporter.lake.state import RunState
 from exporter.storage.filesystem import Storage
@@ -37,13 +39,19 @@ _RUNS_BETWEEN_NOTICES = 100
 _RUNS_AT_ONCE = 2  # deriving takes a core, and memory
 
 
-def migrate(storage: Storage, write_views: Callable[[], None], derive_again: Derive) -> None:
+def migrate(
+    storage: Storage, found: version.Version | None, write_views: Callable[[], None], derive_again: Derive
+) -> None:
     """Migrate every run. The version is raised first, so that older releases refuse the lake from then on."""
     version.write(storage, version.MIGRATING)
     write_views()  # an older views.sql refuses the lake too
     paths = storage.paths_under(LOG)
     keys = sorted(log.logs_among(paths))
-    if keys:
+    if keys and found == version.UNKNOWN:
+        notice(
+            f"{storage.label}: {VERSION_FILE} is lost or damaged; checking the format of {counted(len(keys), 'run')}"
+        )
+    elif keys:
         notice(f"{storage.label}: migrating {counted(len(keys), 'run')} to lake format {FORMAT_VERSION}")
     for done, _ in enumerate(
         look_ahead(lambda key: _migrate_run(storage, key, derive_again), keys, min(storage.threads, _RUNS_AT_ONCE)), 1
@@ -53,6 +61,9 @@ def migrate(storage: Storage, write_views: Callable[[], None], derive_again: Der
     storage.delete([path for path in paths if path.endswith(".note")])  # these barred sources from being exported
     for folder in RETIRED_FOLDERS:
         storage.delete([path for path in storage.paths_under(folder.rstrip("/")) if "/run_key=" in path])
+        if storage.is_local:
+            with suppress(OSError):  # it is missing, or holds a user's files
+                os.rmdir(storage.full_path(folder))
     version.write(storage, version.CURRENT)
 
 

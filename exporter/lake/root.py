@@ -79,7 +79,12 @@ class Lake:
             if not self.exists:
                 self._create()
             if self.needs_migration:
-                migrate(self.storage, lambda: self._write_views(upkeep.views_script().encode()), upkeep.derive_again)
+                migrate(
+                    self.storage,
+                    self._version,
+                    lambda: self._write_views(upkeep.views_script().encode()),
+                    upkeep.derive_again,
+                )
                 self._has_views = True
             self._version = version.CURRENT
             self.exists = self._prepared = True

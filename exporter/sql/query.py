@@ -45,7 +45,7 @@ def run_query(snapshot: Snapshot, sql: str, parameters: Mapping[str, Any] | None
         elif not short[2]:
             raise SteplakeError(catalog.suggest(short[1]))
     if _ABOUT_THE_CATALOG.search(sql):
-        snapshot.define(catalog.public_names(), with_comments=True)
+        snapshot.define_catalog()
     # Any word may name a table or view, as in query_table('ops'). Defining too many costs only time.
     snapshot.define(re.findall(r"\w+", sql.lower()))
     try:

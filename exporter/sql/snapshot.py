@@ -147,17 +147,24 @@ class Snapshot:
         filled = {file.place.table for state in self._states.values() for file in state.files.values()}
         return catalog.views(frozenset() if self._outdated else frozenset(declarations.table_names()) - filled)
 
-    def define(self, names: Iterable[str], with_comments: bool = False) -> None:
+    def define(self, names: Iterable[str]) -> None:
         for name in catalog.with_dependencies(names, self._views):
             if name not in self._defined:
-                self._execute("\n".join([self._statement(name), *(script.comments(name) if with_comments else ())]))
+                self._execute(self._statement(name))
                 self._defined.add(name)
-                if name == _HOSTS and not with_comments:
+                if name == _HOSTS:
                     self.materialize([name])
+
+    def define_catalog(self) -> None:
+        """Define every public table and view with its comments, for a user to browse. This computes nothing."""
+        for name in catalog.with_dependencies(catalog.public_names(), self._views):
+            if name not in self._defined:
+                self._execute("\n".join([self._statement(name), *script.comments(name)]))
+                self._defined.add(name)
 
     def for_user(self) -> duckdb.DuckDBPyConnection:
         """Return the connection, with every table and view. The snapshot must have been made `for_user`."""
-        self.define(catalog.public_names(), with_comments=True)
+        self.define_catalog()
         self._mount.begin_queries()
         return self.db
 

@@ -278,7 +278,8 @@ def test_each_damaged_log_is_reported(grown, logs):
 def test_the_version_file_is_written_again(content, grown):
     (grown / "_lake.json").unlink() if content is None else (grown / "_lake.json").write_bytes(content)
     cli("verify", grown, status=1)
-    cli("repair", grown)
+    said = cli("repair", grown).stderr
+    assert "_lake.json is lost or damaged" in said and "migrating" not in said
     assert json.loads((grown / "_lake.json").read_text()) == {"format_version": 3}
 
 

@@ -1,6 +1,7 @@
 """Stored lakes of formats 1 and 2, migrated by jobs that are killed or overlap."""
 
 import json
+import shutil
 from collections import Counter
 
 import pytest
@@ -96,3 +97,14 @@ def test_every_command_that_writes_migrates_the_whole_lake(command):
     assert "migrating 2 runs to lake format 3" in cli(command[0], lake, *command[1:]).stderr
     assert not Lake(lake).needs_migration and b"<= 3" in world.files["lake/views.sql"][0]
     assert exporter.verify(lake).items() >= NOTHING_FOUND.items()
+
+
+@pytest.mark.parametrize("users_files", [[], ["notes.txt"]])
+def test_a_retired_folder_goes_unless_it_holds_other_files(users_files, lake):
+    shutil.copytree(data.DATA / "lake_v2", lake)
+    for name in users_files:
+        data.write(lake / "answers" / name, "mine")
+    assert list(lake.glob("answers/*/run_key=*"))
+    migrate(lake)
+    assert [path.name for path in lake.glob("answers/*")] == users_files
+    assert (lake / "answers").exists() == bool(users_files)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cache
 from statistics import median
 
-from exporter.analysis.compare import thresholds_for
 from exporter.analysis.gate import noise
 from exporter.analysis.gate.bases import sort_out
 from exporter.analysis.gate.loop import Loop, Step
+from exporter.analysis.gate.noise import thresholds_for
 from exporter.analysis.gate.verdict import decide
 from exporter.analysis.history import lasting_changes
 

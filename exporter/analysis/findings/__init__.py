@@ -35,13 +35,6 @@ _SENTENCES: dict[str, Callable[[Row], Finding]] = {
     "problems": doubts.problem,
     "options_off": doubts.options_off,
 }
-# A slow query runs only if its quick test gives a row. An allocator that states its capacity also states its level at
-# every event, and so needs no replay to tell that it is far from full.
-_ONLY_IF = {
-    "near_limit": """SELECT 1 FROM _hardware WHERE allocator_limit_bytes IS NOT NULL
-        UNION ALL SELECT 1 FROM _allocator_levels WHERE coalesce(in_use_bytes, capacity_bytes) >= 0.8 * capacity_bytes
-        LIMIT 1"""
-}
 
 
 def findings(views: RunViews, comparison: Comparison | None = None) -> list[Finding]:
@@ -61,8 +54,6 @@ def findings(views: RunViews, comparison: Comparison | None = None) -> list[Find
     found = list(_changes(comparison)) if comparison else []
     advice = pytorch.ADVICE if views.rows("SELECT 1 FROM traces WHERE framework = 'pytorch' LIMIT 1") else {}
     for query, describe in _SENTENCES.items():
-        if query in _ONLY_IF and not views.rows(_ONLY_IF[query]):
-            continue
         rule = _shown(query, run=views.whole_run)
         for row in views.rows(finding_query(query)):
             finding = describe(row)

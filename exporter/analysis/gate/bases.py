@@ -1,6 +1,6 @@
 """Select the base runs that represent current performance."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from exporter.analysis.gate.change_points import levels
@@ -14,6 +14,11 @@ class Bases(NamedTuple):
     normal: Sequence[Loop]
     outliers: Sequence[Loop] = ()
     outdated: Sequence[Loop] = ()  # from before a lasting change
+
+
+def without(loops: list[Loop], unfit: Collection[str]) -> list[Loop]:
+    """Leave out the runs named in `unfit`, unless that would leave none."""
+    return [loop for loop in loops if loop.name not in unfit] or loops
 
 
 def sort_out(in_time_order: Sequence[Loop]) -> Bases:

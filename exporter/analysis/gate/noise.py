@@ -12,7 +12,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 from statistics import quantiles
-from typing import TypedDict
+from typing import TypedDict, cast
 
 # The standard error of a median is about this times the interquartile range over the root of n.
 _MEDIAN_ERROR = 0.93
@@ -32,6 +32,11 @@ DEFAULTS = Thresholds(
 )
 MANY_RUNS = 5  # with this many base runs, their spread gives the noise
 MIN_CHANGE_OVER_MANY_RUNS = 0.05
+
+
+def thresholds_for(base_runs: int, given: dict[str, float] | None = None) -> Thresholds:
+    finer = {"min_step_change": MIN_CHANGE_OVER_MANY_RUNS} if base_runs >= MANY_RUNS else {}
+    return cast(Thresholds, {**DEFAULTS, **finer, **(given or {})})
 
 
 def spread(values: Sequence[float]) -> float:
