@@ -52,7 +52,8 @@ class TraceJson:
     """Reads a trace's events in chunks. Afterwards, `header` has the top-level keys other than traceEvents."""
 
     def __init__(self, data: Payload) -> None:
-        self._data, self._events = memoryview(data), 0
+        self._data = memoryview(data)
+        self.events_read = 0  # before the latest chunk
         self.header: dict[str, msgspec.Raw] = {}
 
     def chunks(self) -> Iterator[list[Event]]:
@@ -65,7 +66,7 @@ class TraceJson:
                 while self._data[end] != ord("]"):
                     chunk, end = self._decode(_EVENT_LIST, b"[]", end + 1, CHUNK_BYTES)
                     yield chunk
-                    self._events += len(chunk)
+                    self.events_read += len(chunk)
                 end = self._past_blanks(end + 1)
             else:
                 members, end = self._decode(_MEMBERS, b"{}", at, 0)
@@ -83,7 +84,7 @@ class TraceJson:
         found = filled(len(microseconds), UNKNOWN)
         if (wrong := _parse_times(b",".join([*microseconds, b""]), found)) < len(found):
             text = shorten(bytes(microseconds[wrong]).decode(errors="replace"))
-            raise DamagedInputError(f"event {self._events + wrong + 1:,} has a time that cannot be one: {text}")
+            raise DamagedInputError(f"event {self.events_read + wrong + 1:,} has a time that cannot be one: {text}")
         return found
 
     def _decode(self, decoder: Any, brackets: bytes, start: int, least: int) -> tuple[Any, int]:
@@ -97,7 +98,7 @@ class TraceJson:
             return decoder.decode(b"".join([brackets[:1], window[:size], closing])), start + size
         except msgspec.ValidationError as error:
             said = re.sub(
-                r"`\$\[(\d+)\]\.?(\w*)`", lambda m: f"event {self._events + int(m[1]) + 1:,} {m[2]}", str(error)
+                r"`\$\[(\d+)\]\.?(\w*)`", lambda m: f"event {self.events_read + int(m[1]) + 1:,} {m[2]}", str(error)
             )
             raise DamagedInputError(shorten(said)) from None
         except msgspec.DecodeError as error:

@@ -149,3 +149,36 @@ def test_jaxs_json_is_read_beside_an_empty_profile_and_says_if_it_was_cut(logs, 
     assert (
         "keeps only the first" in rows(lake, "SELECT message FROM recording_problems WHERE problem = 'cut_short'")[0][0]
     )
+
+
+def write_jax_with(logs, change):
+    """Write JAX's JSON with one op changed, and return that event's number."""
+    trace = json.loads(gzip.decompress(JAX.read_bytes()))
+    number, op = next((n, e) for n, e in enumerate(trace["traceEvents"], 1) if "hlo_op" in e.get("args", {}))
+    op.update(change)
+    data.write(logs / "vm.trace.json", json.dumps(trace))
+    return number
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"ts": (2**64 - 5 * 10**17) / 10**6}, "another clock"),
+        ({"ts": 9.1 * 10**12}, "another clock"),
+        ({"dur": (2**64 - 10**9) / 10**6}, "negative or absurd length"),
+        ({"dur": -5}, "negative or absurd length"),
+    ],
+)
+def test_an_impossible_time_in_jaxs_json_is_a_recording_problem(change, said, logs, lake):
+    write_jax_with(logs, change)
+    exporter.export(logs, lake)
+    ((message,),) = rows(lake, "SELECT message FROM recording_problems WHERE problem = 'impossible_time'")
+    assert message.count("1 event") == message.count(said) == 1
+    events = sum(event.get("ph") == "X" for event in json.loads(gzip.decompress(JAX.read_bytes()))["traceEvents"])
+    assert rows(lake, "SELECT count(*) FROM xplane_events") == [(events,)]
+
+
+@pytest.mark.parametrize("change", [{"ts": None}, {"dur": None}, {"ts": 1.8e15}])
+def test_an_event_without_a_time_in_jaxs_json_is_named(change, logs, lake):
+    number = write_jax_with(logs, change)
+    assert f"vm.trace.json: event {number} has a ts or dur" in cli("export", logs, lake, status=1).stderr

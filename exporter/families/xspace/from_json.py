@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from exporter.base.errors import DamagedInputError
 from exporter.base.spool import Spool, spooled_text
 from exporter.families.inputs import Item
 from exporter.families.trace_json import Event, TraceJson
@@ -16,12 +17,12 @@ from exporter.families.xspace.problems import FILE_FAULT
 from exporter.protobuf.pool import message_class
 from exporter.protobuf.split import ElementSpan, SplitMessage
 from exporter.protobuf.wire import varint, wrap
-from exporter.tables.columns import UNKNOWN
 
 MOST_EVENTS = 1_000_000  # the number of events that XLA keeps by default
 _CUT = f"the JSON keeps only the first {MOST_EVENTS:,} events; export the .xplane.pb instead"
 _PLANES, _LINES, _EVENTS, _STATS = 1, 3, 4, 4  # field numbers
-_LATEST_NS = 9 * 10**15  # so that picoseconds fit 64 bits
+# XLA writes a profile's signed 64-bit picoseconds as unsigned, and `_number` turns them back. 8 ns allow for rounding.
+_EARLIEST_NS, _LATEST_NS = -(2**63 // 1000), 2**64 // 1000 + 8
 # The JSON mixes an event's own stats with its metadata's. A TPU profile keeps these stats in the metadata.
 _OF_METADATA = ("hlo_category", "flops", "bytes_accessed", "source", "shape_with_layout", "tf_op", "program_id")
 _INTEGER = re.compile(r"-?[1-9]\d{0,19}|0")
@@ -32,10 +33,13 @@ def read_profile(blocks: Iterable[bytes]) -> tuple[int, Iterator[Item]]:
     trace, planes, spool, count = TraceJson(spooled_text(blocks)), defaultdict[object, _Plane](_Plane), Spool(), 0
     for events in trace.chunks():
         starts, lengths = (trace.nanoseconds(times) for times in ([e.ts for e in events], [e.dur for e in events]))
-        for event, start, length in zip(events, starts, lengths, strict=True):
+        for index, (event, start, length) in enumerate(zip(events, starts, lengths, strict=True)):
             if event.ph == "M":
                 planes[event.pid].name(event)
-            elif event.ph == "X" and start != UNKNOWN and abs(start) + abs(length := max(0, length)) < _LATEST_NS:
+            elif event.ph == "X":
+                if not (_EARLIEST_NS <= start <= _LATEST_NS and _EARLIEST_NS <= length <= _LATEST_NS):
+                    number = trace.events_read + index + 1
+                    raise DamagedInputError(f"event {number:,} has a ts or dur that is missing, or too large")
                 planes[event.pid].add(event, start, length)
                 count += 1
         for plane in planes.values():
