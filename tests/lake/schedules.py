@@ -180,9 +180,14 @@ class Schedule:
         return final
 
     def check_tables(self):
-        """Where files tear, a stalled job may die while it writes a version once more. That takes a repair."""
+        """Where files tear, a job may die while it writes a version once more, or an entry's second copy.
+
+        That takes a repair, though an export mends the copy if the run still has sources.
+        """
         if self.world.store == "tearing" and not exporter.verify(lake())["ok"]:
-            assert exporter.repair(lake())["republished"]
+            done = exporter.repair(lake())
+            assert done["republished"] or (done["runs"][0]["log_copied"] and not self.sources.present())
+            assert exporter.verify(lake())["ok"]
         check_published(self.world)
         assert not self.watch.faults
 

@@ -160,6 +160,19 @@ def test_verify_finds_a_wrong_delta_log_and_repair_writes_it_again(pattern, dama
     assert published_rows(grown) == 3 and exporter.verify(grown).items() >= NOTHING_FOUND.items()
 
 
+@pytest.mark.parametrize("failing", ["exporter.lake.root.publish", "exporter.lake.delta.table_log.write"])
+def test_repair_finds_a_wrong_delta_log_behind_a_failed_publication(failing, grown, logs):
+    def refuse(*_):
+        raise StorageError("lake", "it does not answer")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(failing, refuse)
+        cli("export", data.write(logs / "step_4.pb", data.small_step(4)), grown, status=1)
+    edit('"step\\":2', '"step\\":7')(next(grown.glob("node_execs/_delta_log/*1.json")))
+    assert exporter.repair(grown)["republished"] == ["node_execs"]
+    assert published_rows(grown) == 4 and exporter.verify(grown).items() >= NOTHING_FOUND.items()
+
+
 def test_a_job_that_needs_a_damaged_delta_log_mends_it(grown):
     shutil.rmtree(grown / "node_execs/_delta_log")
     assert exporter.compact(grown)["ok"]

@@ -99,12 +99,18 @@ def repair(
 
 def _repair_published(lake: Lake, dry_run: bool, errors: list[str]) -> list[str]:
     """Publish the repaired runs and rewrite the damaged Delta logs. Return the names of the damaged logs."""
-    damaged = sorted(check(lake.storage, lake.states(on_damage=lambda _: None).values()).damaged)
-    if not dry_run:
+    found = set[str]()
+    for _ in range(2):  # only published runs can be checked, so check again after publishing
+        damaged = check(lake.storage, lake.states(on_damage=lambda _: None).values()).damaged
+        found.update(damaged)
+        if dry_run:
+            break
         if PUBLISHED in damaged:
             forget_published(lake.storage)
-        errors += lake.publish(restart=[table for table in damaged if table != PUBLISHED])
-    return damaged
+        if failures := lake.publish(restart=[table for table in damaged if table != PUBLISHED]):
+            errors += failures
+            break
+    return sorted(found)
 
 
 def _keys(lake: Lake, run: str | None) -> list[str]:
