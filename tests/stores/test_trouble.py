@@ -14,6 +14,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import exporter
 from exporter.sql import query
+from exporter.storage import deadline
 from tests.support import data, sftp, stores
 from tests.support.lakes import NOTHING_FOUND, cli, flags, steps_in
 
@@ -35,12 +36,30 @@ def s3(moto_port):
 def test_a_silent_store_meets_the_deadline(s3, two_runs):
     lake, options, proxy = s3
     proxy.latency = 20
-    waiting, error = cli("export", two_runs, lake, "--timeout=1", *flags(options), status=1).stderr.splitlines()
-    assert waiting.startswith(f"warning: waiting for {lake}/_lake.json")
+    *_, error = cli("export", two_runs, lake, "--timeout=1", *flags(options), status=1).stderr.splitlines()
     assert "no answer in 1 s" in error
     assert (
         "no answer in 0.5 s" in cli("status", lake, *flags(options), status=1, env={"STEPLAKE_TIMEOUT": "0.5"}).stderr
     )
+
+
+def test_a_job_says_what_it_is_waiting_for(two_runs, monkeypatch):
+    lake, told = f"memory://{secrets.token_hex(4)}", threading.Event()
+    read, notice = MemoryFileSystem.cat_file, deadline.notice
+
+    def read_once_told(*arguments, **options):
+        assert told.wait(30)
+        return read(*arguments, **options)
+
+    def tell(text):
+        notice(text)
+        if "_lake.json" in text:
+            told.set()
+
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", read_once_told)
+    monkeypatch.setattr(deadline, "notice", tell)
+    monkeypatch.setattr(deadline, "_SECONDS_BETWEEN_NOTICES", 0.05)
+    assert re.search(r"warning: waiting for memory:\S+/_lake.json: no answer", cli("export", two_runs, lake).stderr)
 
 
 def test_many_files_do_not_each_wait_for_a_silent_store(lake, monkeypatch):
